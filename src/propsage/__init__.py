@@ -1,0 +1,1 @@
+"""Train a small graph model on related tables, and score rows that it has never seen."""

@@ -1,0 +1,56 @@
+"""What we tell users: errors that stop a job, and notes on whatever was dropped, coerced or guessed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+
+class PropsageError(Exception):
+    """A mistake that the user can put right. The command line prints it and exits with status 2."""
+
+
+class DataError(PropsageError):
+    """A file, table, column or value cannot be used."""
+
+
+class SchemaError(PropsageError):
+    """The schema is malformed or does not describe the data."""
+
+
+class SettingError(PropsageError):
+    """A setting or option is unknown or out of range."""
+
+
+class ModelError(PropsageError):
+    """A model folder cannot be read or written."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """One thing that was done to the data, or that the user should know about it."""
+
+    kind: Literal["guessed", "dropped", "coerced", "unmatched", "warning"]
+    place: str  # a file, a table or TABLE.COLUMN
+    text: str
+    count: int | None = None  # rows or values affected
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.text}"
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """The sentence that follows a complaint about an unknown name.
+
+    >>> nearest("amuont", ["amount", "country"])
+    "Did you mean 'amount'?"
+    >>> nearest("zzz", ["amount", "country"])
+    'The choices are amount, country.'
+    """
+    by_folded = {choice.casefold(): choice for choice in valid}
+    if close := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    choices = list(by_folded.values())
+    if not choices:
+        return "There are none to choose from."
+    return f"The choices are {', '.join(choices[:12])}{', ...' if len(choices) > 12 else ''}."
