@@ -1,0 +1,93 @@
+"""The schema of a table of examples: whom each is about, when, and its label."""
+
+import polars as pl
+
+from propsage.discovery import clocks, kinds, names
+from propsage.discovery.draft import Draft
+from propsage.discovery.profiles import Column, profile
+from propsage.errors import DataError, nearest
+from propsage.schema import STEPS, Kind, Link, PartialTable, Schema, TableSchema
+from propsage.tables import Tables, match_name, match_names, squash
+from propsage.values import as_keys
+
+
+def _identified(schema: Schema) -> dict[str, list[tuple[str, tuple[str, ...]]]]:
+    """For each table that an example can be about, real or made from values, the columns that hold its keys."""
+    holders = {name: [(name, table.key)] for name, table in schema.tables.items() if table.key}
+    for name, table in schema.tables.items():
+        for link in table.links:
+            holders.setdefault(link.table, []).append((name, link.columns))
+    return holders
+
+
+def _link(column: Column, schema: Schema, tables: Tables) -> Link | None:
+    """The table whose key a column is named after. Where several are, the one that has its values."""
+    candidates = []
+    for table, holders in _identified(schema).items():
+        single = [(holder, columns[0]) for holder, columns in holders if len(columns) == 1]
+        if not single:
+            continue
+        holder, key = single[0]
+        as_key = squash(column.name) == squash(key)
+        as_link = any(squash(column.name) == squash(name) for _, name in single)
+        by_key = squash(key) in squash(column.name) and len(key) > 2
+        affinity = names.affinity(column.name, table, key)
+        if as_link or affinity or by_key or names.role_rank(column.name, "", table) is not None:
+            found = int(column.distinct.is_in(as_keys(tables.frames[holder], [key]).implode()).sum())
+            if as_link or affinity == names.Affinity.EXACT or found > len(column.distinct) / 2:
+                named = names.names_table(column.name, table)
+                candidates.append((found > 0, as_key, named, affinity, found, table))
+    candidates.sort(reverse=True)
+    if len(candidates) > 1 and candidates[0][:-1] == candidates[1][:-1] and not names.stem(column.name):
+        first, second = candidates[0][-1], candidates[1][-1]
+        raise DataError(
+            f"{column.table}: {column.name!r} could be the key of {first} or of {second}. "
+            f"Name the column after its table, such as '{first}_id'."
+        )
+    return Link(columns=(column.name,), table=candidates[0][-1]) if candidates else None
+
+
+def _links(free: list[Column], schema: Schema, tables: Tables, place: str) -> list[Link]:
+    for name, table in schema.tables.items():
+        found = match_names(table.key, [column.name for column in free])
+        if len(table.key) > 1 and len(found) == len(table.key):
+            return [Link(columns=tuple(found[column] for column in table.key), table=name)]
+    links = [link for column in free if column.shape != "date" and (link := _link(column, schema, tables))]
+    if not links:
+        known = ["+".join(holders[0][1]) for holders in _identified(schema).values()]
+        hint = nearest(free[0].name if free else "", known)
+        raise DataError(f"{place} needs the key column of one table, to say what each example is about. {hint}")
+    return links
+
+
+def _time(draft: Draft, free: list[Column], schema: Schema) -> str | None:
+    timed = [table for table in schema.tables.values() if table.time]
+    steps = any(table.formats.get(table.time or "") == STEPS for table in timed)
+    own_names = {squash(table.time or "") for table in timed}
+    named = [c for c in free if names.is_counted_time(c.name) or squash(c.name) in {"date", *own_names}]
+    candidates = [column for column in free if clocks.is_date(column)] or named
+    if len(candidates) > 1:
+        listed = " and ".join(column.name for column in candidates[:2])
+        raise DataError(f"{draft.name} has more than one column of times, {listed}. Keep the one to predict from.")
+    for column in candidates:
+        clocks.settle_format(draft, column.name, vital=True)
+        if timed and steps != (draft.formats.get(column.name) == STEPS):
+            theirs = "whole numbers" if steps else "dates"
+            raise DataError(f"{column.place} must hold {theirs}, as the times in the tables do.")
+    return candidates[0].name if candidates else None
+
+
+def discover_examples(frame: pl.DataFrame, schema: Schema, tables: Tables, *, place: str) -> TableSchema:
+    """How a table of examples links to the data. Columns other than its links, time and label are ignored."""
+    label, split = match_name("label", frame.columns), match_name("split", frame.columns)
+    if label is None:
+        raise DataError(f"{place} needs a column called 'label'. It has {', '.join(frame.columns)}.")
+    if not frame.height:
+        raise DataError(f"{place} has no examples.")
+    draft = Draft(place, frame, profile(place, frame), PartialTable(), {label, split or label}, [])
+    links = _links(draft.open, schema, tables, place)
+    linked = {name for link in links for name in link.columns}
+    time = _time(draft, [column for column in draft.open if column.name not in linked], schema)
+    columns: dict[str, Kind] = {name: "ignore" for name in frame.columns if name not in linked and name != time}
+    columns[label] = kinds.label_kind(draft.columns[label])[0]
+    return TableSchema(time=time, links=tuple(links), columns=columns, formats=draft.formats)

@@ -1,0 +1,118 @@
+"""What the user and the source have stated, checked against the data and merged. The user has the last word."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from propsage.errors import SchemaError, SettingError, nearest
+from propsage.schema import PartialSchema, PartialTable
+from propsage.tables import Tables, find_column, match_name
+
+
+def _column(name: str, columns: Collection[str], place: str) -> str:
+    if (found := match_name(name, columns)) is None:
+        hint = (
+            "Write null to say that there is none."
+            if name.lower() in ("none", "no", "false")
+            else nearest(name, columns)
+        )
+        raise SchemaError(f"{place}: the table has no column {name!r}. {hint}")
+    return found
+
+
+def _columns(names: tuple[str, ...], columns: Collection[str], place: str) -> tuple[str, ...]:
+    if len(names) == 1 and names[0] not in columns and "+" in names[0]:
+        names = tuple(part.strip() for part in names[0].split("+"))
+    found = tuple(_column(name, columns, place) for name in names)
+    if len(set(found)) < len(found):
+        raise SchemaError(f"{place} names a column twice.")
+    return found
+
+
+def _resolved(table: PartialTable, columns: Collection[str], tables: Collection[str], place: str) -> PartialTable:
+    """The same statements, in the data's own spelling of each name."""
+    kinds = {name: kind for name, kind in table.columns.items() if kind != "ignore" or match_name(name, columns)}
+    absent = table.columns.keys() - kinds.keys()
+    for name in absent:
+        if (hint := nearest(name, set(columns) - kinds.keys())).startswith("Did"):
+            raise SchemaError(f"{place}.columns: the table has no column {name!r}. {hint}")
+    resolved = replace(
+        table,
+        key=table.key and _columns(table.key, columns, f"{place}.key"),
+        time=table.time and (_column(table.time[0], columns, f"{place}.time"),),
+        links={
+            _columns(names, columns, f"{place}.links"): other and (match_name(other, tables) or other)
+            for names, other in table.links.items()
+        },
+        columns={_column(name, columns, f"{place}.columns"): kind for name, kind in kinds.items()},
+        formats={
+            _column(name, columns, f"{place}.formats"): fmt for name, fmt in table.formats.items() if name not in absent
+        },
+    )
+    if both := sorted(name for name in _structure(resolved) if resolved.columns.get(name, "ignore") != "ignore"):
+        if both != list(resolved.time or ()) or resolved.columns[both[0]] != "date":
+            raise SchemaError(f"{place}: {both[0]!r} is under columns, and also the key, the time or a link. Keep one.")
+        del resolved.columns[both[0]]
+    return resolved
+
+
+def _structure(table: PartialTable) -> set[str]:
+    linked = (name for names, other in table.links.items() if other for name in names)
+    return {*(table.key or ()), *(table.time or ()), *linked}
+
+
+def without_roles(table: PartialTable, names: Collection[str]) -> PartialTable:
+    """The statements that do not make any of these columns a key, a time or a link."""
+    return replace(
+        table,
+        key=None if set(table.key or ()) & set(names) else table.key,
+        time=None if set(table.time or ()) & set(names) else table.time,
+        links={columns: other for columns, other in table.links.items() if not set(columns) & set(names)},
+    )
+
+
+def _over(user: PartialTable, source: PartialTable) -> PartialTable:
+    source = without_roles(source, user.columns)
+    return PartialTable(
+        key=source.key if user.key is None else user.key,
+        time=source.time if user.time is None else user.time,
+        links=source.links | user.links,
+        columns={name: kind for name, kind in source.columns.items() if name not in _structure(user)} | user.columns,
+        formats=source.formats | user.formats,
+    )
+
+
+def user_statements(
+    tables: Tables, given: PartialSchema, ignore: Sequence[str], times: Sequence[str]
+) -> dict[str, PartialTable]:
+    """The schema file with --ignore and --time applied, for each table that is in use."""
+    stated = {name: PartialTable() for name in tables.frames}
+    for name, table in given.tables.items():
+        found = match_name(name, tables.frames)
+        if found is None and not table.ignored:
+            raise SchemaError(f"{given.origin}: the data has no table {name!r}. {nearest(name, tables.frames)}")
+        if found is not None:
+            stated[found] = _resolved(
+                table, tables.frames[found].columns, tables.frames, f"{given.origin}: tables.{name}"
+            )
+    timed: dict[str, str] = {}
+    for place in times:
+        name, column = find_column(tables, place)
+        if timed.setdefault(name, column) != column:
+            raise SettingError(f"{name} is given two times, {timed[name]} and {column}. A table has one.")
+        kinds = {other: kind for other, kind in stated[name].columns.items() if other != column}
+        stated[name] = replace(stated[name], time=(column,), columns=kinds)
+    for place in ignore:
+        if (whole := match_name(place, tables.frames)) is not None and (place in tables.frames or "." not in place):
+            stated[whole] = PartialTable(ignored=True)
+        else:
+            name, column = find_column(tables, place)
+            stated[name] = replace(stated[name], columns=stated[name].columns | {column: "ignore"})
+    return {
+        name: without_roles(table, [column for column, kind in table.columns.items() if kind == "ignore"])
+        for name, table in stated.items()
+        if not table.ignored
+    }
+
+
+def with_declared(user: dict[str, PartialTable], tables: Tables) -> dict[str, PartialTable]:
+    return {name: _over(table, tables.declared.get(name, PartialTable())) for name, table in user.items()}

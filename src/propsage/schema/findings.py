@@ -1,0 +1,40 @@
+"""A discovered schema with the evidence for it, which is what `inspect` shows."""
+
+from dataclasses import dataclass
+
+from propsage.errors import Note
+from propsage.schema.records import Link, Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnFacts:
+    empty: float  # share of the rows
+    example: str | None
+    reason: str  # why it has its role or kind
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkFacts:
+    link: Link
+    reason: str
+    matched: float | None  # share of its filled values that the other table has; None if there is nothing to match
+    busiest: str | None  # the value that most rows hold
+    busiest_share: float
+    is_hub: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFacts:
+    rows: int
+    sampled: bool  # whether the shares are estimates
+    columns: dict[str, ColumnFacts]  # in the table's own order
+    links: tuple[LinkFacts, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Discovery:
+    schema: Schema
+    notes: tuple[Note, ...]  # the readers' notes are not among them; those are in `reading`
+    facts: dict[str, TableFacts]
+    leaks: tuple[Note, ...]  # what may tell a model about the future, or about its label
+    reading: tuple[Note, ...]

@@ -1,0 +1,123 @@
+"""Finding the table in a grid that people laid out: titles, headers, and rows that hold no data."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+from propsage.errors import DataError, Note
+
+Row = Sequence[str]
+
+HEAD_ROWS = 60  # the header is looked for among these
+
+_VALUE = re.compile(r"[-+]?\d[-+\d.,:/ TZ]*")
+# Some exports follow the header with a line of column types and a line of constraints.
+_DECLARATION = re.compile(
+    r"((var)?char|(big|small|tiny)?int(eger)?|float|double|real|decimal|numeric|text|string|date(time)?|timestamp"
+    r"|bool(ean)?)(\([\d, ]+\))?|((primary|foreign) key ?(\[.*?\])? ?)+",
+    re.IGNORECASE,
+)
+
+
+def rows_of(count: int, adjective: str = "") -> str:
+    return " ".join(filter(None, [f"{count:,}", adjective, "row" if count == 1 else "rows"]))
+
+
+def _filled(row: Row) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
+
+
+def _reach(row: Row) -> int:
+    return max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def _all_names(row: Row) -> bool:
+    cells = _filled(row)
+    return len(set(cells)) == len(cells) and not any(_VALUE.fullmatch(cell) for cell in cells)
+
+
+def usual_length(rows: Sequence[Row]) -> int:
+    lengths = Counter(len(row) for row in rows if _filled(row))
+    return max(lengths, key=lambda length: (lengths[length], length), default=0)
+
+
+def _is_title(rows: Sequence[Row], index: int, width: int) -> bool:
+    """Whether a row is too narrow to be the header, and a better one follows."""
+    row, cells = rows[index], _filled(rows[index])
+    later = [other for other in rows[index + 1 :] if _filled(other)]
+    if not later:
+        return False
+    set_apart = not _filled(rows[index + 1]) or cells[0].startswith("#") or cells[0].endswith(":")
+    if len(cells) >= width:
+        return False
+    if len(cells) == width - 1 and not row[0].strip():  # pandas and R leave the index column unnamed
+        return False
+    better = next((other for other in later if len(_filled(other)) * 2 > width), None)
+    if better is None or len(_filled(better)) <= len(cells):
+        return len(cells) * 2 <= width or set_apart
+    return (_all_names(better) and (len(cells) * 2 <= width or set_apart or not _all_names(row))) or len(cells) == 1
+
+
+def find_header(rows: Sequence[Row], place: str, notes: list[Note]) -> tuple[int, int]:
+    """The index of the header among a file's first rows, and that of the first row of data."""
+    used = [index for index, row in enumerate(rows) if _filled(row)]
+    if not used:
+        raise DataError(f"{place} is empty. A table needs at least a line of column names.")
+    usual = usual_length(rows)
+    width = max(len(_filled(rows[index])) for index in used if len(rows[index]) == usual)
+    header = next(index for index in used if not _is_title(rows, index, width))
+    if above := used.index(header):
+        title = _filled(rows[used[0]])[0][:40]
+        notes.append(Note("dropped", place, f"{rows_of(above)} above the header, starting {title!r}", above))
+    names = _filled(rows[header])
+    numbers = [name for name in names if _VALUE.fullmatch(name)]
+    if numbers[:1] == names[:1] and len(numbers) * 3 >= len(names) and names != [str(n) for n in range(len(names))]:
+        raise DataError(
+            f"{place} seems to have no header: its first row starts {', '.join(names[:4])[:80]}. "
+            "Add a line of column names."
+        )
+    start = header + 1
+    while start < min(len(rows), header + 3) and _is_declaration(rows[start], len(names), start > header + 1):
+        start += 1
+    if extra := start - header - 1:
+        notes.append(Note("dropped", place, f"{rows_of(extra)} of column types under the header", extra))
+    return header, start
+
+
+def _is_declaration(row: Row, width: int, after_types: bool) -> bool:
+    cells = _filled(row)
+    placed = any(" key" in cell.lower() for cell in cells) if after_types else len(cells) == width > 1
+    return placed and all(_DECLARATION.fullmatch(cell) for cell in cells)
+
+
+def column_names(header: Row, place: str) -> list[str]:
+    """Trimmed names. A column with none is called by its position."""
+    names = [" ".join(name.replace("\ufeff", "").split()) or f"column_{at}" for at, name in enumerate(header, 1)]
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise DataError(f"{place} has {count} columns named {name!r}. Give each its own name.")
+    return names
+
+
+def drop_filler(frame: pl.DataFrame, header: Row, place: str, notes: list[Note]) -> pl.DataFrame:
+    """Without empty rows, repeats of the header, and columns that have neither a name nor a value."""
+    unnamed = [column for column, name in zip(frame, header, strict=True) if not name.strip()]
+    frame = frame.drop(column.name for column in unnamed if not column.count())
+    if not frame.width:
+        return frame
+    if all(column.has_nulls() for column in frame):
+        frame = _drop_rows(frame, pl.all_horizontal(pl.all().is_null()), "empty", place, notes)
+    first = frame.to_series()
+    if frame.width > 1 and set(frame.dtypes) == {pl.String} and (first == first.name).any():
+        repeats = pl.all_horizontal(pl.nth(at).eq_missing(name) for at, name in enumerate(frame.columns))
+        frame = _drop_rows(frame, repeats, "repeated header", place, notes)
+    return frame
+
+
+def _drop_rows(frame: pl.DataFrame, unwanted: pl.Expr, what: str, place: str, notes: list[Note]) -> pl.DataFrame:
+    kept = frame.filter(~unwanted)
+    if count := frame.height - kept.height:
+        notes.append(Note("dropped", place, rows_of(count, what), count))
+    return kept

@@ -1,0 +1,24 @@
+"""What a reader is asked for, and where it puts what it has to say."""
+
+from dataclasses import dataclass, field
+
+from propsage.errors import Note
+from propsage.schema import PartialSchema, PartialTable, Schema, TableSchema
+from propsage.tables import match_name
+
+
+@dataclass(frozen=True)
+class Request:
+    schema: Schema | PartialSchema | None = None  # a fitted model's, or what the user has stated so far
+    notes: list[Note] = field(default_factory=list)
+    declared: dict[str, PartialTable] = field(default_factory=dict)
+
+    def stated(self, table: str) -> TableSchema | PartialTable | None:
+        name = match_name(table, self.schema.tables) if self.schema else None
+        return None if self.schema is None or name is None else self.schema.tables[name]
+
+    def wants(self, table: str) -> bool:
+        stated = self.stated(table)
+        if isinstance(self.schema, Schema):
+            return stated is not None
+        return not (isinstance(stated, PartialTable) and stated.ignored)

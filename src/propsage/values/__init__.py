@@ -1,0 +1,19 @@
+"""From a column as it was read, text or typed, to the values that it stands for."""
+
+from propsage.values.numbers import as_booleans, as_numbers, as_vectors, is_boolean
+from propsage.values.text import as_categories, as_keys, as_lists, as_text, as_words
+from propsage.values.times import as_times, parse_delay
+
+__all__ = [
+    "as_booleans",
+    "as_categories",
+    "as_keys",
+    "as_lists",
+    "as_numbers",
+    "as_text",
+    "as_times",
+    "as_vectors",
+    "as_words",
+    "is_boolean",
+    "parse_delay",
+]
