@@ -26,6 +26,10 @@ class ModelError(PropsageError):
     """A model folder cannot be read or written."""
 
 
+class PropsageWarning(UserWarning):
+    """Something was left out or looks wrong, and the job went on."""
+
+
 @dataclass(frozen=True)
 class Note:
     """One thing that was done to the data, or that the user should know about it."""

@@ -1,0 +1,137 @@
+"""`propsage.fit`."""
+
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from numbers import Integral
+from typing import Any
+
+import polars as pl
+
+from propsage import discovery, sources, training
+from propsage.api.inspecting import as_list, read_with_schema
+from propsage.api.model import Model, name_of
+from propsage.bundle import Target
+from propsage.config import choose_settings
+from propsage.errors import DataError, Note, PropsageWarning, SettingError, nearest
+from propsage.progress import Watcher
+from propsage.report.progress import ProgressBar
+from propsage.schema import PartialSchema, Schema
+from propsage.tables import Tables, find_column, match_name
+
+
+class _Quiet(Watcher):
+    def warn(self, note: Note) -> None:
+        warnings.warn(str(note), PropsageWarning, stacklevel=4)
+
+
+def fit(
+    data: Any,
+    target: str | None = None,
+    *,
+    labels: Any = None,
+    schema: Any = None,
+    ignore: str | Sequence[str] = (),
+    time: str | Sequence[str] = (),
+    label_time: str | None = None,
+    label_delay: str | int | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Model:
+    """Train a model that predicts `target` ("TABLE.COLUMN"), or the examples in `labels` (a path or a frame).
+
+    `data` is a path, a list of paths, or a dict from table names to pandas, Polars or Arrow frames. `schema` is a
+    YAML file or a dict. The other arguments are those of `propsage fit`, with `settings` for `--set`.
+    Progress is shown on a terminal, unless `progress` says otherwise.
+    """
+    _check_options(target, labels, label_time, label_delay, epochs, seed)
+    choose_settings(preset, settings)
+    shown = sys.stderr.isatty() if progress is None else progress
+    with ProgressBar() if shown else nullcontext(_Quiet()) as watcher:
+        watcher.stage("Reading")
+        tables, given = read_with_schema(data, schema)
+        aim = None if target is None else _find_target(tables, target, label_time)
+        found = discovery.discover(
+            tables,
+            given,
+            target=aim and (aim.table, aim.column),
+            label_time=aim and aim.label_time,
+            ignore=as_list(ignore),
+            times=as_list(time),
+        )
+        notes = [*tables.notes, *found.notes]
+        aim, labelled = (aim, tables.frames[aim.table]) if aim else _read_labels(labels, found.schema, tables, notes)
+        job = training.Job(
+            frames=tables.frames,
+            schema=found.schema,
+            target=aim,
+            labelled=labelled,
+            label_delay=None if label_delay is None else str(label_delay),
+            insisted=_insisted(given, found.schema),
+            preset=preset,
+            changes=settings or {},
+            epochs=epochs and int(epochs),
+            seed=int(seed),
+        )
+        return Model(*training.fit(job, notes, watcher))
+
+
+def _check_options(target: Any, labels: Any, label_time: Any, label_delay: Any, epochs: Any, seed: Any) -> None:
+    if (target is None) == (labels is None):
+        raise SettingError("Say what to predict with either --target TABLE.COLUMN or --labels FILE, and not both.")
+    if label_time is not None and label_delay is not None:
+        raise SettingError("Give --label-time or --label-delay, and not both.")
+    if label_time is not None and labels is not None:
+        raise SettingError("--label-time names a column beside --target. With --labels, give --label-delay.")
+    if epochs is not None and not (isinstance(epochs, Integral) and epochs >= 1):
+        raise SettingError(f"--epochs must be a whole number of at least 1, not {epochs!r}.")
+    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**63):
+        raise SettingError(f"--seed must be a whole number from 0 to 2^63, not {seed!r}.")
+
+
+def _find_target(tables: Tables, target: str, label_time: str | None) -> Target:
+    table, column = find_column(tables, target)
+    if label_time is None:
+        return Target(table=table, column=column)
+    columns = tables.frames[table].columns
+    known = match_name(label_time, columns) or match_name(label_time.removeprefix(f"{table}."), columns)
+    if known is None:
+        raise DataError(f"{table} has no column {label_time!r} for --label-time. {nearest(label_time, columns)}")
+    if known == column:
+        raise SettingError(f"--label-time names the target itself. Name the column that says when {column} was known.")
+    return Target(table=table, column=column, label_time=known)
+
+
+def _read_labels(source: Any, schema: Schema, tables: Tables, notes: list[Note]) -> tuple[Target, pl.DataFrame]:
+    frame, read = sources.read_table(source)
+    notes += read
+    examples = discovery.discover_examples(frame, schema, tables, place=name_of(source, "labels"))
+    (column,) = (name for name, kind in examples.columns.items() if kind != "ignore")
+    if unused := [name for name in examples.columns if name not in (column, match_name("split", frame.columns))]:
+        notes.append(
+            Note("dropped", name_of(source, "labels"), f"the columns {', '.join(unused)} are not read", len(unused))
+        )
+    target = Target(table=examples.links[0].table, column=column, examples=examples)
+    if not target.listed:
+        return target, frame
+    name, taken = (
+        "examples",
+        {*schema.tables, *(link.table for table in schema.tables.values() for link in table.links)},
+    )
+    while name in taken:
+        name += "_"
+    key = (*(part for link in examples.links for part in link.columns), *([examples.time] if examples.time else []))
+    return Target(table=name, column=column, examples=examples.model_copy(update={"key": key})), frame
+
+
+def _insisted(given: PartialSchema | None, schema: Schema) -> frozenset[tuple[str, str]]:
+    return frozenset(
+        (table, match_name(column, schema.tables[table].used) or column)
+        for name, stated in (given.tables if given else {}).items()
+        if (table := match_name(name, schema.tables)) is not None
+        for column in (*stated.columns, *map("+".join, stated.links))
+    )

@@ -1,0 +1,169 @@
+"""A fitted model, as Python programs use it."""
+
+import logging
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from propsage import bundle, prediction, sources, tasks
+from propsage.bundle import Bundle, Held, Report
+from propsage.config import Settings
+from propsage.errors import DataError, Note, PropsageWarning, SettingError
+from propsage.report.page import render_page
+from propsage.schema import Schema
+from propsage.tables import conform, match_name
+
+_log = logging.getLogger("propsage")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Made by `propsage.fit` or `propsage.load`. Nothing changes it, so threads can share one.
+
+    Each method takes `notes`, a list that collects whatever was dropped, coerced or unmatched. Without it,
+    unmatched keys and values are logged, and the rest raise a `PropsageWarning`.
+    """
+
+    _bundle: Bundle
+    report: Report
+
+    def __repr__(self) -> str:
+        name, value = next(iter(self.report.validation.metrics.items()))
+        return (
+            f"<propsage model of {self.report.target}: validation {name} {value if value is None else round(value, 4)}>"
+        )
+
+    @property
+    def schema(self) -> Schema:
+        return self._bundle.description.schema
+
+    @property
+    def settings(self) -> Settings:
+        return self._bundle.description.settings
+
+    def predict(self, data: Any = None, *, at: Any = None, notes: list[Note] | None = None) -> Any:
+        """Scores for the data's rows of the target table, for the keys in `at`, or for remembered rows with no label.
+
+        The frame is of the kind that was passed in: pandas, Arrow, or otherwise Polars.
+        """
+        found: list[Note] = []
+        task, questions = self._bundle.description.task, self._ask(data, at, True, found)
+        scores = tasks.activate(task, prediction.run(self._bundle, questions.graph, questions.examples))
+        if count := prediction.count_in_sample(self._bundle, questions.examples):
+            reason = (
+                f"are no later than its cutoff, {self.report.cutoff}" if self.report.cutoff else "were labelled in it"
+            )
+            text = f"{count:,} scores are in-sample: the model has seen these rows, which {reason}"
+            found.append(Note("warning", self.report.target, text, count))
+        _tell(found, notes)
+        return _like([data, at], questions.keys.hstack(tasks.score_columns(task, scores)))
+
+    def embed(self, data: Any = None, *, at: Any = None, notes: list[Note] | None = None) -> Any:
+        """The vectors that scores are read from, as `vector_0`, `vector_1`, ... With no data, of every remembered row."""
+        found: list[Note] = []
+        questions = self._ask(data, at, False, found)
+        vectors = prediction.run(self._bundle, questions.graph, questions.examples, embed=True).numpy()
+        _tell(found, notes)
+        columns = [pl.Series(f"vector_{place}", column) for place, column in enumerate(vectors.T)]
+        return _like([data, at], questions.keys.hstack(columns))
+
+    def evaluate(self, data: Any = None, *, labels: Any = None, notes: list[Note] | None = None) -> Held:
+        """Metrics on the data's labelled rows, or on those of a labels file (its test rows, if it has a split).
+
+        Dated rows read earlier labels once those were known, as they would live. Undated rows read none of these.
+        """
+        found: list[Note] = []
+        description, target = self._bundle.description, self._bundle.description.target
+        if labels is None and target.examples is not None:
+            raise SettingError("This model was fitted on a labels file, so give one to evaluate on with --labels FILE.")
+        frames = self._frames(data, found)
+        graph, nodes = prediction.receive(self._bundle, frames, found, labels=description.cutoff is not None)
+        if labels is None:
+            frame = frames.get(target.table, pl.DataFrame())
+            if target.column not in frame.columns:
+                raise DataError(f"The data has no {target.place} to evaluate against. Add it, or give --labels FILE.")
+            questions = prediction.about_rows(self._bundle, graph, frames, nodes, False, found)
+        else:
+            frame = _test_rows(labels, target.column, found)
+            questions = prediction.about_keys(description, graph, frame, name_of(labels, "labels"), found)
+        given = prediction.read_target(frame, description.schema, target, found)
+        if empty := given.null_count():
+            found.append(Note("dropped", target.place, f"{empty:,} rows have no label, and are not evaluated", empty))
+        if empty == len(given):
+            raise DataError(f"{target.place} is empty in every row, so there is nothing to evaluate against.")
+        examples = questions.examples.take(np.flatnonzero(given.is_not_null().to_numpy()))
+        scores = tasks.activate(description.task, prediction.run(self._bundle, questions.graph, examples))
+        truth = description.task.truth(given.drop_nulls(), target.place, found)
+        _tell(found, notes)
+        return prediction.assess(description.task, scores, truth, prediction.count_in_sample(self._bundle, examples))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model's folder, whole or not at all."""
+        bundle.save(self._bundle, self.report, render_page(self.report), Path(path).expanduser())
+
+    def _frames(self, data: Any, notes: list[Note]) -> dict[str, pl.DataFrame]:
+        if data is None:
+            return {}
+        target, tables = self._bundle.description.target, sources.read(data, self.schema)
+        notes += tables.notes
+        return conform(tables, self.schema, {(target.table, column) for column in target.hidden(target.table)}, notes)
+
+    def _ask(self, data: Any, at: Any, unlabelled: bool, notes: list[Note]) -> prediction.Questions:
+        frames = self._frames(data, notes)
+        graph, nodes = prediction.receive(self._bundle, frames, notes)
+        if at is None:
+            return prediction.about_rows(self._bundle, graph, frames, nodes, unlabelled, notes)
+        frame, read = sources.read_table(at)
+        notes += read
+        return prediction.about_keys(self._bundle.description, graph, frame, name_of(at, "at"), notes)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model's folder. Its graph is memory-mapped, not read."""
+    return Model(*bundle.load(Path(path).expanduser()))
+
+
+def name_of(source: Any, argument: str) -> str:
+    return Path(source).name if isinstance(source, str | os.PathLike) else argument
+
+
+def _test_rows(source: Any, column: str, notes: list[Note]) -> pl.DataFrame:
+    frame, read = sources.read_table(source)
+    notes += read
+    label = match_name(column, frame.columns) or match_name("label", frame.columns)
+    if label is None:
+        raise DataError(
+            f"{name_of(source, 'labels')} needs a column called 'label'. It has {', '.join(frame.columns)}."
+        )
+    test = prediction.read_parts(frame, name_of(source, "labels")) == prediction.TEST
+    return (frame.filter(test) if test.any() else frame).rename({label: column})
+
+
+def _tell(found: list[Note], notes: list[Note] | None) -> None:
+    if notes is not None:
+        notes.extend(dict.fromkeys(found))
+        return
+    for note in dict.fromkeys(found):
+        if note.kind in ("guessed", "unmatched"):
+            _log.info("%s", note)
+        else:
+            warnings.warn(str(note), PropsageWarning, stacklevel=3)
+
+
+def _like(given: Any, frame: pl.DataFrame) -> Any:
+    """The frame, in the library of the first frame that the user gave."""
+    libraries = [type(source).__module__.partition(".")[0] for source in _leaves(given)]
+    library = next((name for name in libraries if name in ("pandas", "pyarrow", "polars")), "polars")
+    return frame.to_pandas() if library == "pandas" else frame.to_arrow() if library == "pyarrow" else frame
+
+
+def _leaves(given: Any) -> list[Any]:
+    if isinstance(given, Mapping):
+        given = list(given.values())
+    return [leaf for part in given for leaf in _leaves(part)] if isinstance(given, list | tuple) else [given]

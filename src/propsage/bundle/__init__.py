@@ -1,0 +1,19 @@
+"""Everything that `fit` learns, and the folder that holds it."""
+
+from propsage.bundle.folder import FORMAT, check_destination, load, save
+from propsage.bundle.records import NODE, Bundle, Description, Held, Report, Target, build_network, counts_steps
+
+__all__ = [
+    "FORMAT",
+    "NODE",
+    "Bundle",
+    "Description",
+    "Held",
+    "Report",
+    "Target",
+    "build_network",
+    "check_destination",
+    "counts_steps",
+    "load",
+    "save",
+]

@@ -1,0 +1,141 @@
+"""The model folder: written whole or not at all, checked when read, and free of pickles."""
+
+import json
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import numpy as np
+import polars as pl
+import safetensors.torch
+from pydantic import TypeAdapter
+
+from propsage.bundle.records import Bundle, Description, Report, build_network
+from propsage.errors import ModelError, nearest
+from propsage.graph import Adjacency, Graph, Rows
+
+FORMAT = 1
+_MANIFEST = "propsage.json"
+_PAGE = "report.html"
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a place where saving would fail, or would destroy something that is not a model."""
+    if path.exists() and not (path / _MANIFEST).is_file() and (not path.is_dir() or any(path.iterdir())):
+        raise ModelError(f"{path} exists and is not a propsage model, so it will not be replaced. Choose another name.")
+    if Path.cwd().is_relative_to(path.resolve()):
+        raise ModelError(f"{path} is the working folder, and a model is a folder of its own. Choose a name inside it.")
+    parent = next(folder for folder in path.resolve().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise ModelError(f"{path} cannot be written, as {parent} is not a folder that you may write in.")
+
+
+def save(bundle: Bundle, report: Report, page: str, path: Path) -> None:
+    check_destination(path)
+    place = path.resolve()
+    draft, aside = place.with_name(f".{place.name}.{secrets.token_hex(4)}.draft"), _aside(place)
+    try:
+        (draft / "graph").mkdir(parents=True)
+        _write(bundle, report, page, draft)
+        # No rename replaces a folder everywhere, so the old one steps aside first. `load` looks there too.
+        if place.exists():
+            shutil.rmtree(aside, ignore_errors=True)
+            place.rename(aside)
+        draft.rename(place)
+        for entry in aside.iterdir() if aside.exists() else ():
+            if not (place / entry.name).exists():  # the user's own file
+                entry.rename(place / entry.name)
+        shutil.rmtree(aside, ignore_errors=True)
+    except OSError as error:
+        raise ModelError(
+            f"{path} cannot be written: {error.strerror or error}. Any model there is unchanged."
+        ) from None
+    finally:
+        if aside.exists() and not place.exists():
+            aside.rename(place)
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def load(path: Path) -> tuple[Bundle, Report]:
+    folder = path if path.exists() or not _aside(path.resolve()).exists() else _aside(path.resolve())
+    _verify(folder, path)
+    description = TypeAdapter(Description).validate_json((folder / "model.json").read_bytes())
+    network = build_network(description)
+    network.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
+    rows, index, edges = (_read_arrays(kind, folder / "graph" / name) for name, kind in _GRAPH.items())
+    graph = Graph.frozen(description.layout, rows, index, edges)
+    bundle = Bundle(description, network.eval(), graph, pl.read_ipc(folder / "graph" / "keys.arrow"))
+    return bundle, TypeAdapter(Report).validate_json((folder / "report.json").read_bytes())
+
+
+_GRAPH: dict[str, type] = {"rows": Rows, "index": np.ndarray, "edges": Adjacency}
+
+
+def _aside(place: Path) -> Path:
+    return place.with_name(f".{place.name}.previous")
+
+
+def _write(bundle: Bundle, report: Report, page: str, folder: Path) -> None:
+    (folder / "model.json").write_bytes(TypeAdapter(Description).dump_json(bundle.description, indent=1))
+    (folder / "report.json").write_bytes(TypeAdapter(Report).dump_json(report, indent=1))
+    (folder / _PAGE).write_text(page, encoding="utf-8")
+    (folder / "weights.safetensors").write_bytes(safetensors.torch.save(bundle.network.state_dict()))
+    bundle.keys.write_ipc(folder / "graph" / "keys.arrow")
+    for name, part in zip(_GRAPH, (bundle.graph.base, bundle.graph.index, bundle.graph.edges), strict=True):
+        for stem, array in _arrays(part, name):
+            np.save(folder / "graph" / f"{stem}.npy", array, allow_pickle=False)
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    checksums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files if file.name != _PAGE}
+    (folder / _MANIFEST).write_text(json.dumps({"format": FORMAT, "crc32": checksums}, indent=1))
+    for file in [*files, folder / _MANIFEST]:
+        with file.open("r+b") as handle:
+            os.fsync(handle.fileno())
+
+
+def _arrays(record: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    if not is_dataclass(record):
+        yield name, record
+        return
+    for field in fields(record):
+        yield from _arrays(getattr(record, field.name), f"{name}.{field.name}")
+
+
+def _read_arrays(kind: type, stem: Path) -> Any:
+    if not is_dataclass(kind):
+        # Copy-on-write pages count as writable, so kernels are not compiled again for read-only arrays.
+        return np.asarray(np.load(f"{stem}.npy", mmap_mode="c", allow_pickle=False))
+    return kind(*(_read_arrays(part, Path(f"{stem}.{name}")) for name, part in get_type_hints(kind).items()))
+
+
+def _checksum(file: Path) -> int:
+    total = 0
+    with file.open("rb") as handle:
+        while chunk := handle.read(1 << 20):
+            total = zlib.crc32(chunk, total)
+    return total
+
+
+def _verify(folder: Path, path: Path) -> None:
+    """Kernels trust their indices, so a changed byte has to be caught here."""
+    if not (folder / _MANIFEST).is_file():
+        problem = f"has no {_MANIFEST}, so it is not a whole propsage model" if folder.exists() else "does not exist"
+        others = [str(found.parent) for found in sorted(path.parent.glob(f"[!.]*/{_MANIFEST}"))]
+        raise ModelError(f"{path} {problem}. {nearest(str(path), others) if others else 'Make one with propsage fit.'}")
+    name = _MANIFEST
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        if manifest["format"] > FORMAT:
+            raise ModelError(
+                f"{path} has format {manifest['format']}, and this propsage reads up to {FORMAT}. Upgrade propsage."
+            )
+        for name in sorted({"model.json", *manifest["crc32"]}):
+            if _checksum(folder / name) != manifest["crc32"][name]:
+                raise ValueError
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        problem = "is missing" if isinstance(error, FileNotFoundError) else "is cut short, changed or unreadable"
+        raise ModelError(f"{path} is damaged: {name} {problem}. Restore it from a copy, or fit again.") from None

@@ -1,0 +1,125 @@
+"""The parts of a fitted model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import torch
+
+from propsage.config import Settings
+from propsage.errors import Note
+from propsage.graph import Graph
+from propsage.layout import Encoding, Layout
+from propsage.nn.network import Network, Shape
+from propsage.progress import Epoch
+from propsage.sampling import Sampler, Scope
+from propsage.schema import STEPS, Schema, TableSchema
+from propsage.tasks import Task
+
+NODE = "propsage node"  # the column of `Bundle.keys` that is not the user's
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    table: str
+    column: str
+    label_time: str | None = None
+    examples: TableSchema | None = None  # the labels file's schema, if labels came in one
+
+    @property
+    def listed(self) -> bool:
+        """Examples with a time, or about several rows, are rows of a table of their own."""
+        return self.examples is not None and (self.examples.time is not None or len(self.examples.links) > 1)
+
+    @property
+    def place(self) -> str:
+        return f"{self.table}.{self.column}"
+
+    def hidden(self, table: str) -> set[str]:
+        """The table's columns that are never features."""
+        inside = table == self.table and (self.examples is None or self.listed)
+        return {self.column, self.label_time or self.column} if inside else set()
+
+    def widen(self, schema: Schema) -> Schema:
+        """The schema of the graph: the user's tables, and the table of examples if there is one."""
+        return Schema(tables=schema.tables | {self.table: self.examples}) if self.examples and self.listed else schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """All that is fitted, apart from the weights and the graph."""
+
+    schema: Schema
+    target: Target
+    task: Task
+    preset: str | None
+    settings: Settings
+    seed: int
+    layout: Layout
+    encoding: Encoding
+    scope: Scope
+    cutoff: int | None  # the time of the last training example
+
+    @property
+    def steps(self) -> bool:
+        return counts_steps(self.target.widen(self.schema))
+
+    def spell_cutoff(self) -> str | None:
+        if self.cutoff is None:
+            return None
+        return str(self.cutoff) if self.steps else f"{np.datetime64(self.cutoff, 'us')} UTC".replace(".000000", "")
+
+    def sampler(self, graph: Graph) -> Sampler:
+        return Sampler(graph, self.scope, self.encoding, self.settings.levels, self.settings.reach, self.task.outputs)
+
+
+def counts_steps(schema: Schema) -> bool:
+    """Whether times are whole numbers, not instants."""
+    return any(table.formats.get(table.time) == STEPS for table in schema.tables.values() if table.time)
+
+
+def build_network(description: Description) -> Network:
+    """An untrained network, drawn from the model's seed. The caller's random state is left as it was."""
+    layout, encoding = description.layout, description.encoding
+    channels = int(encoding.channel_offsets(layout)[-1])
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(description.seed)
+        shape = Shape(layout.node_types, channels, encoding.size, description.task.outputs)
+        return Network(shape, description.settings).float()
+
+
+@dataclass(frozen=True)
+class Held:
+    """Scores on labelled rows, beside those of the trivial answer."""
+
+    rows: int
+    metrics: dict[str, float | None]
+    baseline: dict[str, float | None]
+    in_sample: int = 0  # how many of the rows the model was fitted on, or are no later than its cutoff
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    target: str
+    task: str
+    mode: str
+    split: str  # how rows were held out
+    cutoff: str | None
+    training_rows: int
+    validation: Held
+    test: Held | None
+    threshold: float | None
+    nodes: dict[str, int]  # per table
+    edges: int
+    parameters: int
+    best_epoch: int
+    epochs: tuple[Epoch, ...]
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    description: Description
+    network: Network
+    graph: Graph
+    keys: pl.DataFrame  # the target table's keys as they were given, and NODE

@@ -1,0 +1,196 @@
+"""The `propsage` command: arguments in; text and exit codes out. Each command imports only what it needs."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import propsage
+from propsage.errors import Note, PropsageError, SettingError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files or folders of tables.")]
+MoreData = Annotated[list[str] | None, typer.Argument(metavar="[DATA...]", help="Rows to add to the remembered graph.")]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that fit wrote.")]
+SchemaFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML schema. What it leaves out is inferred.")]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="Leave a column out. Repeatable.")]
+Time = Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="A table's time column. Repeatable.")]
+Labels = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Examples: a key, label, and optionally a time and split.")
+]
+At = Annotated[Path | None, typer.Option(metavar="FILE", help="The keys to score, and optionally a time for each.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write: .csv or .parquet.")]
+
+
+def _say(lines: Iterable[str], error: bool = False) -> None:
+    """Names and values come from users' files, so control characters in them never reach the terminal."""
+    for line in lines:
+        typer.echo("".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in line), err=error)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        _say([f"propsage {version('propsage')}"])
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train a small graph model on related tables, and score rows that it has never seen."""
+
+
+@app.command()
+def inspect(
+    data: Data,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the schema here.")
+    ] = None,
+    schema: SchemaFile = None,
+    ignore: Ignore = None,
+    time: Time = None,
+) -> None:
+    """Show the tables, keys, links and column kinds, and any warnings."""
+    from rich.console import Console
+
+    from propsage.report.inspection import show
+    from propsage.schema import write_schema
+
+    found = propsage.inspect(data, schema=schema, ignore=ignore or (), time=time or ())
+    show(found, Console())
+    if output:
+        write_schema(found.schema, output)
+        _say([f"Wrote {output}. Edit it, and give it to fit with --schema."])
+
+
+@app.command()
+def fit(
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The folder to write.")],
+    target: Annotated[str | None, typer.Option(metavar="TABLE.COLUMN", help="The column to predict.")] = None,
+    labels: Labels = None,
+    schema: SchemaFile = None,
+    ignore: Ignore = None,
+    time: Time = None,
+    label_time: Annotated[str | None, typer.Option(metavar="COLUMN", help="When each label became known.")] = None,
+    label_delay: Annotated[str | None, typer.Option(metavar="30d", help="How long a label takes to be known.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="propinit|hetsage", help="A paper's model, as published.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. Repeatable.")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(metavar="N", help="Run exactly this many epochs.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed fits the same model.")] = 0,
+) -> None:
+    """Train a model, and write it to a folder."""
+    from propsage.bundle import check_destination
+    from propsage.report import summary
+
+    for change in changes or ():
+        if "=" not in change:
+            raise SettingError(f"--set takes NAME=VALUE, such as width=64, and not {change!r}.")
+    check_destination(output)
+    model = propsage.fit(
+        data,
+        target,
+        labels=labels,
+        schema=schema,
+        ignore=ignore or (),
+        time=time or (),
+        label_time=label_time,
+        label_delay=label_delay,
+        preset=preset,
+        settings={
+            name.strip(): value.strip() for name, _, value in (change.partition("=") for change in changes or ())
+        },
+        epochs=epochs,
+        seed=seed,
+        progress=True,
+    )
+    model.save(output)
+    report, page = model.report, str(output / "report.html")
+    following = f"propsage predict {shlex.quote(str(output))} NEW_DATA {'--at KEYS ' if labels else ''}-o scores.csv"
+    _say([*summary.note_lines(report.notes, page), "", *summary.fact_lines(report), ""])
+    _say([*summary.metric_lines(summary.held_out(report)), "", f"Wrote {output}. Next: {following}"])
+
+
+def _write(method: str, noun: str, model: Path, data: list[str] | None, at: Path | None, output: Path) -> None:
+    from propsage.report.summary import note_lines
+    from propsage.sources import check_output, write_table
+
+    check_output(output)
+    if output.exists() and any(
+        os.path.realpath(source) == os.path.realpath(output) for source in [*(data or ()), at or ""]
+    ):
+        raise SettingError(f"{output} is one of the inputs, and would be lost. Write the {noun} to another file.")
+    notes: list[Note] = []
+    frame = getattr(propsage.load(model), method)(data or None, at=at, notes=notes)
+    write_table(frame, output)
+    _say([*note_lines(notes), f"Wrote {frame.height:,} {noun} to {output}."])
+
+
+@app.command()
+def predict(model: ModelPath, output: Output, data: MoreData = None, at: At = None) -> None:
+    """Score DATA's rows, or with no DATA the remembered rows that have no label."""
+    _write("predict", "scores", model, data, at, output)
+
+
+@app.command()
+def embed(model: ModelPath, output: Output, data: MoreData = None, at: At = None) -> None:
+    """Write a vector for each of DATA's rows, or with no DATA for each remembered row."""
+    _write("embed", "vectors", model, data, at, output)
+
+
+@app.command()
+def evaluate(
+    model: ModelPath,
+    data: MoreData = None,
+    labels: Labels = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Measure the model on labelled rows, beside a trivial baseline."""
+    from propsage.report.summary import metric_lines, note_lines
+
+    notes: list[Note] = []
+    held = propsage.load(model).evaluate(data or None, labels=labels, notes=notes)
+    if as_json:
+        _say([json.dumps(asdict(held) | {"notes": list(map(asdict, notes))}, indent=1)])
+        return
+    _say([*note_lines(notes), *metric_lines({"model": held})])
+    if held.in_sample:
+        _say([f"{held.in_sample:,} of these rows are in-sample, so expect less on new ones."])
+
+
+@app.command()
+def example(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new folder to write to.")],
+    payments: Annotated[int, typer.Option(metavar="N", min=200, help="How many payments to make up.")] = 8000,
+    seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
+) -> None:
+    """Write a small synthetic shop with fraud rings, to try propsage on."""
+    from propsage.example import write_shop
+
+    write_shop(folder, payments, seed)
+    history, model = (shlex.quote(str(folder / name)) for name in ("history", "model"))
+    _say([f"Wrote {folder}. Next: propsage fit {history} --target payments.is_fraud --label-delay 3d -o {model}"])
+
+
+def main() -> None:
+    try:
+        app()
+    except PropsageError as error:
+        _say([f"Error: {error}"], error=True)
+        sys.exit(2)

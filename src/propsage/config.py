@@ -1,0 +1,158 @@
+"""Every setting, with its one default and its range; and the papers' models as presets."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from propsage.errors import SettingError, nearest
+
+
+def _as_tuple(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part for part in value.strip("[]() ").split(",") if part.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+Partitions = Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], BeforeValidator(_as_tuple)]
+Fanout = Annotated[tuple[Annotated[int, Field(ge=1, le=100_000)], ...], BeforeValidator(_as_tuple)]
+Propagation = Literal["gat", "sum", "mean"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    width: int = Field(64, ge=1, le=2048, description="The size of every vector.")
+    partitions: Partitions = Field((4, 16, 64), max_length=16, description="PropInit's P, or one P per level.")
+    nested: bool = Field(False, description="Make each level split the parts of the one before.")
+    rounds: int = Field(1, ge=0, le=32, description="PropInit's K: rounds of propagation.")
+    propagation: Propagation = Field("gat", description="How a round combines neighbours.")
+    encoder: Literal["rgcn", "gat", "mlp", "hetsage"] = Field("rgcn", description="The kind of layer that follows.")
+    layers: int = Field(3, ge=0, le=16, description="How many such layers.")
+    aggregation: Literal["mean", "sum"] = Field("mean", description="How a layer combines neighbours' messages.")
+    residual: bool = Field(True, description="Give each round and layer a skip connection, and layers a norm.")
+    features: bool = Field(True, description="Read the tables' columns.")
+    curves: bool = Field(True, description="Give each number a learned piecewise-linear curve.")
+    context: bool = Field(True, description="Read degrees, rows' ages, and the hour and weekday of their times.")
+    labels: bool = Field(True, description="Read neighbours' labels, where they were known.")
+
+    mode: Literal["auto", "whole", "sampled"] = Field("auto", description="The whole graph, or a subgraph each.")
+    fanout: Fanout = Field((16, 8), min_length=1, description="Neighbours per relation at each hop; the last repeats.")
+    budget: int = Field(512, ge=1, description="Edges per example and hop, past which the fan-out shrinks.")
+    folds: int = Field(10, ge=2, le=100, description="Whole graph: a row is scored with its fold's labels hidden.")
+
+    optimizer: Literal["adam", "rmsprop"] = Field("adam", description="With Adam, weight decay is decoupled.")
+    learning_rate: float = Field(0.005, gt=0, le=10, description="The optimizer's step size.")
+    weight_decay: float = Field(0.01, ge=0, le=10, description="The pull of weights toward zero.")
+    dropout: float = Field(0.2, ge=0, lt=1, description="The share of channels dropped in training.")
+    shown: float = Field(0.7, ge=0, lt=1, description="Whole graph: the share of labels that a step reads as inputs.")
+    forget: float = Field(0.1, ge=0, le=1, description="The share of nodes that a step treats as new to METIS.")
+    average: float = Field(0.9, ge=0, lt=1, description="The decay of the running mean of weights that is kept.")
+    batch_size: int = Field(128, ge=1, description="Sampled: examples per step.")
+    epoch_size: int = Field(20_000, ge=0, description="Sampled: most examples between validations; 0 means all.")
+    max_epochs: int = Field(300, ge=1, description="The most epochs to run.")
+    patience: int = Field(40, ge=1, description="Stop after this many epochs with no better validation loss.")
+    validation: float = Field(0.2, gt=0, lt=1, description="The share of labelled rows held out.")
+    threshold: float | None = Field(None, gt=0, lt=1, description="The probability that means yes; fitted if unset.")
+    device: Literal["cpu", "cuda"] = Field("cpu", description="Where to train. Scoring is always on the CPU.")
+
+    @model_validator(mode="after")
+    def _levels_divide(self) -> Self:
+        if self.nested and any(finer % coarser for coarser, finer in pairwise(self.partitions)):
+            raise ValueError("nested needs each of the partitions to be a multiple of the one before, as in 4,16,64")
+        return self
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """The partitions that have vectors. With P = 1 a node has its type's vector alone."""
+        return tuple(count for count in self.partitions if count > 1)
+
+    @property
+    def reach(self) -> int:
+        """How many hops the layers after the rounds cover."""
+        return 0 if self.encoder == "mlp" else self.layers
+
+
+_AS_PUBLISHED: dict[str, Any] = {
+    "residual": False,
+    "curves": False,
+    "context": False,
+    "weight_decay": 0,
+    "dropout": 0,
+    "forget": 0,
+    "average": 0,
+    "epoch_size": 0,
+    "threshold": 0.5,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "propinit": _AS_PUBLISHED
+    | {
+        "width": 16,
+        "partitions": 4,
+        "rounds": 3,
+        "layers": 3,
+        "labels": False,
+        "learning_rate": 0.001,
+        "fanout": 10,
+        "max_epochs": 3000,
+        "patience": 100,
+    },
+    "hetsage": _AS_PUBLISHED
+    | {
+        "width": 32,
+        "partitions": 1,
+        "rounds": 0,
+        "encoder": "hetsage",
+        "layers": 2,
+        "mode": "sampled",
+        "fanout": 50,
+        "budget": 10_000,
+        "optimizer": "rmsprop",
+        "learning_rate": 0.005,
+        "batch_size": 200,
+        "max_epochs": 50,
+        "patience": 50,
+    },
+}
+
+
+def _when_sampled(preset: str | None, examples: int) -> dict[str, Any]:
+    """A sampled epoch has many steps, so how many are needed depends on the number of examples."""
+    if preset == "hetsage":
+        return {}
+    steps = -(-min(examples, 20_000) // 128)
+    if preset == "propinit":
+        return {"max_epochs": max(20, 6000 // steps), "patience": max(3, 400 // steps)}
+    return {
+        "max_epochs": max(15, 1000 // steps),
+        "patience": max(3, 150 // steps),
+        "layers": 2,
+        "learning_rate": 0.002,
+        "average": 0.98,
+    }
+
+
+def choose_settings(
+    preset: str | None = None, changes: Mapping[str, Any] | None = None, sampled: int | None = None
+) -> Settings:
+    """A preset, or the default, with some settings changed. `sampled` counts the examples, if they will be sampled.
+
+    >>> choose_settings("propinit", {"partitions": "4,16"}).partitions
+    (4, 16)
+    """
+    if preset is not None and preset not in PRESETS:
+        raise SettingError(f"There is no preset {preset!r}. {nearest(preset, PRESETS)}")
+    planned = {} if sampled is None else _when_sampled(preset, sampled)
+    try:
+        return Settings(**(PRESETS[preset] if preset else {}) | planned | dict(changes or {}))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not problem["loc"]:
+            raise SettingError(f"The setting {reason}.") from None
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            raise SettingError(f"There is no setting {name!r}. {nearest(name, Settings.model_fields)}") from None
+        raise SettingError(f"The setting {name} cannot be {problem['input']!r}: {reason}.") from None

@@ -1,0 +1,149 @@
+"""Learns each column's scale or vocabulary from training rows, and replays it on any rows."""
+
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from propsage.config import Settings
+from propsage.construct.parsing import Parsed
+from propsage.errors import DataError, Note
+from propsage.kernels.features import AGE_BENDS, COUNT_BENDS, KNOTS, NUMBER_BENDS, TIMELESS
+from propsage.layout import Encoder, Encoding, Layout
+from propsage.ragged import Ragged
+
+_VOCABULARY = {"category": 512, "text": 4096, "list": 4096}
+_EDGE_VOCABULARY = 32
+_MOST_CURVES = 64  # a table with more numbers than this gets straight lines
+_SHARES = np.array([NormalDist().cdf(score) for score in np.linspace(-3, 3, KNOTS)])
+
+
+def fit_encoding(
+    tables: Sequence[Parsed],
+    fitted: Mapping[int, np.ndarray],
+    layout: Layout,
+    settings: Settings,
+    example_times: np.ndarray | None,
+    tick: int,
+) -> Encoding:
+    """`fitted` gives each table's rows that training may read, in an order that does not depend on the file's."""
+    parsed = {rows.table: rows for rows in tables}
+    dated = example_times is not None
+    encoders, age_slots, spans, size = [], [], [], 0
+    for number, table in enumerate(layout.tables):
+        start = size
+        columns = _columns(parsed[number], table.edges, settings, dated) if number in parsed else {}
+        bent = (
+            settings.curves
+            and not table.edges
+            and sum(kind == "number" for kind, _ in columns.values()) <= _MOST_CURVES
+        )
+        for column, (kind, series) in columns.items():
+            series = series.gather(fitted[number])
+            if kind == "date" and example_times is not None:
+                series = _distances(series, parsed[number].times[fitted[number]], example_times)
+            if learned := _learn(kind, series, bent, table.edges):
+                encoders.append(Encoder(number, column, kind, size, **learned))
+                size += learned["size"]
+        aged = settings.context and dated and table.dated
+        age_slots.append(size if aged else -1)
+        size += aged * (1 if table.edges else 1 + AGE_BENDS)
+        spans.append((start, size))
+    count_slots = []
+    for relation in layout.relations:
+        counted = settings.context and relation.upward
+        count_slots.append(size if counted else -1)
+        size += counted * (1 + COUNT_BENDS)
+    return Encoding(tuple(encoders), tuple(age_slots), tuple(count_slots), tuple(spans), size, tick, dated)
+
+
+def _columns(rows: Parsed, edges: bool, settings: Settings, dated: bool) -> dict[str, tuple[Any, pl.Series]]:
+    if not settings.features:
+        return {}
+    # Under a dated target, a place on the calendar would not carry over to later rows.
+    calendar = {name: part for name, part in rows.calendar.items() if not (dated and part[0] == "date")}
+    return rows.columns | (calendar if settings.context and not edges else {})
+
+
+def _distances(dates: pl.Series, row_times: np.ndarray, example_times: np.ndarray) -> pl.Series:
+    """How long before its row's time each date is; or, in an undated row, before a typical example's."""
+    undated = np.abs(row_times) >= TIMELESS
+    stand_ins = np.random.default_rng(0).choice(example_times, len(dates))
+    known = dates <= pl.Series(np.where(undated, stand_ins, example_times.max()))
+    return (pl.Series(np.where(undated, stand_ins, row_times)) - dates).filter(known)
+
+
+def _learn(kind: str, series: pl.Series, bent: bool, edges: bool) -> dict[str, Any]:
+    """An encoder's own fields, or none if the training rows hold no value."""
+    present = series.drop_nulls()
+    if present.is_empty():
+        return {}
+    match kind:
+        case "boolean":
+            return {"size": 2}
+        case "number" | "date":
+            numbers = np.sort(present.cast(pl.Float64).to_numpy())
+            knots = np.unique(numbers[(_SHARES * len(numbers)).astype(int)])
+            ranks = (numbers.searchsorted(knots) + numbers.searchsorted(knots, "right")) / (2 * len(numbers))
+            scores = tuple(NormalDist().inv_cdf(rank) for rank in ranks.clip(_SHARES[0], _SHARES[-1]))
+            return {"size": 2 + bent * NUMBER_BENDS, "bent": bent, "knots": tuple(knots.tolist()), "scores": scores}
+        case "vector":
+            norms = present.list.eval(pl.element() ** 2).list.sum().sqrt().to_numpy()
+            typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
+            return {"size": 1 + int(present.list.len().to_numpy().max()), "scale": 2 / typical}
+    tokens = present if kind == "category" else present.list.unique().explode().drop_nulls()
+    counts = tokens.alias("token").value_counts().sort("count", "token", descending=[True, False])
+    # Tokens seen once share the slot for unknown ones, which is how that slot gets trained.
+    common = counts.filter(pl.col("count") > 1)["token"].head(_EDGE_VOCABULARY if edges else _VOCABULARY[kind])
+    return {"size": 2 + len(common), "vocabulary": tuple(common.sort())}
+
+
+def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> Ragged:
+    """Each row's cells. Numbers and dates are stored as given, and scaled when a batch is made."""
+    columns = rows.calendar | rows.columns
+    entries = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+    for encoder in encoding.encoders:
+        if encoder.table == rows.table:
+            series = columns[encoder.column][1]
+            absent = series.is_null().to_numpy()
+            missing, filled = np.flatnonzero(absent), np.flatnonzero(~absent)
+            places, slots, weights = _cells(encoder, series.drop_nulls(), f"{name}.{encoder.column}", notes)
+            entries.append((missing, np.full(len(missing), encoder.first), np.ones(len(missing))))
+            entries.append((filled[places], slots + encoder.first + 1, weights))
+    return Ragged.from_entries(len(rows), *map(np.concatenate, zip(*entries, strict=True)))
+
+
+def _cells(encoder: Encoder, series: pl.Series, place: str, notes: list[Note]) -> tuple[np.ndarray, ...]:
+    """For values that are present: the row, the slot after the column's first, and the value of each cell."""
+    rows = np.arange(len(series))
+    if encoder.kind in ("number", "date", "boolean"):
+        numbers = series.cast(pl.Float64).to_numpy()
+        rows = rows[numbers != 0] if encoder.kind == "boolean" else rows
+        return rows, np.zeros_like(rows), numbers[rows]
+    weights = np.ones(len(series))
+    if encoder.kind != "category":
+        series = series if encoder.kind == "vector" else series.list.unique().list.sort()
+        lengths = series.list.len().to_numpy().astype(np.int64)
+        rows, series = rows.repeat(lengths), series.filter(lengths > 0).explode()
+        weights = 1 / np.sqrt(lengths[rows])
+    if encoder.kind == "vector":
+        if len(odd := lengths[(lengths != encoder.size - 1) & (lengths > 0)]):
+            raise DataError(f"{place} holds vectors of {encoder.size - 1} numbers, but one has {odd[0]}.")
+        numbers = (series.fill_null(0).to_numpy() * encoder.scale).clip(-100, 100)
+        kept = np.flatnonzero(numbers)
+        return rows[kept], kept % max(encoder.size - 1, 1), numbers[kept]
+    slots = (
+        (series.cast(pl.Enum(encoder.vocabulary), strict=False).to_physical().cast(pl.Int64) + 1)
+        .fill_null(0)
+        .to_numpy()
+    )
+    if unknown := int(np.sum(slots == 0)):
+        noun = "values" if encoder.kind == "category" else "tokens"
+        notes.append(
+            Note(
+                "unmatched", place, f"{unknown:,} {noun} were rare or unseen in training, and count as unknown", unknown
+            )
+        )
+    return rows, slots, weights

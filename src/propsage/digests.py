@@ -1,0 +1,43 @@
+"""Identities of rows, and exact lookups among them."""
+
+import numpy as np
+import polars as pl
+
+from propsage.kernels.keys import digest_texts, fill_index, look_up
+from propsage.kernels.launch import launch
+from propsage.ragged import offsets_of
+
+
+def digest_bytes(offsets: np.ndarray, content: np.ndarray, salt: int = 0) -> np.ndarray:
+    """uint64 [rows, 2], the same on every machine and in every release."""
+    digests = np.empty((len(offsets) - 1, 2), np.uint64)
+    launch(digest_texts, offsets, offsets, content.view(np.uint8), np.uint64(salt), digests)
+    return digests
+
+
+def digest_keys(keys: pl.Series, table: int) -> np.ndarray:
+    """The digests of one table's keys, given as text with no nulls."""
+    content = np.frombuffer(bytearray(keys.str.join("").cast(pl.Binary).item()), np.uint8)
+    return digest_bytes(offsets_of(keys.str.len_bytes().to_numpy()), content, table)
+
+
+def index_digests(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A hash table for `find`, and for each digest the first row that holds it."""
+    index = np.full(1 << (len(digests) * 3 // 2).bit_length(), -1, np.int32)
+    firsts = np.empty(len(digests), np.int32)
+    fill_index(index, digests, firsts)
+    return index, firsts
+
+
+def number_distinct(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number distinct digests in order of appearance: each row's number, and each number's first row."""
+    firsts = index_digests(digests)[1]
+    new = firsts == np.arange(len(firsts), dtype=np.int32)
+    return (np.cumsum(new, dtype=np.int32) - 1)[firsts], np.flatnonzero(new)
+
+
+def find(index: np.ndarray, digests: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The row of each wanted digest, or -1."""
+    rows = np.empty(len(wanted), np.int32)
+    launch(look_up, len(wanted), index, digests, wanted, rows, cost=8)
+    return rows

@@ -1,0 +1,216 @@
+"""The remembered graph: a frozen base, which can be memory-mapped, and an overlay of rows that came later.
+
+Every row of every table has a node number, and so does every key that a link names without a row (a stub). A row
+makes its own edges and they share its time, so replacing a row is the only kind of change there is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from propsage.digests import find, index_digests
+from propsage.kernels.features import TIMELESS
+from propsage.kernels.launch import launch
+from propsage.kernels.neighbors import Edges, find_runs, take_newest
+from propsage.layout import Layout
+from propsage.ragged import Ragged, group, offsets_of
+
+# Times that are not instants. An example sees what is strictly before its own time.
+ALWAYS = -TIMELESS  # an undated row
+UNPLACED = ALWAYS + 1  # an example whose time is empty: it sees undated rows alone
+UNKNOWN = TIMELESS  # a row whose time is empty
+WHENEVER = UNKNOWN + 1  # an example of an undated target: it sees every row
+NEVER = WHENEVER + 1  # a row or label that no other example sees
+CLOSED = -TIMELESS  # the shift that shuts a relation
+
+# A walk steps over the edges of replaced rows, so past this many the overlay is folded into a new base.
+_MOST_REPLACED = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    table: np.ndarray  # int32 [rows]
+    digest: np.ndarray  # uint64 [rows, 2], of the table and key
+    stub: np.ndarray  # bool [rows]: only the key is known
+    time: np.ndarray  # int64 [rows]
+    known: np.ndarray  # int64 [rows], when the label became known
+    parts: np.ndarray  # int16 [rows, levels], the fitted partitions, or -1
+    links: Ragged  # link -> int32 parent node
+    cells: Ragged  # slot -> float64 value
+    labels: Ragged  # output -> float32 value; empty when there is no label
+
+    @classmethod
+    def stubs(cls, table: np.ndarray, digest: np.ndarray, time: np.ndarray, levels: int) -> Self:
+        count = len(table)
+        stub, known, parts = np.ones(count, bool), np.full(count, NEVER), np.full((count, levels), -1, np.int16)
+        links, cells, labels = (Ragged.empty(count, dtype) for dtype in (np.int32, np.float64, np.float32))
+        return cls(table, digest, stub, time, known, parts, links, cells, labels)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(*(_join(column) for column in columns))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(*(_take(getattr(self, field.name), rows) for field in fields(self)))
+
+
+def _take(column: Any, rows: np.ndarray) -> Any:
+    return column.take(rows) if isinstance(column, Ragged) else column.take(rows, axis=0)
+
+
+def _join(columns: Sequence[Any]) -> Any:
+    return Ragged.join(columns) if isinstance(columns[0], Ragged) else np.concatenate(columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Adjacency:
+    """The edges that point up at parents. Those that point down are the rows' own links."""
+
+    nodes: np.ndarray  # int32 [targets], rising
+    offsets: np.ndarray  # int64 [targets + 1]
+    relations: np.ndarray  # int32 [edges]; within a target by relation, then oldest first, then by digest
+    sources: np.ndarray  # int32 [edges]
+    owners: np.ndarray  # int32 [edges], the row that makes the edge
+
+    def over(self, rows: Rows) -> Edges:
+        return self.nodes, self.offsets, self.relations, self.sources, self.owners, rows.time, rows.digest
+
+
+def connect(rows: Rows, nodes: np.ndarray, layout: Layout, everyone: bool = False) -> Adjacency:
+    """The edges made by `rows`, which are the given nodes. With `everyone`, each node is listed as a target."""
+    is_edge = layout.is_edge[rows.table]
+    makers = np.flatnonzero(rows.links.lengths > is_edge)  # an edge needs both its ends
+    order = pl.DataFrame({"time": rows.time[makers], "tie": rows.digest[makers, 0]}).select(
+        pl.arg_sort_by("time", "tie")
+    )
+    makers = makers[order.to_series().to_numpy()].astype(np.int32)
+    links = rows.links.take(makers)
+    owners = makers.repeat(links.lengths)
+    sources = nodes[owners]
+    ends = np.flatnonzero(is_edge[owners])
+    sources[ends] = links.values[ends.reshape(-1, 2)[:, ::-1].ravel()]
+    relations = layout.relation_of[1][links.slots]
+    by_relation = group(relations, len(layout.relations))[1]
+    targets, places = (nodes, links.values) if everyone else np.unique(links.values, return_inverse=True)
+    offsets, by_target = group(places[by_relation], len(targets))
+    final = by_relation[by_target]
+    return Adjacency(targets, offsets, relations[final], sources[final], owners[final])
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    layout: Layout
+    base: Rows
+    index: np.ndarray  # int32, a hash table over base.digest
+    edges: Adjacency  # of the base
+    overlaid: np.ndarray  # int32 [overlay rows], rising: base nodes that are replaced, then new ones
+    overlay: Rows
+
+    @classmethod
+    def frozen(cls, layout: Layout, rows: Rows, index: np.ndarray, edges: Adjacency) -> Self:
+        nothing = np.empty(0, np.int32)
+        return cls(layout, rows, index, edges, nothing, rows.take(nothing))
+
+    @classmethod
+    def of(cls, layout: Layout, rows: Rows) -> Self:
+        edges = connect(rows, np.arange(len(rows), dtype=np.int32), layout, everyone=True)
+        return cls.frozen(layout, rows, index_digests(rows.digest)[0], edges)
+
+    @classmethod
+    def empty(cls, layout: Layout, levels: int) -> Self:
+        table, digest, time = np.empty(0, np.int32), np.empty((0, 2), np.uint64), np.empty(0, np.int64)
+        return cls.of(layout, Rows.stubs(table, digest, time, levels))
+
+    def __len__(self) -> int:
+        return max(len(self.base), int(self.overlaid[-1]) + 1 if len(self.overlaid) else 0)
+
+    def find(self, digests: np.ndarray) -> np.ndarray:
+        """The node with each digest, or -1."""
+        nodes = find(self.index, self.base.digest, digests)
+        if len(self.overlaid):
+            rows = find(self._overlay_index, self.overlay.digest, digests)
+            nodes = np.where(rows >= 0, self.overlaid[rows], nodes)
+        return nodes
+
+    def reader(self, nodes: np.ndarray) -> "Reader":
+        return Reader(self, nodes)
+
+    def with_rows(self, nodes: np.ndarray, rows: Rows) -> Self:
+        """A graph in which the nodes, which are distinct, have these rows. New nodes continue the numbering."""
+        if len(self.overlaid):
+            kept = np.flatnonzero(~np.isin(self.overlaid, nodes))
+            nodes, rows = np.concatenate([self.overlaid[kept], nodes]), Rows.join([self.overlay.take(kept), rows])
+        if (nodes[1:] < nodes[:-1]).any():
+            order = np.argsort(nodes, kind="stable")
+            nodes, rows = nodes[order], rows.take(order)
+        return type(self)(self.layout, self.base, self.index, self.edges, nodes.astype(np.int32), rows)
+
+    def folded(self) -> Self:
+        """The same graph with everything in its base."""
+        if not len(self.base):
+            return self.of(self.layout, self.overlay)
+        return self.of(self.layout, self.reader(np.arange(len(self), dtype=np.int32)).rows())
+
+    def tidied(self) -> Self:
+        return self.folded() if len(self._replaced) > _MOST_REPLACED else self
+
+    def runs(self, nodes: np.ndarray, limits: np.ndarray, manners: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """int64 [runs, 7], as `find_runs` describes."""
+        runs = np.empty((self.layout.links_into[self.reader(nodes).get("table")].sum(), 7), np.int64)
+        return runs[: find_runs(*self._walkable, nodes, limits, manners, shifts, runs)]
+
+    def newest(self, runs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sources and the owners of each run's newest edges, run after run."""
+        offsets = offsets_of(counts)
+        sources, owners = np.empty((2, offsets[-1]), np.int32)
+        launch(take_newest, offsets, *self._walkable[:2], self.overlaid, runs, offsets, sources, owners)
+        return sources, owners
+
+    @cached_property
+    def _overlay_index(self) -> np.ndarray:
+        return index_digests(self.overlay.digest)[0]
+
+    @property
+    def _replaced(self) -> np.ndarray:
+        return self.overlaid[: self.overlaid.searchsorted(len(self.base))]
+
+    @cached_property
+    def _walkable(self) -> tuple[Edges, Edges, Edges]:
+        """The base's edges, those that the overlay adds, and those that it takes away."""
+        replaced = self.base.take(self._replaced)
+        return (
+            self.edges.over(self.base),
+            connect(self.overlay, self.overlaid, self.layout).over(self.overlay),
+            connect(replaced, self._replaced, self.layout).over(replaced),
+        )
+
+
+class Reader:
+    """The present rows of some nodes, each from the overlay if it is there and from the base if not."""
+
+    def __init__(self, graph: Graph, nodes: np.ndarray) -> None:
+        self._graph, self._in_base, self._in_overlay = graph, nodes, nodes[:0]
+        if len(graph.overlaid):
+            places = graph.overlaid.searchsorted(nodes).clip(max=len(graph.overlaid) - 1)
+            overlaid = graph.overlaid[places] == nodes
+            self._in_base, self._in_overlay = nodes[~overlaid], places[overlaid]
+            self._order = np.where(overlaid, len(self._in_base) + overlaid.cumsum(), (~overlaid).cumsum()) - 1
+
+    def get(self, field: str, keep: np.ndarray | None = None) -> Any:
+        """One field of `Rows`. A ragged one is emptied where `keep` is false."""
+        column, rows = getattr(self._graph.base, field), self._in_base
+        if len(self._in_overlay):
+            later = _take(getattr(self._graph.overlay, field), self._in_overlay)
+            column, rows = _join([_take(column, rows), later]), self._order
+        return _take(column, rows) if keep is None else column.take(rows, keep)
+
+    def rows(self) -> Rows:
+        return Rows(*(self.get(field.name) for field in fields(Rows)))

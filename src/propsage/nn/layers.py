@@ -1,0 +1,147 @@
+"""Message-passing layers. Each maps the states of a prefix of the nodes to those of a prefix no longer than it.
+
+`slope` is that of the leaky ReLU that ends the layer: 0 is a ReLU, and 1 is no activation.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from propsage.batch import Topology
+from propsage.nn import ops, plans
+
+LEAK = 0.01
+
+
+def glorot(*shape: int) -> nn.Parameter:
+    bound = math.sqrt(6 / (shape[-2] + shape[-1]))
+    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+
+def _pass_messages(
+    factors: plans.Factors,
+    states: Tensor,
+    matrices: Tensor,
+    bias: Tensor | None = None,
+    slope: float = 1.0,
+    weights: Tensor | None = None,
+) -> Tensor:
+    gathered = ops.aggregate(factors.gather, states, weights=weights)
+    return ops.aggregate(factors.scatter, ops.multiply(gathered, factors.spans, factors.groups, matrices), bias, slope)
+
+
+class Attention(nn.Module):
+    """A GAT layer (Veličković et al. 2018) with one head and self-loops, blind to relations."""
+
+    def __init__(self, width: int, slope: float) -> None:
+        super().__init__()
+        self.matrix, self.vectors = glorot(width, width), glorot(2, width)
+        self.bias, self.slope = nn.Parameter(torch.zeros(width)), slope
+
+    def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
+        edges = topology.plan(plans.with_loops, targets, len(states), False)
+        return ops.attend(edges, ops.linear(states, self.matrix), self.vectors, self.bias, self.slope)
+
+
+class Pool(nn.Module):
+    """The sum or mean of a node and its neighbours: PropInit's propagation with no parameters."""
+
+    def __init__(self, mean: bool) -> None:
+        super().__init__()
+        self.mean = mean
+
+    def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
+        return ops.aggregate(topology.plan(plans.with_loops, targets, len(states), self.mean), states)
+
+
+class Typed(nn.Module):
+    """One matrix per node type, with no neighbours."""
+
+    def __init__(self, types: int, width: int, slope: float) -> None:
+        super().__init__()
+        self.matrices, self.bias, self.slope = glorot(types, width, width), nn.Parameter(torch.zeros(width)), slope
+
+    def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
+        factors = topology.plan(plans.by_type, targets, len(states))
+        return _pass_messages(factors, states, self.matrices, self.bias, self.slope)
+
+
+class Relational(nn.Module):
+    """An RGCN layer (Schlichtkrull et al. 2018), extended to edge attributes.
+
+    Each of an edge's channels (its relation, then its attributes) has a matrix, weighted by the channel's value.
+    The node itself passes through one more, or through its type's if `types` is above one.
+    """
+
+    def __init__(self, channels: int, types: int, width: int, slope: float, mean: bool = True) -> None:
+        super().__init__()
+        self.matrices, self.bias = glorot(channels + types, width, width), nn.Parameter(torch.zeros(width))
+        self.channels, self.typed, self.slope, self.mean = channels, types > 1, slope, mean
+
+    def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
+        factors = topology.plan(plans.by_relation, targets, len(states), self.channels, self.typed, self.mean)
+        return _pass_messages(factors, states, self.matrices, self.bias, self.slope)
+
+
+class EdgeNetwork(nn.Module):
+    """HetSAGE eq. 1: a two-layer network turns an edge's channels into the matrix for its message.
+
+    No matrix is made per edge. The network is evaluated once per distinct edge value; where there are many,
+    neighbours are summed once per hidden unit and multiplied by that unit's slice of the output layer.
+    """
+
+    def __init__(self, channels: int, width: int, mean: bool = True) -> None:
+        super().__init__()
+        self.hidden, self.hidden_bias = glorot(channels, width), nn.Parameter(torch.zeros(width))
+        # One matrix per hidden unit, then the output layer's bias.
+        self.matrices, self.mean = glorot(width + 1, width, width), mean
+
+    def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
+        plan = topology.plan(plans.by_edge_value, targets, len(states), len(self.hidden), len(self.matrices), self.mean)
+        hidden = functional.pad(ops.aggregate(plan.values, self.hidden, self.hidden_bias, LEAK), (0, 1), value=1.0)
+        if plan.coefficients is None:
+            return _pass_messages(plan.factors, states, torch.tensordot(hidden, self.matrices, 1))
+        shares = torch.from_numpy(plan.factors.gather.entries.values).to(hidden)
+        weights = hidden.flatten()[torch.from_numpy(plan.coefficients)] * shares
+        return _pass_messages(plan.factors, states, self.matrices, weights=weights)
+
+
+class Sage(nn.Module):
+    """HetSAGE eqs. 1 and 2: the node and its message are normalised apart, joined by one layer, then batch-normalised.
+
+    Scoring uses the running statistics, where the authors' code uses the batch's, so batch mates have no effect.
+    """
+
+    def __init__(self, channels: int, width: int, mean: bool = True) -> None:
+        super().__init__()
+        self.message = EdgeNetwork(channels, width, mean)
+        self.own_norm, self.message_norm, self.batch_norm = (
+            nn.LayerNorm(width),
+            nn.LayerNorm(width),
+            nn.BatchNorm1d(width),
+        )
+        self.update = nn.Linear(2 * width, width)
+
+    def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
+        joined = torch.cat(
+            [self.own_norm(states[:targets]), self.message_norm(self.message(states, topology, targets))], 1
+        )
+        updated = functional.leaky_relu(ops.linear(joined, self.update.weight.T) + self.update.bias, LEAK)
+        norm = self.batch_norm
+        if self.training and targets < 2:  # one row has no variance
+            return functional.batch_norm(updated, norm.running_mean, norm.running_var, norm.weight, norm.bias)
+        return norm(updated)  # type: ignore[no-any-return]
+
+
+class Residual(nn.Module):
+    """states + layer(norm(states))."""
+
+    def __init__(self, layer: nn.Module, width: int, dropout: float, norm: bool) -> None:
+        super().__init__()
+        self.layer, self.dropout = layer, nn.Dropout(dropout)
+        self.norm = nn.LayerNorm(width) if norm else nn.Identity()
+
+    def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
+        return states[:targets] + self.layer(self.dropout(self.norm(states)), topology, targets)  # type: ignore[no-any-return]

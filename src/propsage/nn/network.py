@@ -1,0 +1,104 @@
+"""The one model: PropInit's starting vectors and rounds, then features and labels, relational layers and a decoder."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from propsage.batch import Batch, Topology
+from propsage.config import Propagation, Settings
+from propsage.nn import ops
+from propsage.nn.layers import LEAK, Attention, Pool, Relational, Residual, Sage, Typed
+from propsage.ragged import Sparse
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that the number of weights depends on, besides the settings. No count of rows is here."""
+
+    types: int
+    channels: int
+    slots: int
+    outputs: int
+
+
+def run_layers(layers: nn.ModuleList, states: Tensor, topology: Topology, after: int) -> Tensor:
+    """Apply layers in turn, each only to the nodes that the `after` layers still to come will need."""
+    for depth, layer in enumerate(layers):
+        states = layer(states, topology, topology.within(after + len(layers) - 1 - depth))
+    return states
+
+
+class Initializer(nn.Module):
+    """PropInit eqs. 3 to 8: the sum of a node's type and partition vectors, propagated for some rounds."""
+
+    def __init__(self, types: int, width: int, levels: tuple[int, ...], rounds: int, propagation: Propagation) -> None:
+        super().__init__()
+        # Row t is E[t] of eq. 3. Each partition of each level then has a block of rows: E^P[p] of eq. 4.
+        self.vectors = nn.Parameter(torch.randn(types * (1 + sum(levels)), width))
+        self.rounds = nn.ModuleList(
+            Attention(width, slope=1.0 if done == rounds else 0.2)
+            if propagation == "gat"
+            else Pool(propagation == "mean")
+            for done in range(1, rounds + 1)
+        )
+
+    def forward(self, starts: Sparse, topology: Topology, after: int) -> Tensor:
+        return run_layers(self.rounds, ops.aggregate(starts, self.vectors), topology, after)
+
+
+class Network(nn.Module):
+    def __init__(self, shape: Shape, settings: Settings) -> None:
+        super().__init__()
+        width = settings.width
+        self.reach = settings.reach
+        self.initializer = Initializer(shape.types, width, settings.levels, settings.rounds, settings.propagation)
+        # Joining features to the starting vector through a layer per type is a sum of two products, and slots
+        # belong to one type each. They start at zero, so a slot that training never meets has no effect.
+        self.join = Typed(shape.types, width, slope=1.0) if shape.slots or settings.labels else None
+        self.features = nn.Parameter(torch.zeros(shape.slots, width))
+        self.labels = nn.Parameter(torch.zeros(shape.outputs + 1, width))
+        self.layers = nn.ModuleList(_layer(shape, settings) for _ in range(settings.layers))
+        self.slope = 1.0 if settings.residual else LEAK
+        self.norm = nn.LayerNorm(width) if settings.residual else nn.Identity()
+        self.dropout = nn.Dropout(settings.dropout)
+        self.decoder = nn.Linear(width, shape.outputs)
+        if settings.residual:
+            rounds = self.initializer.rounds
+            self.initializer.rounds = nn.ModuleList(Residual(layer, width, 0, norm=False) for layer in rounds)
+            nn.init.normal_(self.initializer.vectors, std=0.1)
+            nn.init.normal_(self.labels, std=0.3)
+
+    def embed(self, batch: Batch) -> Tensor:
+        """[examples, width]: what the decoder reads."""
+        topology = batch.topology
+        states = self.initializer(batch.starts, topology, self.reach)
+        if self.join is not None:
+            states = self.join(states, topology, topology.within(self.reach))
+            states = states + ops.aggregate(batch.features, self.features)
+            if len(batch.labels.entries.slots):
+                states = states + ops.aggregate(batch.labels, self.labels)
+            if self.slope != 1:
+                states = functional.leaky_relu(states, self.slope)
+        states = run_layers(self.layers, states, topology, self.reach - len(self.layers))
+        return self.norm(states[torch.from_numpy(batch.roots).long()])  # type: ignore[no-any-return]
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[examples, outputs], before the softmax or sigmoid."""
+        return self.decoder(self.dropout(self.embed(batch)))  # type: ignore[no-any-return]
+
+
+def _layer(shape: Shape, settings: Settings) -> nn.Module:
+    width, mean = settings.width, settings.aggregation == "mean"
+    layer: nn.Module
+    match settings.encoder:
+        case "rgcn":
+            layer = Relational(shape.channels, shape.types if settings.residual else 1, width, slope=0.0, mean=mean)
+        case "gat":
+            layer = Attention(width, slope=0.2)
+        case "mlp":
+            layer = Typed(shape.types, width, slope=0.0)
+        case "hetsage":
+            layer = Sage(shape.channels, width, mean)
+    return Residual(layer, width, settings.dropout, norm=True) if settings.residual else layer

@@ -1,0 +1,94 @@
+"""Rows of unequal length, in compressed sparse row form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from propsage.kernels.aggregate import order_by_group, transpose
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def group(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's offset, and the order that sorts items by group and keeps ties as they are.
+
+    >>> group(np.array([2, 0, 2]), 3)
+    (array([0, 1, 1, 3]), array([1, 0, 2]))
+    """
+    offsets, order = np.zeros(count + 2, np.int64), np.empty(len(groups), np.int64)
+    order_by_group(groups.astype(np.int32, copy=False), offsets, order)
+    return offsets[:-1], order
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    offsets: np.ndarray  # int64 [rows + 1]
+    slots: np.ndarray  # int32 [entries]
+    values: np.ndarray  # [entries]
+
+    @classmethod
+    def empty(cls, rows: int, dtype: type) -> Self:
+        return cls(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, dtype))
+
+    @classmethod
+    def from_entries(cls, count: int, rows: np.ndarray, slots: np.ndarray, values: np.ndarray) -> Self:
+        offsets, order = group(rows, count)
+        return cls(offsets, slots[order].astype(np.int32, copy=False), values[order])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            offsets_of(np.concatenate([part.lengths for part in parts])),
+            np.concatenate([part.slots for part in parts]),
+            np.concatenate([part.values for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The row of each entry."""
+        return np.arange(len(self), dtype=np.int32).repeat(self.lengths)
+
+    def head(self, rows: int) -> Self:
+        end = self.offsets[rows]
+        return type(self)(self.offsets[: rows + 1], self.slots[:end], self.values[:end])
+
+    def take(self, rows: np.ndarray, keep: np.ndarray | None = None) -> Self:
+        """The given rows, emptied where `keep` is false."""
+        if not len(self.slots):
+            return self.empty(len(rows), self.values.dtype.type)
+        starts = self.offsets[rows]
+        lengths = self.offsets[1:][rows] - starts
+        if keep is not None:
+            lengths *= keep
+        offsets = offsets_of(lengths)
+        entries = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
+        return type(self)(offsets, self.slots[entries], self.values[entries])
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """A float32 matrix. Its transpose, which gradients need, is made once."""
+
+    entries: Ragged
+    columns: int
+
+    @cached_property
+    def transposed(self) -> Ragged:
+        old = self.entries
+        offsets, slots, values = np.zeros(self.columns + 2, np.int64), *map(np.empty_like, (old.slots, old.values))
+        transpose(old.offsets, old.slots, old.values, offsets, slots, values)
+        return Ragged(offsets[:-1], slots, values)

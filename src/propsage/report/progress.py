@@ -1,0 +1,55 @@
+"""A bar with the validation score and the time left; or, where there is no terminal, a line now and then."""
+
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from propsage.errors import Note
+from propsage.progress import Epoch, Watcher
+from propsage.report.summary import METRIC_NAMES, spell_metric
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class ProgressBar(Watcher):
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+        self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
+        self._task = self._bar.add_task("", total=None)
+        self._first: tuple[float, float] | None = None  # the clock and the epochs done, once compilation is over
+        self._score, self._printed = "", -float(_SECONDS_BETWEEN_LINES)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
+
+    def stage(self, text: str) -> None:
+        self._bar.update(self._task, description=text)
+        if not self._console.is_terminal:
+            self._console.print(text)
+
+    def warn(self, note: Note) -> None:
+        self._console.print(f"Warning: {note}.", style="yellow")
+
+    def step(self, done: float, planned: int) -> None:
+        now = time.monotonic()
+        since, before = self._first = self._first or (now, done)
+        if done == before:
+            return
+        left = timedelta(seconds=round((now - since) / (done - before) * (planned - done)))
+        text = f"Epoch {int(done)} of {planned}{self._score}, {left} left"
+        self._bar.update(self._task, description=text, completed=done, total=planned)
+        if not self._console.is_terminal and self._score and now - self._printed >= _SECONDS_BETWEEN_LINES:
+            self._printed = now
+            self._console.print(text)
+
+    def epoch(self, epoch: Epoch) -> None:
+        self._score = f", validation {METRIC_NAMES[epoch.metric]} {spell_metric(epoch.score)}"

@@ -1,0 +1,169 @@
+"""Fits all that comes before the weights: what examples may see, the columns' encoders, and the partitions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from propsage import construct, prediction
+from propsage.batch import Examples
+from propsage.bundle import Description, counts_steps
+from propsage.config import Settings, choose_settings
+from propsage.errors import Note, SettingError
+from propsage.graph import ALWAYS, WHENEVER, Graph
+from propsage.sampling import Scope, Subgraph, expand
+from propsage.schema import Schema
+from propsage.training.job import Job
+from propsage.training.skeleton import Skeleton
+
+# Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
+_LARGEST_WHOLE = 250_000
+_FAR = 24  # hops; as good as all that is connected to the examples
+
+
+def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) -> tuple[Description, Graph]:
+    """The description, and the graph with its cells, partitions and labels."""
+    graph, layout = skeleton.graph, skeleton.graph.layout
+    settings = _settle_mode(job, skeleton)
+    train = skeleton.examples.take(skeleton.split.train)
+    cutoff = int(train.times.max()) if skeleton.dated else None
+    seen = _reach(job, skeleton, cutoff)
+
+    readable = np.concatenate(
+        [seen.nodes[seen.visible], seen.owners[layout.is_edge[layout.owner_of[seen.edges.values]]]]
+    )
+    readable = readable[np.sort(np.unique(readable, return_index=True)[1])]
+    readable = readable[~graph.base.stub[readable]]
+    fitted = {
+        table: readable[graph.base.table[readable] == table] - nodes[:1].sum()
+        for table, nodes in skeleton.nodes.items()
+    }
+    tick = 1 if counts_steps(job.target.widen(schema)) else 1_000_000
+    encoding = construct.fit_encoding(
+        skeleton.tables, fitted, layout, settings, train.times if skeleton.dated else None, tick
+    )
+    graph = construct.with_cells(graph, skeleton.tables, encoding, notes)
+
+    # A live row's partition comes from an older graph than its own. So that training rows meet the same rule,
+    # METIS reads the first half of them, and only the second half uses its answer.
+    halfway = int(np.quantile(train.times, 0.5, method="lower")) if skeleton.dated else ALWAYS
+    parts = np.full((len(graph), len(settings.levels)), -1, np.int16)
+    if settings.levels:
+        early = _reach(job, skeleton, halfway) if skeleton.dated else seen
+        parts[early.nodes] = construct.partition(early.edges, settings.levels, settings.nested, job.seed, notes)
+    graph = Graph.frozen(layout, replace(graph.base, parts=parts), graph.index, graph.edges)
+    labelled = prediction.store_labels(graph, skeleton.examples.nodes, skeleton.truth, skeleton.known, skeleton.task)
+    graph = replace(graph, base=labelled.reader(np.arange(len(graph), dtype=np.int32)).rows())
+
+    used = {layout.relations[relation].link for relation in np.flatnonzero(np.bincount(seen.edges.values))}
+    scope = Scope(
+        table=skeleton.table,
+        listed=job.target.listed,
+        hops=_hops(settings),
+        whole=settings.mode == "whole",
+        fanout=settings.fanout[:1] * job.target.listed + settings.fanout,
+        budget=settings.budget,
+        labels=_reads_labels(job, settings, skeleton.dated, notes),
+        delay=skeleton.delay,
+        ignored=tuple(number for number, relation in enumerate(layout.relations) if relation.link not in used),
+        parts_after=halfway,
+    )
+    _note_unused(
+        skeleton,
+        schema,
+        used,
+        fitted,
+        {(encoder.table, encoder.column) for encoder in encoding.encoders},
+        settings,
+        notes,
+    )
+    description = Description(
+        schema=schema,
+        target=job.target,
+        task=skeleton.task,
+        preset=job.preset,
+        settings=settings,
+        seed=job.seed,
+        layout=layout,
+        encoding=encoding,
+        scope=scope,
+        cutoff=cutoff,
+    )
+    return description, graph
+
+
+def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
+    mode, graph = choose_settings(job.preset, job.changes).mode, skeleton.graph
+    if mode == "whole" and skeleton.dated:
+        raise SettingError(
+            f"The setting mode cannot be 'whole', as the examples of {job.target.table} have times and each must see "
+            "only its own past. Leave it at 'auto'."
+        )
+    if mode == "auto":
+        nodes = np.sum(~graph.layout.is_edge[graph.base.table])
+        mode = "sampled" if skeleton.dated or nodes + len(graph.edges.sources) / 8 > _LARGEST_WHOLE else "whole"
+    settings = choose_settings(job.preset, job.changes, len(skeleton.split.train) if mode == "sampled" else None)
+    # A listed example is one hop from the row that it is about.
+    return settings.model_copy(update={"mode": mode, "layers": settings.layers + job.target.listed})
+
+
+def _hops(settings: Settings) -> int:
+    if settings.mode == "whole":  # the furthest nodes that are read need their own neighbours, to vote
+        return settings.rounds + settings.reach + 1
+    # PropInit section IV-D: the rounds run inside the subgraph that was sampled for the layers.
+    return settings.reach or settings.rounds
+
+
+def _reach(job: Job, skeleton: Skeleton, until: int | None) -> Subgraph:
+    """All that is connected to the target's rows, up to a time. Later rows change neither it nor its order."""
+    rows = skeleton.graph.base
+    nodes = np.flatnonzero((rows.table == skeleton.table) & (rows.time <= (WHENEVER if until is None else until)))
+    nodes = nodes[np.argsort(rows.digest[nodes, 0])].astype(np.int32)
+    examples = Examples(nodes, np.full(len(nodes), WHENEVER if until is None else until + 1))
+    return expand(
+        skeleton.graph, examples, Scope(table=skeleton.table, listed=job.target.listed, hops=_FAR, whole=True)
+    )
+
+
+def _reads_labels(job: Job, settings: Settings, dated: bool, notes: list[Note]) -> bool:
+    if settings.labels and dated and job.target.label_time is None and job.label_delay is None:
+        how = "--label-delay 30d" if job.target.examples else "--label-time COLUMN or --label-delay 30d"
+        text = f"neighbours' labels are off, as it is not known when each became known. To turn them on, give {how}"
+        notes.append(Note("warning", job.target.place, text))
+        return False
+    return settings.labels
+
+
+def _note_unused(
+    skeleton: Skeleton,
+    schema: Schema,
+    used: set[int],
+    fitted: dict[int, np.ndarray],
+    encoded: set[tuple[int, str]],
+    settings: Settings,
+    notes: list[Note],
+) -> None:
+    layout = skeleton.graph.layout
+    for link in sorted(set(range(len(layout.links))) - used):
+        notes.append(
+            Note("dropped", layout.link_name(link), "no training example can reach such a link, so it is ignored")
+        )
+    overwritten = []
+    for rows in skeleton.tables:
+        name = layout.tables[rows.table].name
+        unread = [column for column in rows.columns if (rows.table, column) not in encoded]
+        if not len(fitted[rows.table]):
+            notes.append(Note("dropped", name, "no training example can reach a row of it", len(rows)))
+        elif unread and settings.features:
+            notes.append(
+                Note("dropped", name, f"no training example can read a value of {', '.join(unread)}", len(unread))
+            )
+        if (
+            skeleton.dated
+            and not layout.tables[rows.table].dated
+            and len(unread) < len(rows.columns)
+            and name in schema.tables
+        ):
+            overwritten.append(name)
+    if overwritten:
+        text = "rows have no time, so every example sees today's values. Ignore any column that changes after the event"
+        notes.append(Note("warning", ", ".join(overwritten), text))

@@ -1,0 +1,24 @@
+"""What `fit` is asked to do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from propsage.bundle import Target
+from propsage.schema import Schema
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Job:
+    frames: Mapping[str, pl.DataFrame]
+    schema: Schema
+    target: Target
+    labelled: pl.DataFrame  # the target table, or the labels file
+    label_delay: str | None = None
+    insisted: frozenset[tuple[str, str]] = frozenset()  # columns and links that the user's schema states
+    preset: str | None = None
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    epochs: int | None = None
+    seed: int = 0
