@@ -14,8 +14,8 @@ _EMAIL = r"^[^@\s]+@[^@\s]+\.\w+$"
 _CODE = r"^[\w*:-]*(?:\d[\w*:-]*[A-Za-z]|[A-Za-z][\w*:-]*\d)[\w*:-]*$"
 
 
-def _overlap(first: Column, second: Column) -> bool:
-    return bool(second.has(first.distinct).any())
+def _overlap(first: Column, second: Column) -> int:
+    return int(second.has(first.distinct).sum())
 
 
 def _paired(column: Column, draft: Draft) -> str | None:
@@ -60,7 +60,8 @@ def _joins_rows(columns: list[Column]) -> bool:
         column.repeats and column.repeated > (0 if len(column.values) >= 5 * ENOUGH_ROWS else 1) for column in columns
     ):
         return True
-    return any(_overlap(first, second) for at, first in enumerate(columns[:20]) for second in columns[:at])
+    least = 1 if names.is_id(columns[0].name) else 3
+    return any(_overlap(first, second) >= least for at, first in enumerate(columns[:20]) for second in columns[:at])
 
 
 def _merge_qualified(groups: dict[str, list[tuple[Column, str]]]) -> None:
@@ -89,7 +90,10 @@ def find_entities(drafts: Drafts) -> None:
         if not _joins_rows([column for column, _ in members]):
             continue
         table = names.plural(thing)
+        if (namesake := match_name(table, drafts)) is not None:
+            first = members[0][0]
+            drafts[first.table].warn(first.name, f"it does not link to {namesake}, as no key there has its values")
         while match_name(table, drafts) is not None:
-            table += "_ids"
+            table += "_values"
         for column, evidence in members:
             drafts[column.table].guess_link((column.name,), table, f"{evidence}, so that table is made from the values")

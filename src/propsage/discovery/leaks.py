@@ -39,15 +39,15 @@ def likely_leaks(schema: Schema, drafts: Drafts) -> Iterator[Note]:
     pointed_at = {link.table for name in dated for link in schema.tables[name].links}
     for name, table in schema.tables.items():
         draft = drafts[name]
+        if "prediction" in table.columns and any(column.startswith("probability") for column in table.columns):
+            yield Note("warning", name, "it looks like a model's scores; move it, or leave it out with --ignore")
         features = {
             column: kind for column, kind in table.columns.items() if kind != "ignore" and column not in draft.reserved
         }
         yield from _later_dates(draft, [column for column, kind in features.items() if kind == "date"])
         if name in pointed_at - dated and features:
             listed = ", ".join(list(features)[:6]) + (", ..." if len(features) > 6 else "")
-            yield Note(
-                "warning", name, f"it has no time, so {listed} hold today's values and not those of an earlier moment"
-            )
+            yield Note("warning", name, f"it has no time, so earlier rows see today's values of {listed}")
         for column in features:
             if dated and features[column] != "date" and names.is_outcome(column):
                 yield Note(

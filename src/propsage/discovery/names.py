@@ -32,7 +32,7 @@ _TABLE_AFFIX = re.compile(r"^(?:tbl|dim|fact|fct|stg|raw|t)[_ -]|[_ -](?:dataset
 # Things that rows share, and that are worth a node each even when they have no table.
 _SHARED = re.compile(
     r"(?P<email>email)(?:address|hash)?$|(?P<phone>phone|mobile|msisdn)(?:number|num|no|hash)?$|(?P<iban>iban)$"
-    r"|(?P<ip>^(?:client|remote|src|dst|source|dest|user|login|signup|last)?ip(?:v[46])?$|ipaddr(?:ess)?$)"
+    r"|(?P<ip>^(?:client|remote|src|dst|source|dest|user|login|signup|last)?ip(?:v[46])?$|(?<![hz])ipaddr(?:ess)?$)"
     r"|(?P<card>card|^cc)(?:number|num|no|hash|token|fingerprint)$|(?P<account>account|acct)(?:number|num|no)$"
     r"|(?P<device>device(?:hash|fingerprint|token)|^fingerprint|^imei)$|(?P<wallet>wallet)(?:address)?$"
 )

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from propsage.errors import DataError, Note
 from propsage.sources.layout import HEAD_ROWS, Row, column_names, drop_filler, find_header, rows_of, usual_length
-from propsage.sources.limits import MAX_CELL_BYTES, check_width
+from propsage.sources.limits import MAX_CELL_BYTES, check_width, long_row
 from propsage.values.text import MISSING
 
 _SEPARATORS = ",;\t|"
@@ -87,10 +87,7 @@ def _body(
         )
     except pa.ArrowInvalid:
         if not ragged:
-            raise DataError(
-                f"{place} has a row longer than the limit for a cell, {MAX_CELL_BYTES >> 20} MB. "
-                "Shorten it, or look for a quote that is not closed."
-            ) from None
+            raise long_row(place) from None
         line, row = min(((_line(data, row.text), row) for row in ragged), key=lambda found: found[0])
         cause = "an unquoted separator" if row.actual_columns > len(names) else "a line cut short or an unclosed quote"
         raise DataError(

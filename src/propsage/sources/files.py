@@ -1,26 +1,31 @@
 """Files and folders. A file's content decides how it is read, and its name only names the table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
 
 from propsage.errors import DataError, Note, nearest
+from propsage.sources import folders, rdf, workbooks
 from propsage.sources.conventions import settle_na, settle_numbers
+from propsage.sources.databases import Address, read_database, redact
 from propsage.sources.delimited import read_delimited
-from propsage.sources.frames import read_arrow, read_parquet
+from propsage.sources.frames import read_arrow, read_parquet, stack
 from propsage.sources.limits import check_cells
-from propsage.sources.packing import PACKED_SUFFIXES, as_utf8, unpack
+from propsage.sources.packing import PACKED_SUFFIXES, ZIP, as_utf8, members, open_zip, unpack
+from propsage.sources.records import is_json, read_records
 from propsage.sources.request import Request
 
 Found = Iterator[tuple[str, pl.DataFrame]]
 
-_NOT_DATA = re.compile(
-    r"(readme|licen[cs]e|changelog|notice|makefile)(\..*)?|thumbs\.db|.*(-wal|-shm|-journal)|.*\.(md|rst|html?|pdf|docx?"
-    r"|pptx?|png|jpe?g|gif|svg|dot|ya?ml|toml|ini|cfg|py|ipynb|r|sh|sql|pl|log|bak|tmp|crc|wal|lock|safetensors|npy)",
-    re.IGNORECASE,
-)
+_UNNAMED_SHEET = re.compile(r"(?:sheet|tabelle|feuille?|hoja|foglio|planilha|blad|лист|data|export) ?\d*", re.I)
+_SQL_DUMP = re.compile(rb"^\s*(?:CREATE TABLE|INSERT INTO) ", re.MULTILINE)
+
+
+def _unpacked_name(file_name: str) -> Path:
+    path = Path(file_name)
+    return Path(path.stem) if path.suffix.lower() in PACKED_SUFFIXES else path
 
 
 def table_name(file_name: str) -> str:
@@ -29,41 +34,118 @@ def table_name(file_name: str) -> str:
     >>> table_name("risk.users.CSV.gz")
     'risk.users'
     """
-    path = Path(file_name)
-    return Path(path.stem).stem if path.suffix.lower() in PACKED_SUFFIXES else path.stem
+    return _unpacked_name(file_name).stem
+
+
+def _engine(start: bytes) -> str | None:
+    return (
+        "sqlite"
+        if start.startswith(b"SQLite format 3\0")
+        else "duckdb"
+        if start[8:12] == b"DUCK" and b"\0" in start
+        else None
+    )
+
+
+def _settled(found: Iterable[tuple[str, pl.DataFrame]], place: str, request: Request, separator: str = "") -> Found:
+    for name, frame in found:
+        check_cells(frame, place)
+        frame = settle_na(frame, place, request.stated(name), request.notes)
+        yield name, settle_numbers(frame, place, separator, request.stated(name), request.notes)
+
+
+def _read_workbook(data: bytes, name: str, place: str, request: Request) -> Found:
+    """A lone sheet goes by the file's name, unless it has a name of its own that the schema does not contradict."""
+    sheets = list(workbooks.read_sheets(data, place, request.notes))
+    if not sheets:
+        raise DataError(f"{place} has no visible sheet with a table on it.")
+    (first, frame), *others = sheets
+    if not others and not request.stated(first) and (request.stated(name) or _UNNAMED_SHEET.fullmatch(first)):
+        sheets = [(name, frame)]
+    return _settled(sheets, place, request)
+
+
+def _read_zip(data: bytes, name: str, place: str, request: Request) -> Found:
+    archive = open_zip(data, place)
+    if workbooks.is_workbook(archive):
+        workbooks.check_extent(archive, place)
+        yield from _read_workbook(data, name, place, request)
+        return
+    for member, content in members(archive, place):
+        if not folders.may_be_table(member):
+            request.notes.append(Note("dropped", place, f"not read as a table: {member}", 1))
+        elif content.startswith(ZIP) and not workbooks.is_workbook(open_zip(content, place)):
+            raise DataError(f"{place} holds another zip file, {member}. Unpack it first.")
+        else:
+            yield from _read_content(content, member, f"{place}, {member}", request)
+
+
+def _read_text(data: bytes, file_name: str, place: str, request: Request) -> Found:
+    name, suffix = table_name(file_name), _unpacked_name(file_name).suffix.lower()
+    if fmt := rdf.rdf_format(data, suffix):
+        request.triples.append(rdf.read_triples(data, fmt, place))
+    elif is_json(data) or suffix in (".jsonl", ".ndjson"):
+        yield from _settled(read_records(data, name, place), place, request)
+    elif suffix == ".sql" and _SQL_DUMP.search(data):
+        raise DataError(f"{place} is an SQL script. Load it into its database, and give that database's URL.")
+    else:
+        frame, separator = read_delimited(data, place, request.notes)
+        yield from _settled([(name, frame)], place, request, separator)
 
 
 def _read_content(data: bytes, file_name: str, place: str, request: Request) -> Found:
-    name, notes = table_name(file_name), request.notes
-    data = unpack(data, place)
-    if data.startswith(b"PAR1"):
-        yield name, read_parquet(data, place)
-    elif data.startswith(b"ARROW1"):
-        yield name, read_arrow(data, place)
+    name, content = table_name(file_name), unpack(data, place)
+    if content.startswith(b"PAR1") and b"\0" in content:
+        yield name, read_parquet(content, place)
+    elif content.startswith(b"PARE") and content.endswith(b"PARE"):
+        raise DataError(f"{place} is encrypted. Save a copy with no key and give that.")
+    elif content.startswith(b"ARROW1\0"):
+        yield name, read_arrow(content, place)
+    elif _engine(content[:32]) or (content is not data and content.startswith(ZIP)):
+        raise DataError(f"{place} is a packed database or archive. Unpack it first.")
+    elif content.startswith(ZIP):
+        yield from _read_zip(content, name, place, request)
+    elif content.startswith(workbooks.OLD_OFFICE):
+        yield from _read_workbook(content, name, place, request)
     else:
-        frame, separator = read_delimited(as_utf8(data, place, notes), place, notes)
-        check_cells(frame, place)
-        frame = settle_na(frame, place, request.stated(name), notes)
-        yield name, settle_numbers(frame, place, separator, request.stated(name), notes)
+        yield from _read_text(as_utf8(content, place, request.notes), file_name, place, request)
 
 
 def _read_file(path: Path, request: Request) -> Found:
+    if path.is_file():  # and not a pipe, which can be read only once
+        with path.open("rb") as stream:
+            engine = _engine(stream.read(32))
+        if engine:
+            yield from read_database(Address(engine=engine, database=str(path), shown=str(path)), request)
+            return
     yield from _read_content(path.read_bytes(), path.name, str(path), request)
 
 
+def _read_parts(folder: Path, parts: list[Path], request: Request) -> Found:
+    name, frames = folder.resolve().name.removesuffix(".parquet"), []
+    for part in parts:
+        values = folders.partition_values(part, folder)
+        for _, frame in _read_content(part.read_bytes(), f"{name}.part", str(part), request):
+            added = (pl.lit(value, pl.String).alias(column) for column, value in values.items() if column not in frame)
+            frames.append(frame.with_columns(added))
+    if frames:
+        yield name, stack(frames, name, request.notes)
+
+
 def _read_folder(folder: Path, request: Request) -> Found:
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$", "_SUCCESS")))
-    files = [entry for entry in entries if entry.is_file() and not _NOT_DATA.fullmatch(entry.name)]
-    if not files:
-        inner = [entry.name for entry in entries if entry.is_dir()]
-        raise DataError(f"{folder} holds no tables." + (f" Did you mean {folder / inner[0]}?" if inner else ""))
-    if skipped := [entry.name for entry in entries if entry not in files]:
+    entries = sorted(entry for entry in folder.iterdir() if folders.is_visible(entry.name))
+    parted = {entry: parts for entry in entries if entry.is_dir() and (parts := folders.parts(entry))}
+    tables = [entry for entry in entries if entry in parted or (entry.is_file() and folders.may_be_table(entry.name))]
+    if not tables:
+        inner = [entry for entry in entries if entry.is_dir()]
+        raise DataError(f"{folder} holds no tables." + (f" Did you mean {inner[0]}?" if inner else ""))
+    if skipped := [entry.name for entry in entries if entry not in tables]:
         request.notes.append(Note("dropped", str(folder), f"not read as tables: {', '.join(skipped)}", len(skipped)))
     origins: dict[str, Path] = {}
-    for path in files:
-        for name, frame in _read_file(path, request):
+    for path in tables:
+        for name, frame in _read_parts(path, parted[path], request) if path in parted else _read_file(path, request):
             if origins.setdefault(name, path) != path:
-                raise DataError(f"{origins[name]} and {path} are both the table {name!r}. Rename or move one.")
+                raise DataError(f"{origins[name]} and {path} both hold a table {name!r}. Rename or move one.")
             yield name, frame
 
 
@@ -73,7 +155,14 @@ def read_path(path: Path, request: Request) -> Found:
         if not path.exists():
             beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
             hint = nearest(path.name, beside)
-            raise DataError(f"There is no file or folder {path}." + (f" {hint}" if hint.startswith("Did") else ""))
-        yield from _read_folder(path, request) if path.is_dir() else _read_file(path, request)
+            raise DataError(
+                f"There is no file or folder {redact(path)}." + (f" {hint}" if hint.startswith("Did") else "")
+            )
+        if not path.is_dir():
+            yield from _read_file(path, request)
+        elif parts := folders.parts(path):
+            yield from _read_parts(path, parts, request)
+        else:
+            yield from _read_folder(path, request)
     except OSError as error:
-        raise DataError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+        raise DataError(f"{redact(error.filename or path)} cannot be read: {error.strerror}.") from None

@@ -7,10 +7,11 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet
 
 from propsage.errors import DataError, Note
-from propsage.sources.layout import column_names
-from propsage.sources.limits import MAX_NESTING, check_width, too_deep
+from propsage.sources.layout import check_distinct
+from propsage.sources.limits import MAX_NESTING, check_values, check_width, too_deep
 from propsage.sources.packing import damaged
 from propsage.tables import match_names
 from propsage.values.text import spelling
@@ -21,21 +22,25 @@ _READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.Arro
 def column_of(name: str, values: list[Any]) -> pl.Series:
     """Python values as a column: typed if they are all of one type, and as their text if not."""
     try:
-        return pl.Series(name, pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError, TypeError):
+        array = pa.array(values, from_pandas=True)
+        if _depth(array.type) > MAX_NESTING:
+            raise too_deep(f"The column {name!r}")
+        return pl.Series(name, array)
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         return pl.Series(name, [_as_text(value) for value in values], dtype=pl.String)
 
 
 def _as_text(value: object) -> str | None:
     if isinstance(value, list | tuple | dict):
         return json.dumps(value, default=str, ensure_ascii=False)
-    return None if value is None or value != value else str(value)
+    return None if value is None or value != value else str(value).encode(errors="replace").decode()
 
 
 def _from_pandas(frame: Any, place: str) -> pl.DataFrame:
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
-    names = column_names([str(name) for name in frame.columns], place)
+    names = [str(name) for name in frame.columns]
+    check_distinct(names, place)
     columns = []
     for name, (_, column) in zip(names, frame.items(), strict=True):
         if column.dtype == object:
@@ -46,15 +51,16 @@ def _from_pandas(frame: Any, place: str) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _depth(dtype: Any) -> int:
-    if isinstance(dtype, pl.Struct):
-        return 1 + max((_depth(field.dtype) for field in dtype.fields), default=0)
-    return 1 + _depth(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else 0
+def _depth(dtype: pa.DataType) -> int:
+    level, depth = [dtype], 0
+    while level := [outer.field(at).type for outer in level for at in range(outer.num_fields)]:
+        depth += 1
+    return depth
 
 
 def _flat(column: pl.Series, place: str) -> list[pl.Series]:
     """A record's fields as columns named record.field, and categorical or Python objects as text."""
-    if column.dtype.is_nested() and _depth(column.dtype) > MAX_NESTING:
+    if column.dtype.is_nested() and _depth(column.clear().to_arrow().type) > MAX_NESTING:
         raise too_deep(f"{place}.{column.name}")
     if column.dtype == pl.Struct:
         fields = (field.alias(f"{column.name}.{field.name}") for field in column.struct.unnest())
@@ -68,8 +74,8 @@ def plain(frame: pl.DataFrame, place: str) -> pl.DataFrame:
     check_width(frame.width, place)
     columns = [flat for column in frame for flat in _flat(column, place)]
     check_width(len(columns), place)
-    names = column_names([column.name for column in columns], place)
-    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+    check_distinct([column.name for column in columns], place)
+    return pl.DataFrame(columns)
 
 
 def is_frame(source: object) -> bool:
@@ -85,6 +91,7 @@ def from_frame(source: Any, place: str) -> pl.DataFrame:
         source = source.collect()
     if isinstance(source, list) and all(isinstance(row, dict) for row in source):
         names = dict.fromkeys(name for row in source for name in row)
+        check_width(len(names), place)
         source = {name: [row.get(name) for row in source] for name in names}
     if isinstance(source, dict) and all(isinstance(values, list) for values in source.values()):
         if len({len(values) for values in source.values()}) > 1:
@@ -97,6 +104,9 @@ def from_frame(source: Any, place: str) -> pl.DataFrame:
 
 def read_parquet(data: bytes, place: str) -> pl.DataFrame:
     try:
+        layout = pyarrow.parquet.read_metadata(pa.BufferReader(data))
+        check_width(layout.num_columns, place)
+        check_values(layout.num_rows * layout.num_columns, place)
         frame = pl.read_parquet(io.BytesIO(data))
     except _READ_ERRORS as error:
         raise damaged(place, "a Parquet file", error) from None

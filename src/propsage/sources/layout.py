@@ -29,10 +29,6 @@ def _filled(row: Row) -> list[str]:
     return [cell.strip() for cell in row if cell.strip()]
 
 
-def _reach(row: Row) -> int:
-    return max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0)
-
-
 def _all_names(row: Row) -> bool:
     cells = _filled(row)
     return len(set(cells)) == len(cells) and not any(_VALUE.fullmatch(cell) for cell in cells)
@@ -95,10 +91,14 @@ def _is_declaration(row: Row, width: int, after_types: bool) -> bool:
 def column_names(header: Row, place: str) -> list[str]:
     """Trimmed names. A column with none is called by its position."""
     names = [" ".join(name.replace("\ufeff", "").split()) or f"column_{at}" for at, name in enumerate(header, 1)]
+    check_distinct(names, place)
+    return names
+
+
+def check_distinct(names: Sequence[str], place: str) -> None:
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise DataError(f"{place} has {count} columns named {name!r}. Give each its own name.")
-    return names
 
 
 def drop_filler(frame: pl.DataFrame, header: Row, place: str, notes: list[Note]) -> pl.DataFrame:

@@ -10,6 +10,7 @@ MAX_NESTING = 16
 MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_PACKING_RATIO = 200  # real tables shrink 3 to 50 times
 FREE_UNPACKED_BYTES = 128 * 2**20  # below this, any ratio is accepted
+MAX_VALUES = 4_000_000_000  # rows times columns of a Parquet file, which packs repeats into almost nothing
 MAX_SHEET_CELLS = 100_000_000
 
 
@@ -27,6 +28,18 @@ def check_unpacked(unpacked: int, packed: int, place: str) -> None:
             f"{place} unpacks to more than {limit >> 20:,} MB, the limit for a file of its size. "
             "If it is sound, unpack it yourself and give the result."
         )
+
+
+def check_values(count: int, place: str) -> None:
+    if count > MAX_VALUES:
+        raise DataError(f"{place} holds {count:,} values, and the limit for a file is {MAX_VALUES:,}. Give fewer rows.")
+
+
+def long_row(place: str) -> DataError:
+    return DataError(
+        f"{place} has a row longer than the limit for a cell, {MAX_CELL_BYTES >> 20} MB. "
+        "Shorten it, or look for a quote that is not closed."
+    )
 
 
 def too_deep(place: str) -> DataError:

@@ -9,8 +9,10 @@ import polars as pl
 
 from propsage.errors import DataError, Note
 from propsage.schema import PartialSchema, Schema
+from propsage.sources.databases import is_url, parse_url, read_database
 from propsage.sources.files import Found, read_path
 from propsage.sources.frames import from_frame, is_frame, stack
+from propsage.sources.rdf import rdf_tables
 from propsage.sources.request import Request
 from propsage.tables import Tables, match_name, squash
 
@@ -29,7 +31,10 @@ def _find(data: Any, request: Request) -> Found:
     if isinstance(data, str | os.PathLike):
         if not str(data):
             raise DataError("The path of the data is empty. Name a file, a folder or a database.")
-        yield from read_path(Path(data).expanduser(), request)
+        if is_url(data):
+            yield from read_database(parse_url(str(data)), request)
+        else:
+            yield from read_path(Path(data).expanduser(), request)
     elif isinstance(data, Mapping):
         for name, source in data.items():
             yield str(name), _one_table(source, str(name), request)
@@ -49,7 +54,8 @@ def read(data: Any, schema: Schema | PartialSchema | None = None) -> Tables:
     """
     request = Request(schema)
     parts: dict[str, list[pl.DataFrame]] = {}
-    for name, frame in _find(data, request):
+    found = list(_find(data, request))
+    for name, frame in [*found, *(rdf_tables(request) if request.triples else ())]:
         parts.setdefault(name, []).append(frame)
     if not parts:
         raise DataError("There are no tables in the data. Name a file, a folder or a database.")

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from propsage.errors import Note
 from propsage.schema import PartialSchema, PartialTable, Schema, TableSchema
 from propsage.tables import match_name
@@ -12,6 +14,7 @@ class Request:
     schema: Schema | PartialSchema | None = None  # a fitted model's, or what the user has stated so far
     notes: list[Note] = field(default_factory=list)
     declared: dict[str, PartialTable] = field(default_factory=dict)
+    triples: list[pl.DataFrame] = field(default_factory=list)  # RDF, which becomes tables once all of it is in
 
     def stated(self, table: str) -> TableSchema | PartialTable | None:
         name = match_name(table, self.schema.tables) if self.schema else None

@@ -1,0 +1,16 @@
+"""Optional drivers and parsers, imported when a source first needs them."""
+
+import importlib
+from typing import Any
+
+from propsage.errors import DataError
+
+
+def load(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise DataError(
+            f"{purpose} needs the package {module.partition('.')[0]}. "
+            f'Install it from propsage\'s folder with: pip install ".[{extra}]"'
+        ) from None
