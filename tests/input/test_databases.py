@@ -189,7 +189,7 @@ def test_postgresql_schemas_and_types(new_postgresql):
         CREATE TABLE users_low PARTITION OF users FOR VALUES FROM (0) TO (10);
         CREATE TABLE lone ("two
         lines" text);
-        INSERT INTO risk.users VALUES (gen_random_uuid(), '{a,"b c"}', 'calm', '90 s', '1970-01-01 02:00:01+02', '{"a": 1}');
+        INSERT INTO risk.users VALUES (gen_random_uuid(), '{a,"b c"}', 'calm', '90 s', '1970-01-01 02:00:01+02', '1');
         INSERT INTO users SELECT 1, u FROM risk.users; INSERT INTO lone VALUES (NULL), ('NULL'), ('\\.');
     """)
     tables = read(database.url)

@@ -77,7 +77,7 @@ def _beyond_chance(column: Column, key: Column) -> str | None:
     if count * math.log10(width / rows) >= 6 and (high - low) * 4 >= width:
         return "which is too sparse for that to be chance"
     slack = 5 * width / count if count < rows / 2 else max(1, width / 20)
-    spans = count >= keys.ENOUGH_ROWS and low - first <= slack and last - high <= slack
+    spans = keys.ENOUGH_ROWS <= count < len(column.values) and low - first <= slack and last - high <= slack
     says_nothing = not names.is_id(column.name) or len(names.stem(column.name)) <= 3 or names.pair_end(column.name)
     if spans and says_nothing and not names.is_measure(column.name) and not names.is_counted_time(column.name):
         middle = (column.values.cast(pl.Float64).to_numpy().mean() - first) / width

@@ -102,9 +102,9 @@ class Column:
         """Whether every row has its own value."""
         if not len(self.series):
             return True
-        return (
-            self.shape in ("whole", "string") and self.filled == 1 and not self.repeats and not self.series.has_nulls()
-        )
+        if self.shape not in ("whole", "string") or self.filled < 1 or self.repeats:
+            return False
+        return not (self.keys if self.integers is None else self.integers).has_nulls()
 
     @cached_property
     def span(self) -> tuple[int, int]:

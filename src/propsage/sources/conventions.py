@@ -1,14 +1,15 @@
-"""What only a whole file can tell: whether NA means "empty", and which mark its numbers use for decimals.
+"""What only a whole file can tell: whether NA means "empty", its decimal mark, and dates saved as numbers.
 
 These belong to the file and not to the model, so they are settled here. A later file may follow other conventions.
 """
 
+import re
 from collections.abc import Mapping
 
 import polars as pl
 
 from propsage.errors import Note
-from propsage.schema import DECIMAL_COMMA, DECIMAL_POINT, KEEP_NA, PartialTable, TableSchema
+from propsage.schema import DECIMAL_COMMA, DECIMAL_POINT, KEEP_NA, STEPS, PartialTable, TableSchema
 from propsage.tables import match_names
 from propsage.values import numbers
 
@@ -16,6 +17,9 @@ _SAMPLE = 2000
 _REGION = r"^(?:[A-Z]{2}|EMEA|APAC|LATAM|APJ|ANZ|MEA)$"
 _MARKED = r"^[^\p{L}]*\d[.,]\d[^\p{L}]*$|^(?:R\$|[A-Z]{3}) ?[-\d.,]+$|^[-\d.,]+ ?[A-Z]{3}$"
 _ADDRESS = r"^\d+\.\d+\.\d+\.\d+$"  # an IP address is not a number with thousands separators
+
+_NAMED_AS_DATE = re.compile(r"date(?:time)?$|^date|timestamp|[_ ](?:at|on)$|^(?:creat|updat)ed(?:at|on)?$|^dob$", re.I)
+_SERIAL_1970 = 25569  # spreadsheets count days from the end of 1899
 
 Stated = TableSchema | PartialTable | None
 
@@ -89,4 +93,28 @@ def settle_numbers(frame: pl.DataFrame, place: str, separator: str, stated: Stat
         if rewritten and (typed := _typed(frame[name], mark)) is not None:
             frame = frame.with_columns(typed)
             notes.append(Note("guessed", place, f"{name} is read with a {mark}", typed.count()))
+    return frame
+
+
+def settle_serial_dates(frame: pl.DataFrame, place: str, stated: Stated, notes: list[Note]) -> pl.DataFrame:
+    """A spreadsheet's date whose cell format was lost is a count of days, such as 45294.5."""
+    kinds = _by_column(stated.columns, frame) if stated else {}
+    formats = _by_column(stated.formats, frame) if stated else {}
+    if stated and stated.time:
+        kinds |= _by_column({stated.time if isinstance(stated.time, str) else stated.time[0]: "date"}, frame)
+    for column in frame:
+        guessed = not isinstance(stated, TableSchema) and _NAMED_AS_DATE.search(column.name)
+        if kinds.get(column.name, "date" if guessed else None) != "date" or formats.get(column.name) == STEPS:
+            continue
+        if column.dtype.is_nested() or column.head(_SAMPLE).cast(pl.Float64, strict=False).count() == 0:
+            continue
+        days = column.cast(pl.Float64, strict=False)
+        plausible = days.is_between(1 if column.name in kinds else 3653, 73050).all() and (days > _SERIAL_1970).any()
+        if plausible and days.count() == column.count():
+            times = ((days - _SERIAL_1970) * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+            text = (
+                f"{column.name} is read as a spreadsheet's dates, so {days.drop_nulls()[0]} is {times.drop_nulls()[0]}"
+            )
+            notes.append(Note("guessed", place, text, times.count()))
+            frame = frame.with_columns(times)
     return frame

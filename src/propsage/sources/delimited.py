@@ -20,6 +20,7 @@ _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 _HEAD_BYTES = 2**20
 _SNIFF_CHARACTERS = 6000
+_DOUBLED = re.compile(r'\\""[^,;\t|\r\n]')  # JSON inside a cell: the quote is doubled, and the backslash is data
 _EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?\r?\n', re.IGNORECASE)
 
 
@@ -27,11 +28,11 @@ def _dialect(head: str, stated: str | None) -> dict[str, Any]:
     sample = head[:_SNIFF_CHARACTERS]
     if len(head) > len(sample):
         sample = sample.rpartition("\n")[0] or sample
-    found = clevercsv.Sniffer().sniff(sample, delimiters=stated or _SEPARATORS)
+    found = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=stated or _SEPARATORS)
     return {
         "delimiter": stated or (found and found.delimiter) or _NO_SEPARATOR,
         "quotechar": "'" if found and found.quotechar == "'" else '"',
-        "escapechar": "\\" if found and found.escapechar == "\\" else None,
+        "escapechar": "\\" if found and found.escapechar == "\\" and not _DOUBLED.search(sample) else None,
     }
 
 
@@ -74,7 +75,6 @@ def _body(
             pyarrow.csv.ParseOptions(
                 delimiter=dialect["delimiter"],
                 quote_char=dialect["quotechar"],
-                escape_char=dialect["escapechar"] or False,
                 newlines_in_values=dialect["quotechar"].encode() in data,
                 invalid_row_handler=sort_out,
             ),
@@ -115,6 +115,10 @@ def read_delimited(data: bytes, place: str, notes: list[Note]) -> tuple[pl.DataF
     skipped = hint.end() if hint else 0
     head = data[skipped : skipped + _HEAD_BYTES].decode(errors="ignore")
     dialect = _dialect(head, hint[1].decode() if hint else None)
+    if dialect.pop("escapechar"):
+        # The parser's own escaping would turn \N, which means "empty", into N.
+        data = re.sub(rb'\\(["\\])', lambda found: b'""' if found[1] == b'"' else found[1], data)
+        head = data[skipped : skipped + _HEAD_BYTES].decode(errors="ignore")
     rows, ends = _first_rows(head, dialect)
     if not rows and head.strip():
         raise DataError(f"{place} starts with a line that is too long to be a header. It may not be a table.")

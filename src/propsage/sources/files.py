@@ -8,7 +8,7 @@ import polars as pl
 
 from propsage.errors import DataError, Note, nearest
 from propsage.sources import folders, rdf, workbooks
-from propsage.sources.conventions import settle_na, settle_numbers
+from propsage.sources.conventions import settle_na, settle_numbers, settle_serial_dates
 from propsage.sources.databases import Address, read_database, redact
 from propsage.sources.delimited import read_delimited
 from propsage.sources.frames import read_arrow, read_parquet, stack
@@ -51,7 +51,8 @@ def _settled(found: Iterable[tuple[str, pl.DataFrame]], place: str, request: Req
     for name, frame in found:
         check_cells(frame, place)
         frame = settle_na(frame, place, request.stated(name), request.notes)
-        yield name, settle_numbers(frame, place, separator, request.stated(name), request.notes)
+        frame = settle_numbers(frame, place, separator, request.stated(name), request.notes)
+        yield name, settle_serial_dates(frame, place, request.stated(name), request.notes)
 
 
 def _read_workbook(data: bytes, name: str, place: str, request: Request) -> Found:
@@ -84,7 +85,7 @@ def _read_text(data: bytes, file_name: str, place: str, request: Request) -> Fou
     name, suffix = table_name(file_name), _unpacked_name(file_name).suffix.lower()
     if fmt := rdf.rdf_format(data, suffix):
         request.triples.append(rdf.read_triples(data, fmt, place))
-    elif is_json(data) or suffix in (".jsonl", ".ndjson"):
+    elif is_json(data) or suffix in (".json", ".jsonl", ".ndjson"):
         yield from _settled(read_records(data, name, place), place, request)
     elif suffix == ".sql" and _SQL_DUMP.search(data):
         raise DataError(f"{place} is an SQL script. Load it into its database, and give that database's URL.")

@@ -19,12 +19,12 @@ from propsage.values.text import spelling
 _READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException, OSError)
 
 
-def column_of(name: str, values: list[Any]) -> pl.Series:
+def column_of(name: str, values: list[Any], place: str) -> pl.Series:
     """Python values as a column: typed if they are all of one type, and as their text if not."""
     try:
         array = pa.array(values, from_pandas=True)
         if _depth(array.type) > MAX_NESTING:
-            raise too_deep(f"The column {name!r}")
+            raise too_deep(f"{place}, column {name!r},")
         return pl.Series(name, array)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         return pl.Series(name, [_as_text(value) for value in values], dtype=pl.String)
@@ -37,14 +37,14 @@ def _as_text(value: object) -> str | None:
 
 
 def _from_pandas(frame: Any, place: str) -> pl.DataFrame:
-    if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
-        frame = frame.reset_index(named)
-    names = [str(name) for name in frame.columns]
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    found = [*((name, frame.index.get_level_values(name)) for name in named), *frame.items()]
+    names = [str(name) for name, _ in found]
     check_distinct(names, place)
     columns = []
-    for name, (_, column) in zip(names, frame.items(), strict=True):
+    for name, (_, column) in zip(names, found, strict=True):
         if column.dtype == object:
-            columns.append(column_of(name, column.where(column.notna(), None).tolist()))
+            columns.append(column_of(name, column.where(column.notna(), None).tolist(), place))
         else:
             foreign = column.dtype.name.startswith(("period", "interval", "complex", "Sparse"))
             columns.append(pl.Series(name, pa.array(column.astype("string") if foreign else column, from_pandas=True)))
@@ -66,7 +66,7 @@ def _flat(column: pl.Series, place: str) -> list[pl.Series]:
         fields = (field.alias(f"{column.name}.{field.name}") for field in column.struct.unnest())
         return [flat for field in fields for flat in _flat(field, place)]
     if column.dtype == pl.Object:
-        return [column_of(column.name, [_as_text(value) for value in column]).cast(pl.String)]
+        return [column_of(column.name, [_as_text(value) for value in column], place).cast(pl.String)]
     return [column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Null) else column]
 
 
@@ -96,7 +96,7 @@ def from_frame(source: Any, place: str) -> pl.DataFrame:
     if isinstance(source, dict) and all(isinstance(values, list) for values in source.values()):
         if len({len(values) for values in source.values()}) > 1:
             raise DataError(f"The columns of {place} are not all of one length.")
-        source = pl.DataFrame([column_of(str(name), values) for name, values in source.items()])
+        source = pl.DataFrame([column_of(str(name), values, place) for name, values in source.items()])
     if not is_frame(source):
         raise DataError(f"{place} is a {type(source).__name__}. Give a path, or a pandas, Polars or Arrow frame.")
     return plain(source if isinstance(source, pl.DataFrame) else pl.DataFrame(source), place)

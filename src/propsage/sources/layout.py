@@ -13,6 +13,7 @@ Row = Sequence[str]
 HEAD_ROWS = 60  # the header is looked for among these
 
 _VALUE = re.compile(r"[-+]?\d[-+\d.,:/ TZ]*")
+_TOTAL = re.compile(r"(?:grand |overall )?(?:totals?|totale|totaal|sum|summe|gesamt|итого|合计|合計):?", re.IGNORECASE)
 # Some exports follow the header with a line of column types and a line of constraints.
 _DECLARATION = re.compile(
     r"((var)?char|(big|small|tiny)?int(eger)?|float|double|real|decimal|numeric|text|string|date(time)?|timestamp"
@@ -102,7 +103,7 @@ def check_distinct(names: Sequence[str], place: str) -> None:
 
 
 def drop_filler(frame: pl.DataFrame, header: Row, place: str, notes: list[Note]) -> pl.DataFrame:
-    """Without empty rows, repeats of the header, and columns that have neither a name nor a value."""
+    """Without empty rows, repeats of the header, a closing total, and columns that have neither a name nor a value."""
     unnamed = [column for column, name in zip(frame, header, strict=True) if not name.strip()]
     frame = frame.drop(column.name for column in unnamed if not column.count())
     if not frame.width:
@@ -113,7 +114,18 @@ def drop_filler(frame: pl.DataFrame, header: Row, place: str, notes: list[Note])
     if frame.width > 1 and set(frame.dtypes) == {pl.String} and (first == first.name).any():
         repeats = pl.all_horizontal(pl.nth(at).eq_missing(name) for at, name in enumerate(frame.columns))
         frame = _drop_rows(frame, repeats, "repeated header", place, notes)
+    if frame.height > 2 and frame.width > 1 and _is_total(frame):
+        notes.append(Note("dropped", place, "the last row, which is a total", 1))
+        frame = frame.head(-1)
     return frame
+
+
+def _is_total(frame: pl.DataFrame) -> bool:
+    """Whether the last row is a word for "total" and some figures, which no row before it is."""
+    label, *figures = [column for column in frame if column[-1] is not None] or [None]
+    if label is None or not figures or not _TOTAL.fullmatch(label[-1].strip()):
+        return False
+    return all(_VALUE.search(column[-1]) for column in figures) and (label == label[-1]).sum() == 1
 
 
 def _drop_rows(frame: pl.DataFrame, unwanted: pl.Expr, what: str, place: str, notes: list[Note]) -> pl.DataFrame:

@@ -26,9 +26,10 @@ _OPENERS: dict[tuple[bytes, ...], Callable[[io.BytesIO], Any]] = {
     (b"\x28\xb5\x2f\xfd",): lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+# Unicode and the Windows code pages. Big5 is left out, as short Western European files are mistaken for it.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp874", "cp932", "cp949", "gb18030"),
-    *("big5hkscs", *(f"cp{page}" for page in range(1250, 1259))),
+    *(f"cp{page}" for page in range(1250, 1259)),
 )
 
 

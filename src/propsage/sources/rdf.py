@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import polars as pl
@@ -53,7 +53,7 @@ def read_triples(data: bytes, fmt: str, place: str) -> pl.DataFrame:
     return triples
 
 
-def _short_names(properties: list[str], taken: str) -> dict[str, str]:
+def _short_names(properties: list[str], taken: str, known: Collection[str]) -> dict[str, str]:
     """Each property's last word. Where two share it, the words before it are added until they differ."""
     parts = {iri: re.findall(r"[^/#:]+", iri) for iri in properties}
     names = {iri: found[-1] for iri, found in parts.items()} | ({_TYPE: "rdf_type"} if _TYPE in parts else {})
@@ -61,6 +61,11 @@ def _short_names(properties: list[str], taken: str) -> dict[str, str]:
         counts = Counter(map(squash, [*names.values(), taken]))
         for iri in [iri for iri, name in names.items() if counts[squash(name)] > 1]:
             names[iri] = "_".join(parts[iri][-length:]) if length else iri
+    # A later file may lack the property that forced a longer name.
+    for iri, found in parts.items():
+        names[iri] = next(
+            (name for name in (iri, "_".join(found[-3:]), "_".join(found[-2:])) if name in known), names[iri]
+        )
     return names
 
 
@@ -80,7 +85,7 @@ def _resources(triples: pl.DataFrame, literals: pl.DataFrame, request: Request) 
     frame = pl.concat([triples["subject"], *mentioned]).unique().sort().to_frame(IRI)
     by_property = literals.partition_by("property", as_dict=True)
     check_width(len(by_property), "The RDF data")
-    names = _short_names(sorted(str(iri) for (iri,) in by_property), IRI)
+    names = _short_names(sorted(str(iri) for (iri,) in by_property), IRI, fitted.columns if fitted else ())
     for iri, name in names.items():
         frame = frame.join(_literal_column(by_property[iri,], name), on=IRI, how="left", maintain_order="left")
     absent = [name for name in (fitted.used if fitted else ()) if name not in frame.columns]
@@ -96,6 +101,8 @@ def rdf_tables(request: Request) -> Iterator[tuple[str, pl.DataFrame]]:
         request.notes.append(Note("dropped", RESOURCES, f"{repeats:,} triples repeat others", repeats))
     yield RESOURCES, _resources(triples, triples.filter("literal"), request)
     links = triples.filter(~pl.col("literal")).sort("subject", "object").partition_by("property", as_dict=True)
-    for iri, name in _short_names(sorted(str(iri) for (iri,) in links), RESOURCES).items():
+    for iri, name in _short_names(
+        sorted(str(iri) for (iri,) in links), RESOURCES, request.schema.tables if request.schema else ()
+    ).items():
         request.declared[name] = PartialTable(key=(), time=(), links={("subject",): RESOURCES, ("object",): RESOURCES})
         yield name, links[iri,].select("subject", "object")

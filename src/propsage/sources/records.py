@@ -31,7 +31,9 @@ def _documents(text: str, place: str) -> Iterator[Any]:
             at = end
     except json.JSONDecodeError as error:
         line = text.count("\n", 0, at) + 1 if text[at] == "{" and text[at + 1 : at + 2] == '"' else error.lineno
-        raise DataError(f"{place}, line {line:,}, is not JSON: {error.msg}. The file may be cut short.") from None
+        raise DataError(
+            f"{place}, line {line:,}, is not JSON: {error.msg}. Correct it, or if the file is cut short, copy it again."
+        ) from None
     except RecursionError:
         raise too_deep(place) from None
     except ValueError:

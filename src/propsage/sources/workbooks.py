@@ -55,6 +55,14 @@ def _grid(book: Any, sheet: str, place: str, notes: list[Note]) -> pl.DataFrame:
     return pl.DataFrame([_exact(text, number) for text, number in zip(pl.DataFrame(cells), numbers, strict=True)])
 
 
+def _is_prose(grid: pl.DataFrame) -> bool:
+    """An empty sheet, or a cover with a few lines of text."""
+    if grid.width != 1:
+        return not grid.width
+    lines = grid.to_series().drop_nulls()
+    return len(lines) < 2 or (len(lines) < HEAD_ROWS and len(lines[0].split()) > 2 and " " in lines[1])
+
+
 def _table(grid: pl.DataFrame, place: str, notes: list[Note]) -> pl.DataFrame:
     rows = grid.head(HEAD_ROWS).fill_null("").rows()
     at, first = find_header(rows, place, notes)
@@ -75,7 +83,7 @@ def read_sheets(data: bytes, place: str, notes: list[Note]) -> Iterator[tuple[st
                 notes.append(Note("dropped", within, "the sheet is hidden"))
                 continue
             grid = _grid(book, sheet, within, notes)
-            if grid.height < 2 and grid.width < 2:
+            if _is_prose(grid):
                 notes.append(Note("dropped", within, "the sheet holds no table"))
             else:
                 yield sheet, _table(grid, within, notes)

@@ -9,7 +9,7 @@ from propsage.values.text import MISSING, apply, as_categories, is_list, spellin
 _TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(("0", "false", "f", "no", "n"), False)
 _NOTHING = [*MISSING, "NA", "na"]
 
-_GAP = "[ '\u2019\u00a0\u202f]"  # thousands separators that are never a decimal mark
+_GAP = "[ '\u2019]"  # thousands separators that are never a decimal mark
 _CURRENCY = r"(?:R\$|US\$|\p{Sc}|USD|EUR|GBP|CHF)"
 _CLOCK = r"^(?:(?<hours>\d+):)?(?<minutes>\d+):(?<seconds>[0-5]\d(?:\.\d+)?)$"
 
@@ -19,7 +19,8 @@ _value = pl.first()
 def _bare(text: pl.Expr) -> pl.Expr:
     """Without a currency or percent sign, and with any minus in front."""
     return (
-        text.str.replace_all(rf"\s*{_CURRENCY}\s*|\s*%\s*$", "")
+        text.str.normalize("NFKC")
+        .str.replace_all(rf"\s*{_CURRENCY}\s*|\s*%\s*$", "")
         .str.strip_chars()
         .str.replace("\u2212", "-", literal=True)
         .str.replace(r"^\(([\d.,' ]+)\)$|^([\d.,]+)-$", "-${1}${2}")

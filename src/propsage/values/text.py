@@ -106,7 +106,7 @@ def as_lists(series: pl.Series) -> pl.Series:
         .then(item)
     )
     if is_list(series) and not series.dtype.inner.is_nested():  # type: ignore[attr-defined]
-        lists, unquoted = series.cast(pl.List(pl.String)), pl.element()
+        lists, unquoted = series.cast(pl.List(pl.String)), pl.when(~item.is_in(MISSING)).then(item)
     else:
         lists = apply(spelling(series), inner.str.extract_all(_LIST_ITEM))
     return apply(lists, _value.list.eval(_canonical(unquoted).str.normalize("NFC")).list.drop_nulls())

@@ -56,7 +56,7 @@ class Engine(ABC):
         cursor, batches = self.execute(query), []
         while rows := cursor.fetchmany(_BATCH_ROWS):
             values = zip(columns, zip(*rows, strict=True), strict=True)
-            batches.append(pl.DataFrame([column_of(name, list(column)) for name, column in values]))
+            batches.append(pl.DataFrame([column_of(name, list(column), self.address.shown) for name, column in values]))
         return stack(batches, "", []) if batches else pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
 
     def _sql_type(self, dtype: pl.DataType) -> str:
