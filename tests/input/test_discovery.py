@@ -47,7 +47,8 @@ PAYMENTS = {
 
 
 @pytest.mark.parametrize(
-    "name", ["custID", "CUSTOMERID", "Customer Id", "id_customer", "customer", "cust_no", "billed_customer_id"]
+    "name",
+    ["custID", "CUSTOMERID", "Customer Id", "id_customer", "customer", "cust_no", "o_custkey", "billed_customer_id"],
 )
 def test_names_that_point_at_a_table(name):
     found = links_of(
@@ -117,6 +118,19 @@ def test_ids_without_a_table_become_tables():
         "t.card_number": "cards",
         "t.addr": "ips",
     }
+
+
+def test_who_made_an_event_is_not_its_key_even_if_unique_so_far():
+    table = discover(tables_of(orders={"customer_id": range(50), "id_02": draws(range(9), 50)})).schema.tables["orders"]
+    assert (table.key, table.links) == ((), (Link(columns=("customer_id",), table="customers"),))
+
+
+@pytest.mark.parametrize("ids", [[2.0**60, 2.0**61], ["1.23457E+17", "1.3E+17"]])
+def test_ids_that_lost_digits_are_reported(ids):
+    notes = discover(
+        tables_of(t={"id": [1, 2], "card_id": ids}), {"tables": {"t": {"links": {"card_id": "cards"}}}}
+    ).notes
+    assert any("lost their last digits" in note.text for note in notes)
 
 
 def test_link_tables_and_one_to_one_tables():

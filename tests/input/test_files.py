@@ -124,6 +124,11 @@ def test_dropped_rows_are_counted(save):
     assert [note.count for note in notes if note.kind == "dropped"] == [1, 2, 1, 1]
 
 
+def test_names_that_look_like_patterns(save):
+    tables = read(save("t.csv", "*,^a.*$,ab\n1.5,x,NA\n2.5,y,NA\n"))
+    assert discover(tables).schema.tables["t"].columns == {"(*)": "number", "(^a.*$)": "category", "ab": "ignore"}
+
+
 def test_one_column_with_commas_in_quotes(save):
     assert read_table(save("t.csv", 'name\n"Smith, J"\nO\'Neil\n'))[0]["name"].to_list() == ["Smith, J", "O'Neil"]
 

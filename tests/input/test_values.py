@@ -138,6 +138,7 @@ def test_a_file_in_the_other_order_is_not_half_misread():
     notes = []
     assert times("01/02/2024", "01/13/2024", fmt=DAY_FIRST, notes=notes) == [micros(2024, 1, 2), micros(2024, 1, 13)]
     assert "month first" in notes[0].text
+    assert times("01/02/2024", "01/13/2024", fmt="%d/%m/%Y")[0] == micros(2024, 1, 2)
     with pytest.raises(DataError, match="01/13/2024"):
         times("13/01/2024", "01/13/2024", fmt=DAY_FIRST)
 

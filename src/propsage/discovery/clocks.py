@@ -62,11 +62,12 @@ def settle_format(draft: Draft, name: str, *, vital: bool) -> None:
         as_times(column.sample, column.place, fmt, [])
 
 
-def _counts_time(column: Column) -> bool:
+def _counts_time(column: Column, draft: Draft) -> bool:
     if column.shape != "whole" or not names.is_counted_time(column.name) or column.is_boolean:
         return False
-    cycle = {"day": 31, "week": 53}.get(squash(column.name), 0)  # of the month or the year, and so not an order
-    return column.span[1] > cycle
+    # A day of the month, a week of the year and a time of day come round again, and so put nothing in order.
+    cycles = {"day": 31, "week": 53, "time": 2400 if {"day", "month", "date"} & set(map(squash, draft.columns)) else 0}
+    return column.span[1] > cycles.get(squash(column.name), 0)
 
 
 def _guess_time(draft: Draft, *, steps: bool) -> None:
@@ -74,7 +75,7 @@ def _guess_time(draft: Draft, *, steps: bool) -> None:
     ranked = [
         (rank, column.filled < 0.99, at, column)
         for at, column in enumerate(free)
-        if (_counts_time(column) if steps else is_date(column)) and column.filled >= 0.5
+        if (_counts_time(column, draft) if steps else is_date(column)) and column.filled >= 0.5
         if (rank := names.event_rank(column.name, draft.name)) is not None
     ]
     if ranked:

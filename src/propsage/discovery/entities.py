@@ -39,7 +39,7 @@ def _thing(column: Column, draft: Draft) -> tuple[str, str] | None:
     if thing := _paired(column, draft):
         return thing, "it is one end of a pair of columns"
     if names.is_id(column.name):
-        return names.stem(column.name) or squash(draft.name) + "_id", "it is an id that no table has"
+        return names.stem(column.name) or "node", "it is an id that no table has"
     if names.is_actor(column.name) and len(column.distinct) > _MANY:
         return squash(column.name), "it names one of many"
     if column.shape == "string":
@@ -53,8 +53,9 @@ def _thing(column: Column, draft: Draft) -> tuple[str, str] | None:
 
 def _joins_rows(columns: list[Column]) -> bool:
     """Whether any value is, or may well come to be, shared. If none is, the nodes would connect nothing."""
-    if any(names.is_id(column.name) and (len(column.series) < ENOUGH_ROWS or column.repeats) for column in columns):
-        return True
+    for column in (column for column in columns if names.is_id(column.name)):
+        if len(column.series) < ENOUGH_ROWS or names.acts_in(column.name, column.table) or column.repeats:
+            return True
     # One shared phone number in an address book is a slip, and not a structure.
     if any(
         column.repeats and column.repeated > (0 if len(column.values) >= 5 * ENOUGH_ROWS else 1) for column in columns

@@ -58,7 +58,17 @@ def _rows_with(draft: Draft, link: Link, value: str) -> int:
     return int((as_keys(draft.frame, link.columns) == value).sum())
 
 
+def _warn_of_rounded_ids(draft: Draft) -> None:
+    for name in sorted({*draft.key, *draft.linked}):
+        column = draft.columns[name]
+        too_long = column.series.dtype.is_float() and column.share(r"^-?\d{17,}$") > 0
+        if too_long or column.share(r"^\d[.,]\d+[eE]\+\d\d$") > 0:
+            text = "its ids have been through floating point and lost their last digits; export them again as text"
+            draft.warn(name, text)
+
+
 def table_facts(draft: Draft, drafts: Drafts) -> TableFacts:
+    _warn_of_rounded_ids(draft)
     columns = {
         name: ColumnFacts(
             empty=1 - column.filled if len(column.sample) else 0,

@@ -64,6 +64,7 @@ def _plain_key(draft: Draft, candidates: list[Column]) -> Column | None:
 
 def _likely_key(draft: Draft, candidates: list[Column], drafts: Drafts) -> tuple[Column, str] | None:
     own = [column for column in candidates if not named_for_another(column, drafts)]
+    own = [column for column in own if not names.acts_in(column.name, draft.name)]
     own = [column for column in own if not names.pair_end(column.name) or names.names_table(column.name, draft.name)]
     first = next((column for name, column in draft.columns.items() if not names.is_row_number(name)), None)
     if first in candidates and first and names.is_id(first.name) and names.names_table(first.name, draft.name):
@@ -145,7 +146,7 @@ def find_borrowed_key(draft: Draft) -> None:
         return
     first = draft.open[0]
     enough = draft.frame.height >= ENOUGH_ROWS or (draft.reserved and draft.frame.height > 1)
-    if first.name in draft.linked and enough and first.is_unique:
+    if first.name in draft.linked and enough and not names.acts_in(first.name, draft.name) and first.is_unique:
         draft.key = (first.name,)
         draft.guess(draft.key, "is the key", "it is the first column and each row links to a different row")
     elif draft.reserved and (pair := leading_pair(draft)):

@@ -38,6 +38,8 @@ _SHARED = re.compile(
 )
 _ACTORS = _list("user customer client merchant device card account seller buyer shop session cookie")
 
+_EVENTS = _list("order payment transaction transfer event login visit click purchase review rating sale message")
+
 # The two ends of a transfer, a message or an edge.
 _STARTS = _list("sender payer source src from follower caller origin orig")
 _ENDS = _list("receiver recipient payee beneficiary target dst destination dest to followee followed callee")
@@ -130,6 +132,8 @@ def is_id(name: str) -> bool:
     [True, True, True, False, False]
     """
     bare = _unnumbered(name)
+    if bare == "id":
+        return not re.search(r"\d\d", name)  # id1 and id2 are the ends of an edge, and id_01 is a feature
     return "id" in (words(name)[0], words(name)[-1]) or bool(_ID_SUFFIX.search(bare) and not _NOT_AN_ID.search(bare))
 
 
@@ -141,8 +145,8 @@ def stem(name: str) -> str:
     ('atom', 'country', '')
     """
     if len(words(name)) > 1 and words(name)[0] == "id":
-        return _unnumbered("".join(words(name)[1:]))
-    bare = _unnumbered(name)
+        return "".join(words(name)[1:]).rstrip("0123456789")
+    bare = _unnumbered(re.sub(r"^[A-Za-z]_(?=\w{5})", "", name))  # some schemas mark each column with its table
     return (_ID_SUFFIX if is_id(name) else _CODE_SUFFIX).sub("", bare).rstrip("0123456789")
 
 
@@ -225,6 +229,11 @@ def shared_thing(column: str) -> str | None:
     return found.lastgroup if found else "ip" if words(column)[-1] == "ip" else None
 
 
+def acts_in(column: str, table: str) -> bool:
+    """Whether a column says who made each of a table's events. It may be unique so far, but it is not the key."""
+    return stem(column) in _ACTORS and noun(table).endswith(tuple(map(singular, _EVENTS)))
+
+
 def is_actor(column: str) -> bool:
     return squash(column) in _ACTORS
 
@@ -258,7 +267,8 @@ def is_row_number(column: str) -> bool:
 
 
 def is_counted_time(column: str) -> bool:
-    return bool(_COUNTED_TIME.search(squash(column))) and event_rank(column, "") is not None
+    named = _COUNTED_TIME.search(squash(column)) or words(column)[-1] in ("dt", "ts", "at", "step")
+    return bool(named) and event_rank(column, "") is not None
 
 
 def comes_afterwards(column: str) -> bool:

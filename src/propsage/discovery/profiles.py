@@ -16,6 +16,7 @@ _PROBE = 200  # distinct values, for the costlier tests
 _MOSTLY = 0.9
 
 _DATE_LIKE = r"\d[-/. ]+\w+[-/., ]+\d|^\w{3,9}\.? +\d|^\d{4}[-/年]\d\d?|^\d{8}T\d|^\d\d?\w{3}\d{4}|^\w{3}-\d{4}$"
+_BARRED_LIST = r"^[^|\s][^|,;]{0,40}(?:\|[^|\s][^|,;]{0,40})+$"  # Drama|Comedy
 _COMPACT_DATE = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?$"
 
 Shape = Literal["empty", "whole", "decimal", "date", "list", "vector", "string"]
@@ -148,6 +149,8 @@ class Column:
             return "date"
         if is_list(self.series) or self.share(r"(?s)^\[.*\]$|^\{[^:]*\}$") >= _MOSTLY:
             return "vector" if self._is_vector() else "list"
+        if self.share(_BARRED_LIST) >= 0.3:
+            return "list"
         whole = self.distinct.cast(pl.Int64, strict=False)
         if not whole.has_nulls():
             return "whole" if (whole.cast(pl.String) == self.distinct).all() else "string"

@@ -98,7 +98,7 @@ def show(discovery: Discovery, console: Console) -> None:
         for name, found in links
         if found.is_hub
     )
-    notes = (*discovery.reading, *discovery.notes)
+    notes = dict.fromkeys([*discovery.reading, *discovery.notes])
     _show_notes("Hubs", hubs, "cyan", console)
     _show_notes("While reading", (note for note in discovery.reading if note.kind != "warning"), "cyan", console)
     _show_notes("Likely leaks", discovery.leaks, "yellow", console)

@@ -96,7 +96,7 @@ def _body(
         ) from None
     if blank:
         notes.append(Note("dropped", place, rows_of(len(blank), "blank"), len(blank)))
-    return pl.DataFrame(table)
+    return pl.DataFrame(pl.from_arrow(table, rechunk=False))
 
 
 def _refuse_open_quote(data: bytes, frame: pl.DataFrame, dialect: dict[str, Any], place: str) -> None:

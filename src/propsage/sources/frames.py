@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from propsage.errors import DataError, Note
-from propsage.sources.layout import check_distinct
+from propsage.sources.layout import usable_names
 from propsage.sources.limits import MAX_NESTING, check_values, check_width, too_deep
 from propsage.sources.packing import damaged
 from propsage.tables import match_names
@@ -39,8 +39,7 @@ def _as_text(value: object) -> str | None:
 def _from_pandas(frame: Any, place: str) -> pl.DataFrame:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     found = [*((name, frame.index.get_level_values(name)) for name in named), *frame.items()]
-    names = [str(name) for name, _ in found]
-    check_distinct(names, place)
+    names = usable_names([str(name) for name, _ in found], place)
     columns = []
     for name, (_, column) in zip(names, found, strict=True):
         if column.dtype == object:
@@ -71,11 +70,12 @@ def _flat(column: pl.Series, place: str) -> list[pl.Series]:
 
 
 def plain(frame: pl.DataFrame, place: str) -> pl.DataFrame:
-    check_width(frame.width, place)
+    if not frame.width:
+        raise DataError(f"{place} has no columns.")
     columns = [flat for column in frame for flat in _flat(column, place)]
     check_width(len(columns), place)
-    check_distinct([column.name for column in columns], place)
-    return pl.DataFrame(columns)
+    names = usable_names([column.name for column in columns], place)
+    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
 
 
 def is_frame(source: object) -> bool:

@@ -92,14 +92,15 @@ def _is_declaration(row: Row, width: int, after_types: bool) -> bool:
 def column_names(header: Row, place: str) -> list[str]:
     """Trimmed names. A column with none is called by its position."""
     names = [" ".join(name.replace("\ufeff", "").split()) or f"column_{at}" for at, name in enumerate(header, 1)]
-    check_distinct(names, place)
-    return names
+    return usable_names(names, place)
 
 
-def check_distinct(names: Sequence[str], place: str) -> None:
+def usable_names(names: Sequence[str], place: str) -> list[str]:
+    """Refuses repeats. Polars takes * and ^...$ for patterns, so those names are put in brackets."""
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise DataError(f"{place} has {count} columns named {name!r}. Give each its own name.")
+    return [f"({name})" if name == "*" or (name.startswith("^") and name.endswith("$")) else name for name in names]
 
 
 def drop_filler(frame: pl.DataFrame, header: Row, place: str, notes: list[Note]) -> pl.DataFrame:
@@ -122,9 +123,10 @@ def drop_filler(frame: pl.DataFrame, header: Row, place: str, notes: list[Note])
 
 def _is_total(frame: pl.DataFrame) -> bool:
     """Whether the last row is a word for "total" and some figures, which no row before it is."""
-    label, *figures = [column for column in frame if column[-1] is not None] or [None]
-    if label is None or not figures or not _TOTAL.fullmatch(label[-1].strip()):
+    filled = [column for column in frame if column[-1] is not None]
+    if len(filled) < 2 or not _TOTAL.fullmatch(filled[0][-1].strip()):
         return False
+    label, *figures = filled
     return all(_VALUE.search(column[-1]) for column in figures) and (label == label[-1]).sum() == 1
 
 

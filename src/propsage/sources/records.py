@@ -45,10 +45,9 @@ def _is_records(value: object) -> bool:
 
 
 def _table(rows: list[dict[str, Any]], place: str) -> pl.DataFrame:
-    frame = from_frame(rows, place)
-    if not frame.width:
+    if not any(rows):
         raise DataError(f"{place} is empty. A table needs at least one record with a field.")
-    return frame.with_columns(pl.col(pl.String).replace(list(MISSING), None))
+    return from_frame(rows, place).with_columns(pl.col(pl.String).replace(list(MISSING), None))
 
 
 def read_records(data: bytes, name: str, place: str) -> Iterator[tuple[str, pl.DataFrame]]:

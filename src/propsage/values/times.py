@@ -39,6 +39,10 @@ _LAYOUT = (
     r"(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?(?: utc)?)?$"
 )
 
+_COMMON = re.compile(
+    r"(?:\d{4}-\d\d-\d\d|\d\d?([-/.])\d\d?\1\d{4})(?:([T ])\d\d?:\d\d(:\d\d)?(\.\d+)?(Z|[-+][\d:]+)?)?"
+)
+
 _value = pl.first()
 
 
@@ -113,14 +117,23 @@ def unsettled_order(place: str, value: str) -> str:
     )
 
 
-def _iso_pattern(text: pl.Series) -> str | None:
-    """The strptime pattern of the first value, if it is ISO 8601. It is only a shortcut to what `readings` gives."""
-    first = next(iter(text.drop_nulls().head(1)), "")
-    if not (match := re.fullmatch(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d)?(\.\d+)?(Z|[-+][\d:]+)?)?", first)):
+def _shortcut(text: pl.Series, order: str | None) -> str | None:
+    """The strptime pattern of the first value, if it is a common one. It gives what `readings` would, far sooner."""
+    if not (match := _COMMON.fullmatch(next(iter(text.drop_nulls().head(1)), ""))):
         return None
-    gap, second, fraction, zone = match.groups()
+    mark, gap, second, fraction, zone = match.groups()
+    if mark and not order:
+        return None
+    date = mark.join(["%d", "%m", "%Y"] if order == DAY_FIRST else ["%m", "%d", "%Y"]) if mark else "%Y-%m-%d"
     clock = f"{gap}%H:%M" if gap else ""
-    return f"%Y-%m-%d{clock}{':%S' if second else ''}{'%.f' if fraction else ''}{'%#z' if zone else ''}"
+    return f"{date}{clock}{':%S' if second else ''}{'%.f' if fraction else ''}{'%#z' if zone else ''}"
+
+
+def _stated_order(fmt: str | None) -> str | None:
+    if fmt in (DAY_FIRST, MONTH_FIRST):
+        return fmt
+    start = re.match(r"%-?([dm])\W%-?[dm]\W", fmt or "")
+    return start and (DAY_FIRST if start[1] == "d" else MONTH_FIRST)
 
 
 def _by_pattern(text: pl.Series, pattern: str | None, place: str) -> pl.Series:
@@ -133,9 +146,8 @@ def _by_pattern(text: pl.Series, pattern: str | None, place: str) -> pl.Series:
         raise DataError(f"{place} has the format {pattern!r}, which is not a date pattern: {error}") from None
 
 
-def _by_layout(text: pl.Series, place: str, fmt: str | None, notes: list[Note]) -> pl.Series:
+def _by_layout(text: pl.Series, place: str, order: str | None, notes: list[Note]) -> pl.Series:
     both = readings(text)
-    order = fmt if fmt in (DAY_FIRST, MONTH_FIRST) else None
     shown = day_order(both)
     if shown and shown != order:
         if order and not both[shown].null_count():
@@ -173,13 +185,15 @@ def as_times(series: pl.Series, place: str, fmt: str | None, notes: list[Note]) 
     if series.dtype in (pl.Datetime, pl.Date):
         return series.dt.epoch("us")
     text = spelling(series) if series.dtype == pl.String else as_text(series)
-    times = _by_pattern(text, fmt if fmt and "%" in fmt else _iso_pattern(text), place)
+    order = _stated_order(fmt)
+    times = _by_pattern(text, fmt if fmt and "%" in fmt else _shortcut(text, order), place)
     if times.null_count() > text.null_count():
-        rest = text.filter(times.is_null()).drop_nulls().unique(maintain_order=True)
+        # If some dates do not fit the stated order, those that do may be misread, so all are looked at again.
+        rest = (text if order else text.filter(times.is_null())).drop_nulls().unique(maintain_order=True)
         rest = rest.filter(~rest.str.strip_chars().is_in(_NO_TIME))
         if len(rest):
-            read = _by_layout(rest, place, fmt, notes)
-            times = times.fill_null(text.replace_strict(rest, read, default=None, return_dtype=pl.Int64))
+            read = _by_layout(rest, place, order, notes)
+            times = text.replace_strict(rest, read, default=None, return_dtype=pl.Int64).fill_null(times)
             _refuse_unread(text, times, place, "a date or time" + (f" ({fmt})" if fmt else ""))
     return times
 
