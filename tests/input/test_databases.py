@@ -60,6 +60,7 @@ def test_views_are_read_only_when_named(shop):
     assert any("dear" in note.text for note in read(shop.url).notes)
     assert list(read(f"{shop.url}?tables=dear,select").frames) == ["dear", "select"]
     assert read(shop.url, read_schema({"tables": {"dear": {}}})).frames["dear"].height == 1
+    assert "dear" in read(shop.url, target="dear.price").frames
     with pytest.raises(DataError, match="Did you mean 'dear'"):
         read(f"{shop.url}?tables=deer")
 
@@ -72,6 +73,13 @@ def test_only_what_is_in_use_is_read(shop):
     later = read(shop.url, discover(tables, given).schema)
     assert list(later.frames) == ["order-items", "select"]
     assert "price" not in later.frames["select"].columns
+
+
+def test_what_is_ignored_by_name_is_not_fetched(shop):
+    ignore = ["order-items", "select.price"]
+    tables = read(shop.url, ignore=ignore)
+    assert (tables.frames["order-items"].height, tables.frames["select"]["price"].count()) == (0, 0)
+    assert list(discover(tables, ignore=ignore).schema.tables) == ["returns", "select"]
 
 
 def test_all_tables_come_from_one_snapshot(shop, monkeypatch):

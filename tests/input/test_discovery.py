@@ -256,6 +256,13 @@ def test_the_kind_of_a_target(name, choices, kind):
     assert (table.columns, table.links) == ({name: kind}, ())
 
 
+def test_an_inspected_schema_keeps_the_task_or_warns():
+    tables = tables_of(t={"id": range(300), "label": draws(range(4)), "tier": draws(range(4))})
+    inspected = discover(tables).schema
+    assert discover(tables, inspected, target=("t", "label")).schema.tables["t"].columns["label"] == "category"
+    assert any("as the schema says" in note.text for note in discover(tables, inspected, target=("t", "tier")).notes)
+
+
 def test_guesses_carry_evidence_and_placeholders_are_reported():
     devices = ["unknown"] * 200 + [f"d{n // 2}" for n in range(100)]
     found = discover(tables_of(users=USERS, payments=PAYMENTS | {"device_id": devices}))
@@ -378,6 +385,12 @@ def test_the_summary_and_the_drawing_keep_text_as_text(tmp_path):
     draw(found, tmp_path / "s.dot")
     assert "<script>" not in (dot := (tmp_path / "s.dot").read_text())
     assert dot.count(" -> ") == 2
+
+
+def test_the_summary_survives_a_narrow_encoding():
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    show(discover(tables_of(städte={"id": [1, 2]})), Console(file=pipe))
+    assert b"st?dte" in pipe.buffer.getvalue()
 
 
 def test_reading_and_discovery_import_no_heavy_library():

@@ -47,6 +47,8 @@ def _kind(draft: Draft, name: str, reserved: list[str]) -> Kind:
         kind, evidence = kinds.label_kind(column)
         draft.guess((name,), f"is predicted as a {kind}", evidence)
         return kind
+    if name in reserved and given in ("number", "category") and kinds.label_kind(column)[0] != given:
+        draft.warn(name, f"it is predicted as a {given}, as the schema says, though {kinds.label_kind(column)[1]}")
     if given:
         return given
     kind, draft.reasons[name] = kinds.feature_kind(column)
@@ -122,7 +124,7 @@ def discover(
             raise SchemaError(f"{'.'.join(target)} is the target, so it cannot be ignored.")
         reserved[target[0]] = _reserved(tables, target, label_time)
     notes = [
-        Note("dropped", name, "the table is ignored", frame.height)
+        Note("dropped", name, "the table is ignored", frame.height or None)
         for name, frame in tables.frames.items()
         if name not in user
     ]

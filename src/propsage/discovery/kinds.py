@@ -17,6 +17,8 @@ def _whole_kind(column: Column) -> tuple[Kind, str]:
     dense = len(column.values) >= ENOUGH_ROWS and column.span[1] - column.span[0] < len(column.series)
     if (identifies or (dense and not names.is_measure(column.name))) and not column.repeats:
         return "ignore", "every row has its own number, as with an id"
+    if names.is_label(column.name):  # so that a schema written by `inspect` leads to the same task as none
+        return label_kind(column)
     if identifies or names.is_coded(column.name):
         return "category", "its name says that the numbers are codes"
     return "number", "it holds whole numbers"

@@ -257,6 +257,10 @@ def is_measure(column: str) -> bool:
     return not is_id(column) and (squash(column) in _MEASURE or not _MEASURE.isdisjoint(words(column)))
 
 
+def is_label(column: str) -> bool:
+    return squash(column) in ("label", "target", "y")
+
+
 def is_coded(column: str) -> bool:
     return bool(_CODED.search(squash(column)))
 

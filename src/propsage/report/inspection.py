@@ -1,6 +1,7 @@
 """What `propsage inspect` prints. Names and values are the user's text, so none of it is read as markup."""
 
 from collections.abc import Iterable
+from io import TextIOWrapper
 
 from rich.console import Console
 from rich.padding import Padding
@@ -79,6 +80,8 @@ def _show_notes(heading: str, notes: Iterable[Note], style: str, console: Consol
 
 def show(discovery: Discovery, console: Console) -> None:
     """Print each table's columns, then links, hubs, likely leaks and warnings."""
+    if isinstance(console.file, TextIOWrapper):  # a pipe on Windows has a code page that lacks most letters
+        console.file.reconfigure(errors="replace")
     schema, facts = discovery.schema, discovery.facts
     links = [(name, found) for name, table in facts.items() for found in table.links]
     rows = sum(table.rows for table in facts.values())

@@ -47,12 +47,15 @@ def _find(data: Any, request: Request) -> Found:
         raise DataError(f"A {type(data).__name__} is not data. Give a path, a database URL or a dict of frames.")
 
 
-def read(data: Any, schema: Schema | PartialSchema | None = None) -> Tables:
+def read(
+    data: Any, schema: Schema | PartialSchema | None = None, *, ignore: Sequence[str] = (), target: str | None = None
+) -> Tables:
     """Read paths, database URLs and named frames. A table that comes more than once is stacked.
 
-    `schema` is a fitted model's, or what the user has stated. It says what is in use and how it is spelt.
+    `schema` is a fitted model's, or what the user has stated. It says how values are spelt, and with `ignore`
+    and `target`, what to fetch from a database.
     """
-    request = Request(schema)
+    request = Request(schema, ignore, target or "")
     parts: dict[str, list[pl.DataFrame]] = {}
     found = list(_find(data, request))
     for name, frame in [*found, *(rdf_tables(request) if request.triples else ())]:

@@ -73,7 +73,7 @@ def _chosen(relations: dict[str, Relation], address: Address, request: Request) 
     for name, relation in relations.items():
         if named and name not in named.values():
             continue
-        if not named and relation.is_view and request.stated(name) is None:
+        if not named and relation.is_view and not request.names(name):
             skipped.setdefault("views, which are read only when named", []).append(name)
         elif not named and not request.wants(name):
             skipped.setdefault("not in use", []).append(name)
@@ -89,28 +89,25 @@ def _chosen(relations: dict[str, Relation], address: Address, request: Request) 
 
 
 def _in_use(relation: Relation, name: str, request: Request) -> list[str]:
-    stated = request.stated(name)
-    if isinstance(stated, TableSchema):
-        wanted = set(match_names(stated.used, relation.columns).values())
-    else:
-        ignored = [column for column, kind in stated.columns.items() if kind == "ignore"] if stated else []
-        wanted = relation.columns.keys() - match_names(ignored, relation.columns).values()
-    return [column for column in relation.columns if column in wanted] or list(relation.columns)[:1]
+    if isinstance(stated := request.stated(name), TableSchema):
+        used = set(match_names(stated.used, relation.columns).values())
+        return [column for column in relation.columns if column in used] or list(relation.columns)[:1]
+    return [column for column in relation.columns if not request.skips(name, column)]
 
 
 def _fetch(engine: Engine, relation: Relation, name: str, request: Request) -> pl.DataFrame:
     columns = {column: relation.columns[column] for column in _in_use(relation, name, request)}
-    table = engine.quote(relation.schema, relation.table)
     selected = ", ".join(engine.selected(column, sql_type) for column, sql_type in columns.items())
     order = ", ".join(f"t.{engine.quote(column)}" for column in relation.key)
-    frame = engine.fetch(f"SELECT {selected} FROM {table} AS t" + (f" ORDER BY {order}" if order else ""), columns)
+    query = f"SELECT {selected} FROM {engine.quote(relation.schema, relation.table)} AS t"
+    frame = engine.fetch(query + (f" ORDER BY {order}" if order else ""), columns) if columns else pl.DataFrame()
     if not isinstance(request.stated(name), TableSchema):
         # An ignored column stays as a name with no values, so that the schema can still speak of it.
-        unread = (pl.lit(None, pl.String).alias(column) for column in relation.columns if column not in columns)
-        whole = frame.with_columns(unread)
-        frame = pl.DataFrame([whole[column] for column in relation.columns])
+        empty = pl.Series(dtype=pl.String).extend_constant(None, frame.height)
+        frame = pl.DataFrame([frame[own] if own in columns else empty.alias(own) for own in relation.columns])
+    frame = plain(frame, name)
     check_cells(frame, name)
-    return plain(frame, name)
+    return frame
 
 
 def read_database(address: Address, request: Request) -> list[tuple[str, pl.DataFrame]]:
