@@ -87,7 +87,6 @@ SAVED = {
     "joined.csv": CLEAN.replace("\n7,", f"\n{CLEAN.splitlines()[0]}\n7,"),
     "total.csv": CLEAN + "Total,,1252.25,1502,\n",
     "types.csv": CLEAN.replace("\n007", "\nvarchar,text,float,integer,date\nprimary key,,,,\n007"),
-    "serial.csv": CLEAN.replace("2024-01-25", "45316").replace("2024-02-03", "45325").replace("2024-03-14", "45365"),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "packed.csv.bz2": bz2.compress(CLEAN.encode()),
     "packed.csv.xz": lzma.compress(CLEAN.encode()),
@@ -127,6 +126,14 @@ def test_dropped_rows_are_counted(save):
 def test_names_that_look_like_patterns(save):
     tables = read(save("t.csv", "*,^a.*$,ab\n1.5,x,NA\n2.5,y,NA\n"))
     assert discover(tables).schema.tables["t"].columns == {"(*)": "number", "(^a.*$)": "category", "ab": "ignore"}
+
+
+def test_day_counts_are_dates_only_where_the_name_or_a_fraction_says_so(save):
+    frame, _ = read_table(save("t.csv", "order_date,paid_at,timestamp,candidate\n45316,45316.5,45316,45316\n"))
+    assert frame.row(0) == (datetime(2024, 1, 25), datetime(2024, 1, 25, 12), "45316", "45316")
+    schema = discover(read({"sales": FRAME})).schema
+    later = read(save("sales.csv", "id,paid_at\n1,45316\n"), schema)
+    assert later.frames["sales"]["paid_at"][0] == datetime(2024, 1, 25)
 
 
 def test_one_column_with_commas_in_quotes(save):

@@ -18,8 +18,10 @@ _REGION = r"^(?:[A-Z]{2}|EMEA|APAC|LATAM|APJ|ANZ|MEA)$"
 _MARKED = r"^[^\p{L}]*\d[.,]\d[^\p{L}]*$|^(?:R\$|[A-Z]{3}) ?[-\d.,]+$|^[-\d.,]+ ?[A-Z]{3}$"
 _ADDRESS = r"^\d+\.\d+\.\d+\.\d+$"  # an IP address is not a number with thousands separators
 
-_NAMED_AS_DATE = re.compile(r"date(?:time)?$|^date|timestamp|[_ ](?:at|on)$|^(?:creat|updat)ed(?:at|on)?$|^dob$", re.I)
+_NAMED_AS_DATE = re.compile(r"(?<!up)(?<!candi)(?<!man)(?<!vali)date$|^date|^dob$", re.IGNORECASE)
+_NAMED_AS_MOMENT = re.compile(r"(?:timestamp|datetime|[_ ]at|[_ ]on|created(?:at|on)?)$", re.IGNORECASE)
 _SERIAL_1970 = 25569  # spreadsheets count days from the end of 1899
+_SERIAL_RANGE = (3653, 73050)  # 1910 to 2099
 
 Stated = TableSchema | PartialTable | None
 
@@ -103,14 +105,17 @@ def settle_serial_dates(frame: pl.DataFrame, place: str, stated: Stated, notes: 
     if stated and stated.time:
         kinds |= _by_column({stated.time if isinstance(stated.time, str) else stated.time[0]: "date"}, frame)
     for column in frame:
-        guessed = not isinstance(stated, TableSchema) and _NAMED_AS_DATE.search(column.name)
-        if kinds.get(column.name, "date" if guessed else None) != "date" or formats.get(column.name) == STEPS:
+        named = _NAMED_AS_DATE.search(column.name) or _NAMED_AS_MOMENT.search(column.name)
+        kind = kinds.get(column.name, "date" if named and not isinstance(stated, TableSchema) else None)
+        if kind != "date" or formats.get(column.name) == STEPS or column.dtype.is_nested():
             continue
-        if column.dtype.is_nested() or column.head(_SAMPLE).cast(pl.Float64, strict=False).count() == 0:
+        if column.head(_SAMPLE).cast(pl.Float64, strict=False).count() == 0:
             continue
         days = column.cast(pl.Float64, strict=False)
-        plausible = days.is_between(1 if column.name in kinds else 3653, 73050).all() and (days > _SERIAL_1970).any()
-        if plausible and days.count() == column.count():
+        # Whole numbers under a name such as `timestamp` are more likely steps, unless the model knows better.
+        meant = isinstance(stated, TableSchema) or _NAMED_AS_DATE.search(column.name) or (days != days.floor()).any()
+        plausible = days.is_between(*_SERIAL_RANGE).all() and (days > _SERIAL_1970).any()
+        if meant and plausible and days.count() == column.count():
             times = ((days - _SERIAL_1970) * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
             text = (
                 f"{column.name} is read as a spreadsheet's dates, so {days.drop_nulls()[0]} is {times.drop_nulls()[0]}"
