@@ -52,4 +52,4 @@ class Batch:
     fitted: np.ndarray  # int16 [nodes, levels], partitions from METIS, or -1
     starts: Sparse  # [nodes, type and partition vectors]
     features: Sparse  # [nodes that the encoder reads, slots]
-    labels: Sparse  # [nodes that the encoder reads, outputs + 1]
+    labels: Sparse  # [nodes, outputs + 1]

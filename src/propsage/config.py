@@ -36,6 +36,8 @@ class Settings(BaseModel):
     curves: bool = Field(True, description="Give each number a learned piecewise-linear curve.")
     context: bool = Field(True, description="Read degrees, rows' ages, and the hour and weekday of their times.")
     labels: bool = Field(True, description="Read neighbours' labels, where they were known.")
+    tally: bool = Field(True, description="Also give each node its neighbours' label shares and count, by relation.")
+    blend: bool = Field(True, description="Also train a network with no PropInit, and blend the two.")
 
     mode: Literal["auto", "whole", "sampled"] = Field("auto", description="The whole graph, or a subgraph each.")
     fanout: Fanout = Field((16, 8), min_length=1, description="Neighbours per relation at each hop; the last repeats.")
@@ -43,16 +45,16 @@ class Settings(BaseModel):
     folds: int = Field(10, ge=2, le=100, description="Whole graph: a row is scored with its fold's labels hidden.")
 
     optimizer: Literal["adam", "rmsprop"] = Field("adam", description="With Adam, weight decay is decoupled.")
-    learning_rate: float = Field(0.005, gt=0, le=10, description="The optimizer's step size.")
+    learning_rate: float = Field(0.002, gt=0, le=10, description="The optimizer's step size.")
     weight_decay: float = Field(0.01, ge=0, le=10, description="The pull of weights toward zero.")
-    dropout: float = Field(0.2, ge=0, lt=1, description="The share of channels dropped in training.")
-    shown: float = Field(0.7, ge=0, lt=1, description="Whole graph: the share of labels that a step reads as inputs.")
+    dropout: float = Field(0.4, ge=0, lt=1, description="The share of channels dropped in training.")
+    shown: float = Field(0.8, ge=0, lt=1, description="Whole graph: the share of labels that a step reads as inputs.")
     forget: float = Field(0.1, ge=0, le=1, description="The share of nodes that a step treats as new to METIS.")
     average: float = Field(0.9, ge=0, lt=1, description="The decay of the running mean of weights that is kept.")
     batch_size: int = Field(128, ge=1, description="Sampled: examples per step.")
     epoch_size: int = Field(20_000, ge=0, description="Sampled: most examples between validations; 0 means all.")
-    max_epochs: int = Field(300, ge=1, description="The most epochs to run.")
-    patience: int = Field(40, ge=1, description="Stop after this many epochs with no better validation loss.")
+    max_epochs: int = Field(200, ge=1, description="The most epochs to run.")
+    patience: int = Field(30, ge=1, description="Stop after this many epochs with no better validation loss.")
     validation: float = Field(0.2, gt=0, lt=1, description="The share of labelled rows held out.")
     threshold: float | None = Field(None, gt=0, lt=1, description="The probability that means yes; fitted if unset.")
     device: Literal["cpu", "cuda"] = Field("cpu", description="Where to train. Scoring is always on the CPU.")
@@ -69,6 +71,12 @@ class Settings(BaseModel):
         return tuple(count for count in self.partitions if count > 1)
 
     @property
+    def members(self) -> tuple["Settings", ...]:
+        """Each network's settings. Where communities say nothing of the label, partitions only help to overfit."""
+        plain = self.model_copy(update={"partitions": (), "rounds": 0})
+        return (self, plain) if self.blend and self.levels else (self,)
+
+    @property
     def reach(self) -> int:
         """How many hops the layers after the rounds cover."""
         return 0 if self.encoder == "mlp" else self.layers
@@ -78,6 +86,8 @@ _AS_PUBLISHED: dict[str, Any] = {
     "residual": False,
     "curves": False,
     "context": False,
+    "tally": False,
+    "blend": False,
     "weight_decay": 0,
     "dropout": 0,
     "forget": 0,
@@ -129,7 +139,7 @@ def _when_sampled(preset: str | None, examples: int) -> dict[str, Any]:
         "max_epochs": max(15, 1000 // steps),
         "patience": max(3, 150 // steps),
         "layers": 2,
-        "learning_rate": 0.002,
+        "dropout": 0.2,
         "average": 0.98,
     }
 

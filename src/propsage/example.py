@@ -44,7 +44,7 @@ def make_shop(payments: int = 8000, seed: int = 0) -> dict[str, pl.DataFrame]:
 
     rows = pl.DataFrame(
         {
-            "created_at": np.datetime64(_START, "ms") + (day * 86_400).astype("timedelta64[s]"),
+            "created_at": np.datetime64(_START, "us") + (day * 86_400).astype("timedelta64[s]"),
             "user_id": named("u", user),
             "card_id": named("c", card),
             "device_id": named("d", device),

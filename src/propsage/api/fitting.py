@@ -4,12 +4,13 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import polars as pl
 
-from propsage import discovery, sources, training
+from propsage import discovery, interchange, sources, training
 from propsage.api.inspecting import as_list, read_with_schema
 from propsage.api.model import Model, name_of
 from propsage.bundle import Target
@@ -44,34 +45,27 @@ def fit(
 ) -> Model:
     """Train a model that predicts `target` ("TABLE.COLUMN"), or the examples in `labels` (a path or a frame).
 
-    `data` is a path, a list of paths, or a dict from table names to pandas, Polars or Arrow frames. `schema` is a
-    YAML file or a dict. The other arguments are those of `propsage fit`, with `settings` for `--set`.
+    `data` is a path, a list of paths, a dict from table names to pandas, Polars or Arrow frames, or a `HeteroData`.
+    `schema` is a YAML file or a dict. The other arguments are those of `propsage fit`, with `settings` for `--set`.
     Progress is shown on a terminal, unless `progress` says otherwise.
     """
-    _check_options(target, labels, label_time, label_delay, epochs, seed)
+    _check_options(labels, label_time, label_delay, epochs, seed)
     choose_settings(preset, settings)
     shown = sys.stderr.isatty() if progress is None else progress
     with ProgressBar() if shown else nullcontext(_Quiet()) as watcher:
         watcher.stage("Reading")
-        tables, given = read_with_schema(data, schema)
-        aim = None if target is None else _find_target(tables, target, label_time)
-        found = discovery.discover(
-            tables,
-            given,
-            target=aim and (aim.table, aim.column),
-            label_time=aim and aim.label_time,
-            ignore=as_list(ignore),
-            times=as_list(time),
-        )
-        notes = [*tables.notes, *found.notes]
-        aim, labelled = (aim, tables.frames[aim.table]) if aim else _read_labels(labels, found.schema, tables, notes)
-        job = training.Job(
-            frames=tables.frames,
-            schema=found.schema,
-            target=aim,
-            labelled=labelled,
+        notes: list[Note] = []
+        if interchange.is_hetero_data(data):
+            if labels is not None or schema is not None or ignore or time or label_time:
+                raise SettingError(
+                    "A HeteroData has its own schema and labels, so it takes no labels, schema, ignore, time or label_time."
+                )
+            job = _from_graph(data, target, notes)
+        else:
+            job = _from_tables(data, target, labels, schema, as_list(ignore), as_list(time), label_time, notes)
+        job = replace(
+            job,
             label_delay=None if label_delay is None else str(label_delay),
-            insisted=_insisted(given, found.schema),
             preset=preset,
             changes=settings or {},
             epochs=epochs and int(epochs),
@@ -80,9 +74,42 @@ def fit(
         return Model(*training.fit(job, notes, watcher))
 
 
-def _check_options(target: Any, labels: Any, label_time: Any, label_delay: Any, epochs: Any, seed: Any) -> None:
+def _from_tables(
+    data: Any,
+    target: str | None,
+    labels: Any,
+    schema: Any,
+    ignore: list[str],
+    time: list[str],
+    label_time: str | None,
+    notes: list[Note],
+) -> training.Job:
     if (target is None) == (labels is None):
         raise SettingError("Say what to predict with either --target TABLE.COLUMN or --labels FILE, and not both.")
+    tables, given = read_with_schema(data, schema)
+    aim = None if target is None else _find_target(tables, target, label_time)
+    found = discovery.discover(
+        tables,
+        given,
+        target=aim and (aim.table, aim.column),
+        label_time=aim and aim.label_time,
+        ignore=ignore,
+        times=time,
+    )
+    notes += [*tables.notes, *found.notes]
+    aim, labelled = (aim, tables.frames[aim.table]) if aim else _read_labels(labels, found.schema, tables, notes)
+    insisted = _insisted(given, found.schema)
+    return training.Job(frames=tables.frames, schema=found.schema, target=aim, labelled=labelled, insisted=insisted)
+
+
+def _from_graph(data: Any, target: str | None, notes: list[Note]) -> training.Job:
+    frames, schema = interchange.graph_tables(data, notes)
+    table, labelled, examples = interchange.graph_labels(data, target, notes)
+    aim = Target(table=table, column="label", examples=examples)
+    return training.Job(frames=frames, schema=schema, target=aim, labelled=labelled)
+
+
+def _check_options(labels: Any, label_time: Any, label_delay: Any, epochs: Any, seed: Any) -> None:
     if label_time is not None and label_delay is not None:
         raise SettingError("Give --label-time or --label-delay, and not both.")
     if label_time is not None and labels is not None:

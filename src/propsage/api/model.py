@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from propsage import bundle, prediction, sources, tasks
+from propsage import bundle, interchange, prediction, sources, tasks
 from propsage.bundle import Bundle, Held, Report
 from propsage.config import Settings
 from propsage.errors import DataError, Note, PropsageWarning, SettingError
@@ -56,10 +56,8 @@ class Model:
         task, questions = self._bundle.description.task, self._ask(data, at, True, found)
         scores = tasks.activate(task, prediction.run(self._bundle, questions.graph, questions.examples))
         if count := prediction.count_in_sample(self._bundle, questions.examples):
-            reason = (
-                f"are no later than its cutoff, {self.report.cutoff}" if self.report.cutoff else "were labelled in it"
-            )
-            text = f"{count:,} scores are in-sample: the model has seen these rows, which {reason}"
+            reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
+            text = f"{count:,} scores are in-sample, as their rows {reason}"
             found.append(Note("warning", self.report.target, text, count))
         _tell(found, notes)
         return _like([data, at], questions.keys.hstack(tasks.score_columns(task, scores)))
@@ -107,9 +105,15 @@ class Model:
         """Write the model's folder, whole or not at all."""
         bundle.save(self._bundle, self.report, render_page(self.report), Path(path).expanduser())
 
+    def to_hetero_data(self) -> Any:
+        """The remembered graph, with its encoded features, labels and partitions, as a PyG `HeteroData`."""
+        return interchange.to_hetero_data(self._bundle)
+
     def _frames(self, data: Any, notes: list[Note]) -> dict[str, pl.DataFrame]:
         if data is None:
             return {}
+        if interchange.is_hetero_data(data):
+            data = interchange.graph_tables(data, notes, self.schema.tables)[0]
         target, tables = self._bundle.description.target, sources.read(data, self.schema)
         notes += tables.notes
         return conform(tables, self.schema, {(target.table, column) for column in target.hidden(target.table)}, notes)

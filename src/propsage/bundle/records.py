@@ -10,7 +10,7 @@ from propsage.config import Settings
 from propsage.errors import Note
 from propsage.graph import Graph
 from propsage.layout import Encoding, Layout
-from propsage.nn.network import Network, Shape
+from propsage.nn.network import Blend, Shape
 from propsage.progress import Epoch
 from propsage.sampling import Sampler, Scope
 from propsage.schema import STEPS, Schema, TableSchema
@@ -78,14 +78,24 @@ def counts_steps(schema: Schema) -> bool:
     return any(table.formats.get(table.time) == STEPS for table in schema.tables.values() if table.time)
 
 
-def build_network(description: Description) -> Network:
+def build_network(description: Description) -> Blend:
     """An untrained network, drawn from the model's seed. The caller's random state is left as it was."""
     layout, encoding = description.layout, description.encoding
     channels = int(encoding.channel_offsets(layout)[-1])
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(description.seed)
-        shape = Shape(layout.node_types, channels, encoding.size, description.task.outputs)
-        return Network(shape, description.settings).float()
+        shape = Shape(layout.node_types, len(layout.relations), channels, encoding.size, description.task.outputs)
+        return Blend(shape, description.settings).float()
+
+
+@dataclass(frozen=True)
+class Run:
+    """How one network of the blend was trained."""
+
+    name: str
+    share: float
+    best_epoch: int
+    epochs: tuple[Epoch, ...]
 
 
 @dataclass(frozen=True)
@@ -112,14 +122,13 @@ class Report:
     nodes: dict[str, int]  # per table
     edges: int
     parameters: int
-    best_epoch: int
-    epochs: tuple[Epoch, ...]
+    networks: tuple[Run, ...]
     notes: tuple[Note, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
     description: Description
-    network: Network
+    network: Blend
     graph: Graph
     keys: pl.DataFrame  # the target table's keys as they were given, and NODE

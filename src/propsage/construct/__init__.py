@@ -1,9 +1,8 @@
-"""From tables to a graph: its layout, its rows, the encoders of their columns, and its partitions."""
+"""From tables to a graph: its layout, its rows, and the encoders of their columns."""
 
 from propsage.construct.encoders import fit_encoding
 from propsage.construct.growth import add_keys, add_tables, note_links, set_labels, with_cells
 from propsage.construct.parsing import Parsed, parse, read_times
-from propsage.construct.partitions import partition
 from propsage.construct.planning import plan_layout
 
 __all__ = [
@@ -13,7 +12,6 @@ __all__ = [
     "fit_encoding",
     "note_links",
     "parse",
-    "partition",
     "plan_layout",
     "read_times",
     "set_labels",

@@ -116,7 +116,7 @@ def _inherit_times(graph: Graph, notes: list[Note]) -> None:
         np.maximum.at(times, links.rows[dating], graph.reader(links.values[dating]).get("time"))
         overlay.time[rows] = times.clip(max=UNKNOWN)
         if waiting := int(np.sum(times >= UNKNOWN)):
-            text = f"{waiting:,} rows take their time from a row that is missing or has none, so no dated example sees them"
+            text = f"{waiting:,} rows inherit a time that is missing, so no dated example sees them"
             notes.append(Note("warning", layout.tables[table].name, text, waiting))
 
 

@@ -106,3 +106,13 @@ def dot(_: Any, left: Any, right: Any) -> Any:
         return builder.extract_element(terms, ir.IntType(32)(0))
 
     return types.float32(left, right), emit
+
+
+@intrinsic
+def where_larger(_: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen if left > right else otherwise`, for float32 numbers, with no branch to mispredict."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values[:2]), *values[2:])
+
+    return types.float32(*[types.float32] * 4), emit

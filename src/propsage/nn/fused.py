@@ -13,6 +13,7 @@ from propsage.kernels.aggregate import dot_neighbors, sum_neighbors, undo_activa
 from propsage.kernels.dense import multiply_rows, sum_outer_products
 from propsage.kernels.lanes import LANES, block_for
 from propsage.kernels.launch import launch
+from propsage.kernels.scratch import blank
 from propsage.ragged import Ragged, Sparse
 
 SPAN = 1024  # rows per partial sum; fixed, so that gradients do not depend on the number of threads
@@ -22,14 +23,9 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
-def _blank(rows: int, width: int) -> np.ndarray:
-    # Torch aligns its memory to cache lines and NumPy does not. A vector that straddles two lines costs double.
-    return torch.empty(rows, width, dtype=torch.float32, device="cpu").numpy()
-
-
 def _sum(edges: Ragged, weights: np.ndarray, states: np.ndarray, bias: np.ndarray | None, slope: float) -> np.ndarray:
     width = states.shape[1]
-    out = _blank(len(edges), width)
+    out = blank(len(edges), width)
     bias = np.zeros((1, width), np.float32) if bias is None else bias[None]
     arguments = edges.offsets, edges.slots, weights, states, bias, slope, out, block_for(width)
     launch(sum_neighbors, edges.offsets, *arguments, cost=width // LANES)
@@ -40,7 +36,7 @@ def _before_activation(gradient: Tensor, activated: Tensor, slope: float) -> tup
     """The gradient at the sum, and at the bias."""
     count, width = gradient.shape
     spans = np.append(np.arange(0, count, SPAN), count)
-    out, sums = _blank(count, width), _blank(len(spans) - 1, width)
+    out, sums = blank(count, width), blank(len(spans) - 1, width)
     arguments = spans, _array(gradient), _array(activated), slope, out, sums, block_for(width)
     launch(undo_activation, spans, *arguments, cost=width // LANES)
     return out, torch.from_numpy(sums.sum(0))
@@ -80,7 +76,7 @@ class Aggregate(Function):
 
 def _multiply(rows: np.ndarray, spans: np.ndarray, groups: np.ndarray, matrices: np.ndarray) -> Tensor:
     width = matrices.shape[2]
-    out = _blank(len(rows), width)
+    out = blank(len(rows), width)
     cost = rows.shape[1] * width // 128
     launch(multiply_rows, spans, spans, groups, rows, matrices, out, block_for(width), cost=cost)
     return torch.from_numpy(out)
@@ -116,13 +112,14 @@ class Attend(Function):
     def forward(ctx: Any, matrix: Sparse, states: Tensor, vectors: Tensor, bias: Tensor, slope: float) -> Tensor:
         edges, values, width = matrix.entries, _array(states), states.shape[1]
         block = block_for(width)
-        factors, saved, out = np.empty((len(values), 4)), np.empty((len(edges), 3)), _blank(len(edges), width)
-        tilt = _blank(len(edges) if any(ctx.needs_input_grad) else 0, width)
-        launch(attention.score_nodes, len(values), values, _array(vectors), factors, block, cost=8)
+        exponents, saved, out = blank(len(values), 3), blank(len(edges), 3), blank(len(edges), width)
+        tilt = blank(len(edges) if any(ctx.needs_input_grad) else 0, width)
+        launch(attention.score_nodes, len(values), values, _array(vectors), exponents, block, cost=width // LANES)
+        factors = np.exp(exponents, out=blank(len(values), 3))
         arguments = values, factors, _array(bias)[None], slope, out, saved, tilt, block
         launch(attention.attend, edges.offsets, edges.offsets, edges.slots, *arguments, cost=2)
         result = torch.from_numpy(out)
-        ctx.matrix, ctx.slope, ctx.kept = matrix, slope, (factors, saved, tilt)
+        ctx.matrix, ctx.slope, ctx.kept = matrix, slope, (exponents, factors, saved, tilt)
         ctx.save_for_backward(states, vectors, bias, result)
         return result
 
@@ -130,13 +127,13 @@ class Attend(Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         states, vectors, bias, out = ctx.saved_tensors
-        (factors, saved, tilt), back, values = ctx.kept, ctx.matrix.transposed, _array(states)
+        (exponents, factors, saved, tilt), back, values = ctx.kept, ctx.matrix.transposed, _array(states)
         block = block_for(values.shape[1])
         flowing, for_bias = _before_activation(gradient, out, ctx.slope)
-        for_scores, for_states = np.zeros((len(values), 4), np.float32), _blank(*values.shape)
-        arguments = flowing, _array(out), _array(bias)[None], ctx.slope, tilt, saved, for_scores, block
+        for_scores, for_states = np.zeros((len(values), 4), np.float32), blank(*values.shape)
+        arguments = flowing, _array(out), _array(bias)[None], ctx.slope, tilt, exponents, saved, for_scores, block
         launch(attention.attend_back_to_targets, len(out), *arguments, cost=4)
-        inputs = values, _array(vectors), factors, saved, flowing, for_scores, for_states, block
+        inputs = values, _array(vectors), exponents, factors, saved, flowing, for_scores, for_states, block
         launch(attention.attend_back_to_sources, back.offsets, back.offsets, back.slots, *inputs, cost=2)
         spans = np.append(np.arange(0, len(values), SPAN), len(values))
         for_vectors = _outer_products(for_scores, values, spans).sum(0)[:2]

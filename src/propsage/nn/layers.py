@@ -68,6 +68,27 @@ class Typed(nn.Module):
         return _pass_messages(factors, states, self.matrices, self.bias, self.slope)
 
 
+class Tally(nn.Module):
+    """Neighbours' labels by relation: their mean among the labelled, shrunk toward the overall one, and their count.
+
+    A mean over all neighbours fades as labels get sparse, and this does not.
+    """
+
+    overall: Tensor
+
+    def __init__(self, relations: int, outputs: int, width: int) -> None:
+        super().__init__()
+        self.matrices = nn.Parameter(torch.randn(relations, outputs + 1, width))
+        self.register_buffer("overall", torch.zeros(outputs))
+
+    def forward(self, labels: Tensor, topology: Topology, targets: int) -> Tensor:
+        """`labels` is [nodes, outputs + 1]: zeros, or a label and then a one."""
+        factors = topology.plan(plans.from_examples, targets, len(labels))
+        sums, counts = ops.aggregate(factors.gather, labels).split([len(self.overall), 1], 1)
+        tallies = torch.cat([(sums - counts * self.overall) / (counts + 1), counts.log1p() / 10], 1)
+        return ops.aggregate(factors.scatter, ops.multiply(tallies, factors.spans, factors.groups, self.matrices))
+
+
 class Relational(nn.Module):
     """An RGCN layer (Schlichtkrull et al. 2018), extended to edge attributes.
 
@@ -135,12 +156,29 @@ class Sage(nn.Module):
         return norm(updated)  # type: ignore[no-any-return]
 
 
+class Dropout(nn.Module):
+    """Dropout whose mask is a random window on one long mask. Drawing a fresh one costs more than a layer does."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share, self.mask = share, torch.empty(0)
+
+    def forward(self, states: Tensor) -> Tensor:
+        if not self.training or not self.share:
+            return states
+        count = states.numel()
+        if len(self.mask) < count + 50_000:
+            self.mask = functional.dropout(states.new_ones(count * 5 // 4 + 100_000), self.share)
+        start = int(torch.randint(len(self.mask) - count, ()))
+        return states * self.mask[start : start + count].view_as(states)
+
+
 class Residual(nn.Module):
     """states + layer(norm(states))."""
 
     def __init__(self, layer: nn.Module, width: int, dropout: float, norm: bool) -> None:
         super().__init__()
-        self.layer, self.dropout = layer, nn.Dropout(dropout)
+        self.layer, self.dropout = layer, Dropout(dropout)
         self.norm = nn.LayerNorm(width) if norm else nn.Identity()
 
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:

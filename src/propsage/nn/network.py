@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -9,8 +10,8 @@ from torch.nn import functional
 from propsage.batch import Batch, Topology
 from propsage.config import Propagation, Settings
 from propsage.nn import ops
-from propsage.nn.layers import LEAK, Attention, Pool, Relational, Residual, Sage, Typed
-from propsage.ragged import Sparse
+from propsage.nn.layers import LEAK, Attention, Dropout, Pool, Relational, Residual, Sage, Tally, Typed
+from propsage.ragged import Ragged, Sparse
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Shape:
     """All that the number of weights depends on, besides the settings. No count of rows is here."""
 
     types: int
+    relations: int
     channels: int
     slots: int
     outputs: int
@@ -52,33 +54,39 @@ class Network(nn.Module):
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__()
         width = settings.width
-        self.reach = settings.reach
+        self.reach, self.partitioned = settings.reach, bool(settings.levels)
         self.initializer = Initializer(shape.types, width, settings.levels, settings.rounds, settings.propagation)
         # Joining features to the starting vector through a layer per type is a sum of two products, and slots
         # belong to one type each. They start at zero, so a slot that training never meets has no effect.
         self.join = Typed(shape.types, width, slope=1.0) if shape.slots or settings.labels else None
         self.features = nn.Parameter(torch.zeros(shape.slots, width))
         self.labels = nn.Parameter(torch.zeros(shape.outputs + 1, width))
+        self.tally = Tally(shape.relations, shape.outputs, width) if settings.labels and settings.tally else None
         self.layers = nn.ModuleList(_layer(shape, settings) for _ in range(settings.layers))
         self.slope = 1.0 if settings.residual else LEAK
         self.norm = nn.LayerNorm(width) if settings.residual else nn.Identity()
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.decoder = nn.Linear(width, shape.outputs)
         if settings.residual:
             rounds = self.initializer.rounds
             self.initializer.rounds = nn.ModuleList(Residual(layer, width, 0, norm=False) for layer in rounds)
-            nn.init.normal_(self.initializer.vectors, std=0.1)
+            nn.init.normal_(self.initializer.vectors, std=0.02)
             nn.init.normal_(self.labels, std=0.3)
 
     def embed(self, batch: Batch) -> Tensor:
         """[examples, width]: what the decoder reads."""
         topology = batch.topology
-        states = self.initializer(batch.starts, topology, self.reach)
+        starts = batch.starts if self.partitioned else topology.plan(_types_alone, len(self.initializer.vectors))
+        states = self.initializer(starts, topology, self.reach)
         if self.join is not None:
-            states = self.join(states, topology, topology.within(self.reach))
+            read = topology.within(self.reach)
+            states = self.join(states, topology, read)
             states = states + ops.aggregate(batch.features, self.features)
             if len(batch.labels.entries.slots):
-                states = states + ops.aggregate(batch.labels, self.labels)
+                states = states + ops.aggregate(Sparse(batch.labels.entries.head(read), len(self.labels)), self.labels)
+                if self.tally is not None:
+                    labels = ops.aggregate(batch.labels, torch.eye(len(self.labels)).to(states))
+                    states = states + self.tally(labels, topology, read)
             if self.slope != 1:
                 states = functional.leaky_relu(states, self.slope)
         states = run_layers(self.layers, states, topology, self.reach - len(self.layers))
@@ -87,6 +95,29 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[examples, outputs], before the softmax or sigmoid."""
         return self.decoder(self.dropout(self.embed(batch)))  # type: ignore[no-any-return]
+
+
+class Blend(nn.Module):
+    """A weighted mean of the outputs of one or more networks, which read the same batch."""
+
+    shares: Tensor
+
+    def __init__(self, shape: Shape, settings: Settings) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(Network(shape, member) for member in settings.members)
+        self.register_buffer("shares", torch.ones(len(self.members)) / len(self.members))
+
+    def embed(self, batch: Batch) -> Tensor:
+        return torch.cat([member.embed(batch) for member in self.members], 1)  # type: ignore[operator]
+
+    def forward(self, batch: Batch) -> Tensor:
+        parts = [share * member(batch) for member, share in zip(self.members, self.shares, strict=True) if share]
+        return torch.stack(parts).sum(0)
+
+
+def _types_alone(topology: Topology, types: int) -> Sparse:
+    count = len(topology.types)
+    return Sparse(Ragged(np.arange(count + 1), topology.types, np.ones(count, np.float32)), types)
 
 
 def _layer(shape: Shape, settings: Settings) -> nn.Module:

@@ -98,6 +98,14 @@ def by_type(topology: Topology, targets: int, sources: int) -> Factors:
     return factor(Messages(own, own, topology.types[:targets], np.ones(targets, np.float32)), targets, sources, False)
 
 
+def from_examples(topology: Topology, targets: int, sources: int) -> Factors:
+    """Plain sums, by relation, over the neighbours that are of the examples' type and so may have labels."""
+    edges = topology.edges.head(targets)
+    kept = topology.types[edges.slots] == topology.types[0]
+    messages = Messages(edges.rows[kept], edges.slots[kept], edges.values[kept], np.ones(kept.sum(), np.float32))
+    return factor(messages, targets, sources, False)
+
+
 def by_relation(topology: Topology, targets: int, sources: int, channels: int, typed: bool, mean: bool) -> Factors:
     """A group per channel, normalised within each relation; then the node itself, in one group or one per type."""
     edges, own = topology.edges.head(targets), np.arange(targets, dtype=np.int32)

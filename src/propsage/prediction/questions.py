@@ -45,10 +45,10 @@ def keyed_nodes(
         if name not in frames:
             return None
         own = schema.tables[name].key
-        keys = frames[name].select(own) if own else pl.DataFrame({"row": np.arange(frames[name].height)})
+        keys = frames[name][list(own)] if own else pl.DataFrame({"row": np.arange(frames[name].height)})
         return keys.with_columns(pl.Series(NODE, nodes[table]))
     pieces = [
-        frame.select(pl.nth(frame.columns.index(old)).alias(new) for old, new in zip(link.columns, key, strict=True))
+        pl.DataFrame({new: frame[old] for old, new in zip(link.columns, key, strict=True)})
         for link in graph.layout.links
         if link.parent == table and (frame := frames.get(graph.layout.tables[link.table].name)) is not None
     ]
@@ -107,12 +107,12 @@ def about_keys(description: Description, graph: Graph, frame: pl.DataFrame, plac
     time = match_name(own_time.time, frame.columns) if own_time.time else None
     if time is not None and own_time.time is not None:
         found[own_time.time] = time
-    keys = frame.select(dict.fromkeys(found.values()))
+    keys = frame[list(dict.fromkeys(found.values()))]
     if others := [column for column in frame.columns if column not in {*keys.columns, target.column, "split"}]:
         notes.append(
             Note("dropped", place, f"the columns {', '.join(others)} are neither the key nor the time", len(others))
         )
-    named = frame.select(pl.nth(frame.columns.index(old)).alias(new) for new, old in found.items())
+    named = pl.DataFrame({new: frame[old] for new, old in found.items()})
     if target.listed:
         if schema.time and time is None:
             now = _just_after_everything(graph, description.steps, len(frame)).alias(schema.time)

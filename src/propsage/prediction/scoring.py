@@ -13,6 +13,7 @@ from propsage.batch import Batch, Examples
 from propsage.bundle import Bundle, Held
 from propsage.graph import UNPLACED, Graph
 from propsage.kernels.launch import threads
+from propsage.nn.threads import torch_on_one_thread
 from propsage.sampling import Sampler, hide_labels
 
 _BATCH = 256
@@ -38,14 +39,14 @@ def in_groups(examples: Examples, size: int = _BATCH) -> list[Examples]:
     return [examples.take(slice(start, start + size)) for start in range(0, len(examples), size)]
 
 
+@torch_on_one_thread()
 @torch.inference_mode()
 def run(bundle: Bundle, graph: Graph, examples: Examples, embed: bool = False) -> Tensor:
     """The network's outputs, or the vectors that its decoder reads: a row per example."""
     description = bundle.description
     sampler, forward = description.sampler(graph), bundle.network.embed if embed else bundle.network
-    out = torch.empty(
-        len(examples), description.settings.width if embed else description.task.outputs, dtype=torch.float32
-    )
+    width = description.settings.width * len(bundle.network.members) if embed else description.task.outputs
+    out = torch.empty(len(examples), width, dtype=torch.float32)
     if not len(examples):
         return out
     if not description.scope.whole and len(examples) > _BATCH:

@@ -32,6 +32,7 @@ class ProgressBar(Watcher):
             self._bar.stop()
 
     def stage(self, text: str) -> None:
+        self._first, self._score = None, ""
         self._bar.update(self._task, description=text)
         if not self._console.is_terminal:
             self._console.print(text)

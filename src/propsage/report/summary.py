@@ -73,9 +73,12 @@ def fact_lines(report: "Report") -> list[str]:
     baseline = "the training rows' median" if report.task == "regression" else "the training rows' class shares"
     cutoff = f", the last at {report.cutoff}" if report.cutoff else ""
     threshold = f" Yes means a probability of {report.threshold:.3g} or more." if report.threshold else ""
+    runs = ", and ".join(
+        f"{run.share:.0%} a network {run.name} (epoch {run.best_epoch} of {len(run.epochs)})" for run in report.networks
+    )
     return [
         f"{report.target}: {report.task}, on {nodes}, using {mode}.",
         f"Trained on {report.training_rows:,} rows{cutoff}; split {report.split}.",
-        f"Kept epoch {report.best_epoch} of {len(report.epochs)}, chosen on the validation rows; {report.parameters:,} weights.",
+        f"{report.parameters:,} weights: {runs}; chosen on the validation rows.",
         f"The baseline gives every row {baseline}.{threshold}",
     ]

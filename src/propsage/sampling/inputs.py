@@ -8,9 +8,9 @@ import numpy as np
 from propsage.batch import Batch, Examples, Topology
 from propsage.graph import Graph
 from propsage.kernels.features import AGE_BENDS, spread_features
-from propsage.kernels.neighbors import vote
 from propsage.layout import Encoding
-from propsage.ragged import Ragged, Sparse, offsets_of
+from propsage.partitions import starting_slots
+from propsage.ragged import Ragged, Sparse
 from propsage.sampling.subgraph import Scope, Subgraph, expand
 
 
@@ -20,7 +20,7 @@ class Sampler:
     scope: Scope
     encoding: Encoding
     levels: tuple[int, ...]  # partitions per level
-    layers: int  # features and labels are read this many hops out
+    layers: int  # features are read this many hops out
     outputs: int
 
     def batch(self, examples: Examples) -> Batch:
@@ -32,17 +32,17 @@ class Sampler:
         fitted = everyone.get("parts")
         fitted[subgraph.nows <= self.scope.parts_after] = -1
 
-        read = topology.within(self.layers)
-        reader, visible, nows = self.graph.reader(subgraph.nodes[:read]), subgraph.visible[:read], subgraph.nows[:read]
-        times = reader.get("time")
-        others = visible.copy()
+        times, nows, others = everyone.get("time"), subgraph.nows, subgraph.visible.copy()
         if not self.scope.whole:
             # A cycle can lead back to the example, but it arrives at the same node, whose label is hidden here.
             others[subgraph.roots] = False
-        ages = np.where(others, np.array(self.encoding.age_slots, np.int32)[topology.types[:read]], -1)
+        known = others & self.scope.labels & (everyone.get("known") < nows) & (times + self.scope.delay < nows)
+
+        read = topology.within(self.layers)
+        cells = self.graph.reader(subgraph.nodes[:read]).get("cells", keep=subgraph.visible[:read])
+        ages = np.where(others, np.array(self.encoding.age_slots, np.int32)[topology.types], -1)
         degrees = subgraph.degrees.head(read) if counted else Ragged.empty(read, np.int64)
-        features = self._spread(reader.get("cells", keep=visible), times, nows, ages, AGE_BENDS, degrees)
-        known = others & self.scope.labels & (reader.get("known") < nows) & (times + self.scope.delay < nows)
+        features = self._spread(cells, times[:read], nows, ages, AGE_BENDS, degrees)
         return Batch(
             topology,
             subgraph.nodes,
@@ -50,21 +50,18 @@ class Sampler:
             fitted,
             self.starts(topology, fitted),
             Sparse(features, self.encoding.size),
-            Sparse(reader.get("labels", keep=known), self.outputs + 1),
+            Sparse(everyone.get("labels", keep=known), self.outputs + 1),
         )
 
     def starts(self, topology: Topology, fitted: np.ndarray) -> Sparse:
-        """Each node's type and partitions. One that METIS never saw takes its neighbours' vote, or has none."""
-        parts, types = np.empty_like(fitted), self.graph.layout.node_types
-        vote(
-            topology.edges.offsets, topology.edges.slots, fitted, np.zeros(max(self.levels, default=0), np.int64), parts
+        return starting_slots(topology.edges, topology.types, fitted, self.levels, self.graph.layout.node_types)
+
+    def columns(self, nodes: np.ndarray, nows: np.ndarray) -> Ragged:
+        """The slots of the nodes' own columns, as of the given times."""
+        reader, no_ages = self.graph.reader(nodes), np.full(len(nodes), -1, np.int32)
+        return self._spread(
+            reader.get("cells"), reader.get("time"), nows, no_ages, 0, Ragged.empty(len(nodes), np.int64)
         )
-        firsts = 1 + offsets_of(np.array(self.levels, np.int64)).astype(np.int32)
-        tables = np.column_stack([np.zeros(len(parts), np.int32), np.where(parts >= 0, parts + firsts[:-1], -1)])
-        present = tables >= 0
-        slots = (tables * np.int32(types) + topology.types[:, None])[present]
-        entries = Ragged(offsets_of(present.sum(1)), slots, np.ones(len(slots), np.float32))
-        return Sparse(entries, int(firsts[-1]) * types)
 
     @cached_property
     def _count_slots(self) -> np.ndarray:
@@ -108,5 +105,5 @@ class Sampler:
 def hide_labels(batch: Batch, hidden: np.ndarray) -> Batch:
     """The batch without the labels of the nodes where `hidden` (bool [nodes]) is true."""
     labels = batch.labels.entries
-    kept = labels.take(np.arange(len(labels)), keep=~hidden[: len(labels)])
+    kept = labels.take(np.arange(len(labels)), keep=~hidden)
     return replace(batch, labels=Sparse(kept, batch.labels.columns))

@@ -18,8 +18,8 @@ class Scope:
     table: int  # the target table
     listed: bool = False  # that table only lists examples, so a row says nothing until its label is known
     hops: int
-    whole: bool  # examples share one subgraph, with every neighbour in it
-    fanout: tuple[int, ...] = ()
+    whole: bool  # examples share one subgraph
+    fanout: tuple[int, ...] = ()  # empty for every neighbour
     budget: int = 0
     labels: bool = False
     delay: int = 0  # how long after its row's time a label becomes known
@@ -75,7 +75,7 @@ def expand(graph: Graph, examples: Examples, scope: Scope, leaf_degrees: bool = 
         used = shifts[0, layout.relation_of[1][links.slots]] > CLOSED
         if scope.listed:  # an example always sees what it is about
             used |= layout.owner_of[downward] == scope.table
-        counts = runs[:, 2] if scope.whole else _fan_out(runs, walls[start:], scope, hop)
+        counts = _fan_out(runs, walls[start:], scope, hop) if scope.fanout else runs[:, 2]
         children, makers = graph.newest(runs, counts)
         linking = links.rows[used]
         targets = np.concatenate([linking, runs[:, 0].astype(np.int32).repeat(counts)])

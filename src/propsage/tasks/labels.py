@@ -104,8 +104,8 @@ def fit_task(kind: TaskKind, labels: pl.Series, given: pl.Series, place: str) ->
         classes = spelt.filter(values.as_categories(spelt).is_first_distinct()).to_list()
     if len(classes) < 2 and (kind != "multilabel" or labels.n_unique() < 2):
         raise DataError(
-            f"{place} has only one class{f', {classes[0]!r},' if classes else ''} in its {len(labels):,} training rows. "
-            "A model needs examples of at least two."
+            f"{place} has only one class{f', {classes[0]!r},' if classes else ''} in its "
+            f"{len(labels):,} training rows. A model needs examples of at least two."
         )
     if len(classes) > _MOST_CLASSES:
         raise DataError(

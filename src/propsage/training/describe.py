@@ -10,6 +10,7 @@ from propsage.bundle import Description, counts_steps
 from propsage.config import Settings, choose_settings
 from propsage.errors import Note, SettingError
 from propsage.graph import ALWAYS, WHENEVER, Graph
+from propsage.partitions import partition
 from propsage.sampling import Scope, Subgraph, expand
 from propsage.schema import Schema
 from propsage.training.job import Job
@@ -43,13 +44,11 @@ def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) ->
     )
     graph = construct.with_cells(graph, skeleton.tables, encoding, notes)
 
-    # A live row's partition comes from an older graph than its own. So that training rows meet the same rule,
-    # METIS reads the first half of them, and only the second half uses its answer.
-    halfway = int(np.quantile(train.times, 0.5, method="lower")) if skeleton.dated else ALWAYS
+    until, parts_after = partition_times(train.times) if skeleton.dated else (None, ALWAYS)
     parts = np.full((len(graph), len(settings.levels)), -1, np.int16)
     if settings.levels:
-        early = _reach(job, skeleton, halfway) if skeleton.dated else seen
-        parts[early.nodes] = construct.partition(early.edges, settings.levels, settings.nested, job.seed, notes)
+        early = seen if until == cutoff else _reach(job, skeleton, until)
+        parts[early.nodes] = partition(early.edges, settings.levels, settings.nested, job.seed, notes)
     graph = Graph.frozen(layout, replace(graph.base, parts=parts), graph.index, graph.edges)
     labelled = prediction.store_labels(graph, skeleton.examples.nodes, skeleton.truth, skeleton.known, skeleton.task)
     graph = replace(graph, base=labelled.reader(np.arange(len(graph), dtype=np.int32)).rows())
@@ -60,12 +59,12 @@ def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) ->
         listed=job.target.listed,
         hops=_hops(settings),
         whole=settings.mode == "whole",
-        fanout=settings.fanout[:1] * job.target.listed + settings.fanout,
+        fanout=() if settings.mode == "whole" else settings.fanout[:1] * job.target.listed + settings.fanout,
         budget=settings.budget,
         labels=_reads_labels(job, settings, skeleton.dated, notes),
         delay=skeleton.delay,
         ignored=tuple(number for number, relation in enumerate(layout.relations) if relation.link not in used),
-        parts_after=halfway,
+        parts_after=parts_after,
     )
     _note_unused(
         skeleton,
@@ -91,6 +90,16 @@ def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) ->
     return description, graph
 
 
+def partition_times(times: np.ndarray) -> tuple[int, int]:
+    """The last time that METIS reads, and the time after which examples use its answer.
+
+    A live row's partition comes from an older graph than its own. So that training rows meet the same rule,
+    METIS reads the first half of them, and only the second half has partitions.
+    """
+    halfway = int(np.quantile(times, 0.5, method="lower"))
+    return halfway, halfway
+
+
 def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
     mode, graph = choose_settings(job.preset, job.changes).mode, skeleton.graph
     if mode == "whole" and skeleton.dated:
@@ -103,7 +112,8 @@ def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
         mode = "sampled" if skeleton.dated or nodes + len(graph.edges.sources) / 8 > _LARGEST_WHOLE else "whole"
     settings = choose_settings(job.preset, job.changes, len(skeleton.split.train) if mode == "sampled" else None)
     # A listed example is one hop from the row that it is about.
-    return settings.model_copy(update={"mode": mode, "layers": settings.layers + job.target.listed})
+    layers = settings.layers + job.target.listed
+    return settings.model_copy(update={"mode": mode, "layers": layers, "blend": settings.blend and job.epochs is None})
 
 
 def _hops(settings: Settings) -> int:

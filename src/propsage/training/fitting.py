@@ -7,7 +7,7 @@ import polars as pl
 import torch
 
 from propsage import prediction, tasks
-from propsage.bundle import NODE, Bundle, Held, Report
+from propsage.bundle import NODE, Bundle, Held, Report, build_network
 from propsage.config import choose_settings
 from propsage.errors import DataError, Note, SettingError
 from propsage.graph import NEVER, Graph
@@ -39,13 +39,11 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
         if note.kind == "warning":
             watcher.warn(note)
 
-    watcher.stage("Training")
     everyone = Labelled(skeleton.examples, skeleton.truth)
     rows, held = everyone.take(skeleton.split.train), everyone.take(skeleton.split.validation)
     sampler = description.sampler(graph if skeleton.dated else _without_labels(graph, held.examples.nodes))
-    with torch.random.fork_rng(devices=[] if settings.device == "cpu" else None), torch.enable_grad():
-        torch.manual_seed(job.seed)
-        network, history, best = train(description, sampler, rows, held, job.epochs, watcher)
+    network = build_network(description)
+    runs = train(network, description, sampler, rows, held, job.epochs, watcher)
 
     watcher.stage("Scoring held-out rows")
     bundle = Bundle(description, network, graph, keys)
@@ -70,8 +68,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
         },
         edges=len(graph.edges.sources) - int(graph.layout.is_edge[graph.base.table[graph.edges.owners]].sum()) // 2,
         parameters=sum(weight.numel() for weight in network.parameters()),
-        best_epoch=best,
-        epochs=tuple(history),
+        networks=runs,
         notes=tuple(dict.fromkeys(notes)),
     )
 

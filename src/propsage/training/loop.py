@@ -11,13 +11,15 @@ from torch import Tensor
 
 from propsage import prediction, tasks
 from propsage.batch import Batch, Examples
-from propsage.bundle import Description, build_network
+from propsage.bundle import Description, Run
 from propsage.config import Settings
 from propsage.errors import SettingError
-from propsage.nn.network import Network
+from propsage.nn.network import Blend, Network
+from propsage.nn.threads import torch_on_one_thread
 from propsage.progress import Epoch, Watcher
 from propsage.sampling import Sampler, hide_labels
 
+_SHARES = 0.5, 0.25, 0.75, 0.0, 1.0  # of the first network; few, since few rows may be choosing
 _MOST_KEPT = 4096  # up to this many validation examples are sampled once, not in every epoch
 
 
@@ -42,9 +44,9 @@ class _Steps:
         self.per_epoch = 1 if self.whole else math.ceil(self.size / settings.batch_size)
         self.waiting = np.empty(0, np.int64)
 
-    def epoch(self) -> Iterator[tuple[Batch, np.ndarray]]:
+    def epoch(self, partitioned: bool) -> Iterator[tuple[Batch, np.ndarray]]:
         if self.whole is not None:
-            yield self._mask(self._forget(self.whole))
+            yield self._mask(self._forget(self.whole) if partitioned else self.whole)
             return
         if len(self.waiting) < self.size:
             self.waiting = np.append(self.waiting, self.generator.permutation(len(self.train.truth)))
@@ -52,11 +54,11 @@ class _Steps:
         groups = np.array_split(rows, self.per_epoch)
         sampled = prediction.batches(self.sampler, map(self.train.examples.take, groups))
         for batch, group in zip(sampled, groups, strict=True):
-            yield self._forget(batch), self.train.truth[group]
+            yield self._forget(batch) if partitioned else batch, self.train.truth[group]
 
     def _forget(self, batch: Batch) -> Batch:
         """Treat some nodes as new, so that the model learns to rely on a vote as it will have to later."""
-        if not self.settings.forget or not self.settings.levels:
+        if not self.settings.forget:
             return batch
         fitted = np.where(
             self.generator.random((len(batch.nodes), 1)) < self.settings.forget, np.int16(-1), batch.fitted
@@ -98,32 +100,74 @@ def _optimizer(parameters: Iterable[Tensor], settings: Settings) -> torch.optim.
     return torch.optim.AdamW(parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
 
 
+@torch_on_one_thread()
 def train(
-    description: Description, sampler: Sampler, rows: Labelled, held: Labelled, epochs: int | None, watcher: Watcher
+    blend: Blend,
+    description: Description,
+    sampler: Sampler,
+    rows: Labelled,
+    held: Labelled,
+    epochs: int | None,
+    watcher: Watcher,
+) -> tuple[Run, ...]:
+    """Leave each network of the blend as it was at its best epoch, and weight them by the validation rows."""
+    settings = description.settings
+    validation = _Validation(sampler, held, settings, description.seed)
+    steps = _Steps(sampler, rows, settings, epochs is not None, description.seed)
+    names, found, outputs = ("with PropInit", "without PropInit"), [], []
+    with torch.random.fork_rng(devices=[] if settings.device == "cpu" else None), torch.enable_grad():
+        torch.manual_seed(description.seed)
+        for place, network in enumerate(list(blend.members)):
+            assert isinstance(network, Network)
+            watcher.stage(f"Training network {place + 1} of {len(blend.members)}")
+            trained, history, best = _train_one(network, description, steps, validation, epochs, watcher)
+            outputs.append(validation.outputs(trained))
+            blend.members[place] = trained.cpu()
+            found.append((best, tuple(history)))
+    if len(outputs) == 2:
+        truth = torch.from_numpy(validation.truth)
+        share = min(
+            _SHARES, key=lambda share: tasks.loss(description.task, outputs[1].lerp(outputs[0], share), truth).item()
+        )
+        blend.shares.copy_(torch.tensor([share, 1 - share]))
+    blend.eval()
+    return tuple(
+        Run(names[not (member.levels or member.rounds)], share, *run)
+        for member, share, run in zip(settings.members, blend.shares.tolist(), found, strict=True)
+    )
+
+
+def _train_one(
+    network: Network,
+    description: Description,
+    steps: _Steps,
+    validation: _Validation,
+    epochs: int | None,
+    watcher: Watcher,
 ) -> tuple[Network, list[Epoch], int]:
     """The network as it was at its best epoch, every epoch's record, and that epoch's number."""
     settings, task = description.settings, description.task
-    network = build_network(description).to(settings.device)
+    network.to(settings.device)
     with torch.no_grad():
         network.decoder.bias.copy_(tasks.starting_outputs(task))
+        if network.tally is not None:
+            network.tally.overall.copy_(torch.tensor(task.prior))
     optimizer = _optimizer(network.parameters(), settings)
     averaged = copy.deepcopy(network) if settings.average else network
     live, kept = list(network.state_dict().values()), list(averaged.state_dict().values())
-    steps = _Steps(sampler, rows, settings, epochs is not None, description.seed)
-    validation = _Validation(sampler, held, settings, description.seed)
     history: list[Epoch] = []
     best, best_loss, best_weights, taken = 0, math.inf, kept, 0
     while len(history) < (planned := epochs or min(settings.max_epochs, best + settings.patience)):
         network.train()
         total = 0.0
-        for step, (batch, truth) in enumerate(steps.epoch(), 1):
+        for step, (batch, truth) in enumerate(steps.epoch(network.partitioned), 1):
             optimizer.zero_grad()
             loss = tasks.loss(task, network(batch), torch.from_numpy(truth).to(settings.device))
             loss.backward()
             optimizer.step()
             total, taken = total + loss.item(), taken + 1
             if settings.average:
-                _blend(kept, live, max(1 - settings.average, 2 / (taken + 1)))
+                _move(kept, live, max(1 - settings.average, 2 / (taken + 1)))
             watcher.step(len(history) + step / steps.per_epoch, planned)
         outputs = validation.outputs(averaged)
         held_loss = tasks.loss(task, outputs, torch.from_numpy(validation.truth)).item()
@@ -136,10 +180,10 @@ def train(
         watcher.epoch(history[-1])
         if held_loss < best_loss - 1e-5:
             best, best_loss, best_weights = len(history), held_loss, [weight.clone() for weight in kept]
-    _blend(kept, best_weights, 1)
-    return averaged.cpu().eval(), history, best
+    _move(kept, best_weights, 1)
+    return averaged, history, best
 
 
-def _blend(kept: list[Tensor], live: list[Tensor], share: float) -> None:
+def _move(kept: list[Tensor], live: list[Tensor], share: float) -> None:
     for old, new in zip(kept, live, strict=True):
         old.lerp_(new, share) if share < 1 and old.is_floating_point() else old.copy_(new)

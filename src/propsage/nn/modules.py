@@ -1,0 +1,169 @@
+"""PropInit and HetSAGE for use inside other models. They are made of the same layers that `fit` trains."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from propsage.config import Propagation, choose_settings
+from propsage.errors import DataError, Note, PropsageWarning, SettingError, nearest
+from propsage.nn.dictionaries import Converter, EdgeType, Metadata
+from propsage.nn.layers import LEAK, Sage
+from propsage.nn.network import Initializer, run_layers
+from propsage.partitions import partition, starting_slots
+
+Features = Mapping[str, Tensor | None]
+
+
+def _check_names(given: Mapping[Any, int], known: Sequence[Any], argument: str) -> None:
+    for name in given.keys() - set(known):
+        raise SettingError(
+            f"{argument} names {name!r}, which the metadata lacks. {nearest(str(name), map(str, known))}"
+        )
+
+
+def _sizes(x_dict: Features, num_nodes: Mapping[str, int] | None) -> dict[str, int]:
+    return {name: len(x) for name, x in x_dict.items() if x is not None} | dict(num_nodes or {})
+
+
+def _features(x_dict: Features, name: str, channels: int, like: Tensor) -> Tensor:
+    """A type's features, given its nodes' states. A type with no nodes in this graph needs none."""
+    x = x_dict.get(name)
+    if not channels or not len(like):
+        return like.new_zeros(len(like), channels)
+    if x is None or x.shape != (len(like), channels):
+        raise DataError(f"x_dict[{name!r}] must have the shape [{len(like)}, {channels}], as in_channels says.")
+    return x.to(like.dtype)
+
+
+class PropInit(nn.Module):
+    """Starting vectors for every node, from its type, its partition and its surroundings (PropInit eqs. 3 to 8).
+
+    `metadata` is PyG's `(node_types, edge_types)`. Types named in `in_channels` have their features joined to the
+    result through one layer each (section IV-C). The first call runs METIS on its graph, unless `partition` has
+    been called; the answer is kept by node index, in the state dict. Nodes with later indices take a vote.
+    """
+
+    def __init__(
+        self,
+        metadata: Metadata,
+        width: int = 16,
+        *,
+        in_channels: Mapping[str, int] | None = None,
+        partitions: int | Sequence[int] = 4,
+        nested: bool = False,
+        rounds: int = 3,
+        propagation: Propagation = "gat",
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        chosen = {
+            "width": width,
+            "partitions": partitions,
+            "nested": nested,
+            "rounds": rounds,
+            "propagation": propagation,
+        }
+        self.settings, self.seed = choose_settings("propinit", chosen), seed
+        self.converter, self.in_channels = Converter(*map(list, metadata)), dict(in_channels or {})  # type: ignore[arg-type]
+        _check_names(self.in_channels, metadata[0], "in_channels")
+        self.initializer = Initializer(len(metadata[0]), width, self.settings.levels, rounds, propagation)
+        self.joins = nn.ModuleList(nn.Linear(width + channels, width) for channels in self.in_channels.values())
+        self.parts: dict[str, Tensor] = {}  # per type, int16 [nodes, levels]
+
+    def get_extra_state(self) -> dict[str, Tensor]:
+        return self.parts
+
+    def set_extra_state(self, state: dict[str, Tensor]) -> None:
+        self.parts = {name: parts.cpu() for name, parts in state.items()}
+
+    def partition(self, edge_index_dict: Mapping[EdgeType, Tensor], num_nodes: Mapping[str, int] | None = None) -> None:
+        """Run METIS on the training graph. Call it yourself before training on a loader's subgraphs."""
+        counts = self.converter.count(num_nodes or {}, edge_index_dict, {})
+        edges = self.converter.topology(counts, edge_index_dict, {}).edges
+        notes: list[Note] = []
+        parts = torch.from_numpy(partition(edges, self.settings.levels, self.settings.nested, self.seed, notes))
+        self.parts = dict(zip(self.converter.node_types, parts.split(counts), strict=True))
+        for note in notes:
+            warnings.warn(note.text, PropsageWarning, stacklevel=2)
+
+    def forward(
+        self,
+        x_dict: Features,
+        edge_index_dict: Mapping[EdgeType, Tensor],
+        *,
+        num_nodes: Mapping[str, int] | None = None,
+        n_id_dict: Mapping[str, Tensor] | None = None,
+    ) -> dict[str, Tensor]:
+        """[nodes, width] per type. In a subgraph, `n_id_dict` gives each node's index in the training graph."""
+        stated = _sizes(x_dict, num_nodes) | _sizes(n_id_dict or {}, None)
+        if not self.parts:
+            if n_id_dict is not None:
+                raise SettingError("Call partition() on the whole training graph before passing a subgraph.")
+            self.partition(edge_index_dict, stated)
+        counts = self.converter.count(stated, edge_index_dict, _sizes(self.parts if n_id_dict is None else {}, None))
+        topology = self.converter.topology(counts, edge_index_dict, {})
+        fitted = []
+        for (name, parts), count in zip(self.parts.items(), counts, strict=True):
+            ids = n_id_dict[name].cpu().numpy() if n_id_dict and name in n_id_dict else np.arange(count)
+            fitted.append(np.pad(parts.numpy(), [(0, 1), (0, 0)], constant_values=-1)[ids.clip(max=len(parts))])
+        starts = starting_slots(
+            topology.edges, topology.types, np.concatenate(fitted), self.settings.levels, len(counts)
+        )
+        states = dict(zip(self.parts, self.initializer(starts, topology, 0).split(counts), strict=True))
+        for (name, channels), join in zip(self.in_channels.items(), self.joins, strict=True):
+            joined = torch.cat([states[name], _features(x_dict, name, channels, states[name])], 1)
+            states[name] = functional.leaky_relu(join(joined), LEAK)
+        return states
+
+
+class HetSAGE(nn.Module):
+    """A layer per type into one space, message passing through an edge network, and a readout (HetSAGE eqs. 1 to 3).
+
+    A type that `in_channels` leaves out starts from one learned vector. An edge's feature is its type, one-hot, then
+    its `edge_attr` if `edge_channels` names the type; attributes are data, and get no gradient. Sampling is the
+    caller's: pass a whole graph, or a loader's disjoint subgraphs.
+    """
+
+    def __init__(
+        self,
+        metadata: Metadata,
+        width: int = 32,
+        *,
+        in_channels: Mapping[str, int] | None = None,
+        edge_channels: Mapping[EdgeType, int] | None = None,
+        out_channels: int | None = None,
+        layers: int = 2,
+        aggregation: Literal["mean", "sum"] = "mean",
+    ) -> None:
+        super().__init__()
+        choose_settings("hetsage", {"width": width, "layers": layers, "aggregation": aggregation})
+        _check_names(in_channels or {}, metadata[0], "in_channels")
+        _check_names(edge_channels or {}, metadata[1], "edge_channels")
+        self.converter = Converter(list(metadata[0]), list(metadata[1]), dict(edge_channels or {}))
+        self.in_channels = {name: (in_channels or {}).get(name, 0) for name in metadata[0]}
+        self.embeddings = nn.ModuleList(nn.Linear(max(channels, 1), width) for channels in self.in_channels.values())
+        self.layers = nn.ModuleList(Sage(self.converter.channels, width, aggregation == "mean") for _ in range(layers))
+        self.readout = nn.Identity() if out_channels is None else nn.Linear(width, out_channels)
+
+    def forward(
+        self,
+        x_dict: Features,
+        edge_index_dict: Mapping[EdgeType, Tensor],
+        edge_attr_dict: Mapping[EdgeType, Tensor] | None = None,
+        *,
+        num_nodes: Mapping[str, int] | None = None,
+    ) -> dict[str, Tensor]:
+        """[nodes, out_channels or width] per type."""
+        counts = self.converter.count(_sizes(x_dict, num_nodes), edge_index_dict, {})
+        topology = self.converter.topology(counts, edge_index_dict, edge_attr_dict or {})
+        embedded = []
+        for (name, channels), embedding, count in zip(self.in_channels.items(), self.embeddings, counts, strict=True):
+            ones = next(embedding.parameters()).new_ones(count, 1)
+            embedded.append(embedding(_features(x_dict, name, channels, ones) if channels else ones))
+        states = run_layers(self.layers, functional.leaky_relu(torch.cat(embedded), LEAK), topology, 0)
+        return dict(zip(self.in_channels, self.readout(states).split(counts), strict=True))
