@@ -16,7 +16,7 @@ from propsage.errors import Note, PropsageError, SettingError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files or folders of tables.")]
+Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, workbooks or database URLs.")]
 MoreData = Annotated[list[str] | None, typer.Argument(metavar="[DATA...]", help="Rows to add to the remembered graph.")]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that fit wrote.")]
 SchemaFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML schema. What it leaves out is inferred.")]
@@ -26,7 +26,10 @@ Labels = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Examples: a key, label, and optionally a time and split.")
 ]
 At = Annotated[Path | None, typer.Option(metavar="FILE", help="The keys to score, and optionally a time for each.")]
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write: .csv or .parquet.")]
+Output = Annotated[
+    str, typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, or URL?table=NAME.")
+]
+Replace = Annotated[bool, typer.Option("--replace", help="Replace the database table that -o names, if it exists.")]
 
 
 def _say(lines: Iterable[str], error: bool = False) -> None:
@@ -61,15 +64,26 @@ def inspect(
     schema: SchemaFile = None,
     ignore: Ignore = None,
     time: Time = None,
+    drawing: Annotated[
+        Path | None, typer.Option("--draw", metavar="FILE", help="Draw the schema: .svg or .dot.")
+    ] = None,
 ) -> None:
     """Show the tables, keys, links and column kinds, and any warnings."""
     from rich.console import Console
 
     from propsage.report.inspection import show
+    from propsage.report.inspection_drawing import check_drawing, draw
     from propsage.schema import write_schema
 
+    if drawing:
+        check_drawing(drawing)
+    if output and output.suffix.lower() not in (".yaml", ".yml"):
+        raise SettingError(f"{output} should end in .yaml, as the schema is written there.")
     found = propsage.inspect(data, schema=schema, ignore=ignore or (), time=time or ())
     show(found, Console())
+    if drawing:
+        draw(found, drawing)
+        _say([f"Wrote {drawing}."])
     if output:
         write_schema(found.schema, output)
         _say([f"Wrote {output}. Edit it, and give it to fit with --schema."])
@@ -83,6 +97,7 @@ def fit(
     labels: Labels = None,
     schema: SchemaFile = None,
     ignore: Ignore = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="Use a suspected leak anyway.")] = None,
     time: Time = None,
     label_time: Annotated[str | None, typer.Option(metavar="COLUMN", help="When each label became known.")] = None,
     label_delay: Annotated[str | None, typer.Option(metavar="30d", help="How long a label takes to be known.")] = None,
@@ -109,6 +124,7 @@ def fit(
         labels=labels,
         schema=schema,
         ignore=ignore or (),
+        keep=keep or (),
         time=time or (),
         label_time=label_time,
         label_delay=label_delay,
@@ -127,31 +143,33 @@ def fit(
     _say([*summary.metric_lines(summary.held_out(report)), "", f"Wrote {output}. Next: {following}"])
 
 
-def _write(method: str, noun: str, model: Path, data: list[str] | None, at: Path | None, output: Path) -> None:
+def _write(
+    method: str, noun: str, model: Path, data: list[str] | None, at: Path | None, output: str, replace: bool
+) -> None:
     from propsage.report.summary import note_lines
-    from propsage.sources import check_output, write_table
+    from propsage.sources import check_output, redact, write_table
 
-    check_output(output)
-    if output.exists() and any(
+    check_output(output, replace=replace)
+    if Path(output).exists() and any(
         os.path.realpath(source) == os.path.realpath(output) for source in [*(data or ()), at or ""]
     ):
         raise SettingError(f"{output} is one of the inputs, and would be lost. Write the {noun} to another file.")
     notes: list[Note] = []
     frame = getattr(propsage.load(model), method)(data or None, at=at, notes=notes)
-    write_table(frame, output)
-    _say([*note_lines(notes), f"Wrote {frame.height:,} {noun} to {output}."])
+    notes += write_table(frame, output, replace=replace)
+    _say([*note_lines(notes), f"Wrote {frame.height:,} {noun} to {redact(output)}."])
 
 
 @app.command()
-def predict(model: ModelPath, output: Output, data: MoreData = None, at: At = None) -> None:
+def predict(model: ModelPath, output: Output, data: MoreData = None, at: At = None, replace: Replace = False) -> None:
     """Score DATA's rows, or with no DATA the remembered rows that have no label."""
-    _write("predict", "scores", model, data, at, output)
+    _write("predict", "scores", model, data, at, output, replace)
 
 
 @app.command()
-def embed(model: ModelPath, output: Output, data: MoreData = None, at: At = None) -> None:
+def embed(model: ModelPath, output: Output, data: MoreData = None, at: At = None, replace: Replace = False) -> None:
     """Write a vector for each of DATA's rows, or with no DATA for each remembered row."""
-    _write("embed", "vectors", model, data, at, output)
+    _write("embed", "vectors", model, data, at, output, replace)
 
 
 @app.command()
