@@ -41,7 +41,7 @@ class Topology:
         """`make(self, *arguments)`, worked out once however many layers and epochs ask for it."""
         if (key := (make, *arguments)) not in self._plans:
             self._plans[key] = make(self, *arguments)
-        return self._plans[key]  # type: ignore[no-any-return]
+        return self._plans[key]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The `propsage` command: arguments in; text and exit codes out. Each command imports only what it needs."""
 
+import io
 import json
 import os
 import shlex
@@ -207,6 +208,8 @@ def example(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell is no reason to fail
     try:
         app()
     except PropsageError as error:

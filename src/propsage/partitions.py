@@ -27,7 +27,7 @@ def partition(edges: Ragged, levels: tuple[int, ...], nested: bool, seed: int, n
     pairs = np.sort(np.concatenate([ends[0] << 32 | ends[1], ends[1] << 32 | ends[0]]))
     pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     first, second = pairs >> 32, pairs & 0xFFFFFFFF
-    within, coarser = np.zeros(len(edges), np.int64), 1
+    within, coarser = np.zeros_like(parts[:, 0]), 1
     for level, count in enumerate(levels):
         for piece in range(coarser):
             members = within == piece

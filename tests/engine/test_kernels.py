@@ -4,6 +4,7 @@ import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import polars as pl
 import pytest
 import torch
 from hypothesis import given
@@ -151,8 +152,6 @@ def test_scratch_memory_is_not_reused_while_a_view_lives():
 
 @given(st.lists(st.text(max_size=20), unique=True), st.lists(st.text(max_size=20)))
 def test_lookups_are_exact(stored, wanted):
-    import polars as pl
-
     digests, asked = (digest_keys(pl.Series(keys, dtype=pl.String), 3) for keys in (stored, stored + wanted))
     found = find(index_digests(digests)[0], digests, asked)
     assert found.tolist() == [stored.index(key) if key in stored else -1 for key in stored + wanted]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from propsage import construct
 from propsage.batch import Examples
+from propsage.digests import digest_keys
 from propsage.graph import Graph
 from propsage.sampling import Scope, expand
 from propsage.schema import STEPS, Link, Schema, TableSchema
@@ -51,8 +52,6 @@ def grow(graph, frames):
 
 
 def node(graph, name, key):
-    from propsage.digests import digest_keys
-
     return int(graph.find(digest_keys(pl.Series([str(key)]), LAYOUT.numbers[name]))[0])
 
 

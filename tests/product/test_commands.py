@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from commands import run
+from sklearn.metrics import roc_auc_score
 
 import propsage
 
@@ -178,7 +179,5 @@ def test_real_card_payments(real_data, tmp_path):
     assert run("fit", task / "history", "--target", "transactions.has_cbk", "-o", tmp_path / "model").status == 0
     assert run("predict", tmp_path / "model", task / "new", "-o", tmp_path / "scores.csv").status == 0
     both = pl.read_csv(tmp_path / "scores.csv").join(pl.read_csv(task / "truth.csv"), "transaction_id")
-    from sklearn.metrics import roc_auc_score
-
     assert both.height == 800
     assert roc_auc_score(both["has_cbk"], both["probability"]) > 0.85

@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import propsage
 from propsage.example import make_shop
+from propsage.schema import write_schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 SMALL = {"settings": {"width": 16}, "epochs": 2}
@@ -72,8 +74,6 @@ def test_random_labels_on_a_graph_full_of_cycles_cannot_be_predicted(kind):
         options = {"settings": {"width": 16}, "label_delay": "0"}
     model = propsage.fit({"payments": payments.head(1200)}, "payments.bad", epochs=15, **options)
     later = payments.tail(1200)
-    from sklearn.metrics import roc_auc_score
-
     assert roc_auc_score(later["bad"], model.predict({"payments": later})["probability"]) == pytest.approx(
         0.5, abs=0.06
     )
@@ -123,11 +123,20 @@ def test_the_label_in_disguise_is_named_before_training_and_left_out(where, monk
         propsage.fit(tables, "payments.is_fraud")
 
 
-def test_the_schema_can_insist_on_a_suspect_column():
-    schema = {"tables": {"payments": {"columns": {"status": "category"}}}}
-    model = propsage.fit(disguised("payments.status"), "payments.is_fraud", schema=schema, **SMALL)
+@pytest.mark.parametrize(
+    "options", [{"keep": "payments.status"}, {"schema": {"tables": {"payments": {"columns": {"status": "category"}}}}}]
+)
+def test_the_user_can_insist_on_a_suspect_column(options):
+    model = propsage.fit(disguised("payments.status"), "payments.is_fraud", **options, **SMALL)
     assert model.schema.tables["payments"].columns["status"] == "category"
     assert note(model, "payments.status", "alone gives the label").kind == "warning"
+
+
+@pytest.mark.parametrize("where", ["payments.status", "disputes"])
+def test_a_schema_that_inspect_wrote_does_not_insist_on_a_leak(where, tmp_path):
+    write_schema(propsage.inspect(disguised(where)).schema, tmp_path / "schema.yaml")
+    model = propsage.fit(disguised(where), "payments.is_fraud", schema=tmp_path / "schema.yaml", **SMALL)
+    assert note(model, where, "left out as a leak")
 
 
 def test_a_date_that_has_not_come_yet_reads_as_missing(shop):

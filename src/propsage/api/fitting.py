@@ -34,6 +34,7 @@ def fit(
     labels: Any = None,
     schema: Any = None,
     ignore: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     time: str | Sequence[str] = (),
     label_time: str | None = None,
     label_delay: str | int | None = None,
@@ -58,13 +59,14 @@ def fit(
         if interchange.is_hetero_data(data):
             if labels is not None or schema is not None or ignore or time or label_time:
                 raise SettingError(
-                    "A HeteroData has its own schema and labels, so it takes no labels, schema, ignore, time or label_time."
+                    "A HeteroData describes itself, so it takes no labels, schema, ignore, time or label_time."
                 )
             job = _from_graph(data, target, notes)
         else:
             job = _from_tables(data, target, labels, schema, as_list(ignore), as_list(time), label_time, notes)
         job = replace(
             job,
+            insisted=job.insisted | {find_column(Tables(dict(job.frames)), name) for name in as_list(keep)},
             label_delay=None if label_delay is None else str(label_delay),
             preset=preset,
             changes=settings or {},
@@ -86,13 +88,13 @@ def _from_tables(
 ) -> training.Job:
     if (target is None) == (labels is None):
         raise SettingError("Say what to predict with either --target TABLE.COLUMN or --labels FILE, and not both.")
-    tables, given = read_with_schema(data, schema)
+    tables, given = read_with_schema(data, schema, ignore, target)
     aim = None if target is None else _find_target(tables, target, label_time)
     found = discovery.discover(
         tables,
         given,
-        target=aim and (aim.table, aim.column),
-        label_time=aim and aim.label_time,
+        target=(aim.table, aim.column) if aim else None,
+        label_time=aim.label_time if aim else None,
         ignore=ignore,
         times=time,
     )
@@ -114,7 +116,7 @@ def _check_options(labels: Any, label_time: Any, label_delay: Any, epochs: Any, 
         raise SettingError("Give --label-time or --label-delay, and not both.")
     if label_time is not None and labels is not None:
         raise SettingError("--label-time names a column beside --target. With --labels, give --label-delay.")
-    if epochs is not None and not (isinstance(epochs, Integral) and epochs >= 1):
+    if epochs is not None and not (isinstance(epochs, Integral) and int(epochs) >= 1):
         raise SettingError(f"--epochs must be a whole number of at least 1, not {epochs!r}.")
     if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**63):
         raise SettingError(f"--seed must be a whole number from 0 to 2^63, not {seed!r}.")
@@ -156,9 +158,13 @@ def _read_labels(source: Any, schema: Schema, tables: Tables, notes: list[Note])
 
 
 def _insisted(given: PartialSchema | None, schema: Schema) -> frozenset[tuple[str, str]]:
-    return frozenset(
-        (table, match_name(column, schema.tables[table].used) or column)
-        for name, stated in (given.tables if given else {}).items()
-        if (table := match_name(name, schema.tables)) is not None
-        for column in (*stated.columns, *map("+".join, stated.links))
-    )
+    """What a schema singles out. One that lists all of a table, as `inspect` does, says nothing about any column."""
+    insisted: set[tuple[str, str]] = set()
+    for name, stated in (given.tables if given else {}).items():
+        if (found := match_name(name, schema.tables)) is None:
+            continue
+        table = schema.tables[found]
+        if stated.key is None or len(stated.columns) < len(table.columns):
+            named = *stated.columns, *(column for link in stated.links for column in link)
+            insisted |= {(found, match_name(column, table.used) or column) for column in named}
+    return frozenset(insisted)

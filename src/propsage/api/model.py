@@ -63,7 +63,7 @@ class Model:
         return _like([data, at], questions.keys.hstack(tasks.score_columns(task, scores)))
 
     def embed(self, data: Any = None, *, at: Any = None, notes: list[Note] | None = None) -> Any:
-        """The vectors that scores are read from, as `vector_0`, `vector_1`, ... With no data, of every remembered row."""
+        """The vectors that scores are read from, as `vector_0` and so on. With no data, of each remembered row."""
         found: list[Note] = []
         questions = self._ask(data, at, False, found)
         vectors = prediction.run(self._bundle, questions.graph, questions.examples, embed=True).numpy()
@@ -134,7 +134,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def name_of(source: Any, argument: str) -> str:
-    return Path(source).name if isinstance(source, str | os.PathLike) else argument
+    return Path(sources.redact(source)).name if isinstance(source, str | os.PathLike) else argument
 
 
 def _test_rows(source: Any, column: str, notes: list[Note]) -> pl.DataFrame:

@@ -96,7 +96,7 @@ def graph_labels(data: Any, target: str | None, notes: list[Note]) -> tuple[str,
 
 
 def _array(tensor: Any) -> np.ndarray:
-    return tensor.detach().cpu().to_dense().numpy() if hasattr(tensor, "detach") else np.asarray(tensor)  # type: ignore[no-any-return]
+    return tensor.detach().cpu().to_dense().numpy() if hasattr(tensor, "detach") else np.asarray(tensor)
 
 
 def _table(

@@ -14,7 +14,7 @@ from propsage.kernels.launch import kernel
 SLOPE = 0.2
 LIMIT = 50.0  # a and b are clamped to this, so float32 holds every weight with no shift by the largest
 
-_ZERO, _ONE, _SLOPE = np.float32(0), np.float32(1), np.float32(SLOPE)
+_ZERO, _ONE, _SLOPE, _LIMIT = np.float32(0), np.float32(1), np.float32(SLOPE), np.float32(LIMIT)
 
 
 @kernel
@@ -28,7 +28,7 @@ def score_nodes(
             state = load(states, node, channel, block)
             a += dot(state, load(vectors, 0, channel, block))
             b += dot(state, load(vectors, 1, channel, block))
-        a, b = min(max(a, -LIMIT), LIMIT), min(max(b, -LIMIT), LIMIT)
+        a, b = min(max(a, -_LIMIT), _LIMIT), min(max(b, -_LIMIT), _LIMIT)
         exponents[node, 0], exponents[node, 1], exponents[node, 2] = a, SLOPE * a, (SLOPE - 1) * b
 
 

@@ -8,11 +8,13 @@ A kernel takes a `block`, a tuple whose length fixes the vector's size when the 
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANES = 16  # channels come in multiples of this
+
+intrinsic: Any = extending.intrinsic  # Numba's own hints count the typing context as an argument
 
 # Four accumulators of the largest block must fit in the vector registers.
 _LARGEST = 4 if binding.get_host_cpu_features().get("avx512f") else 1

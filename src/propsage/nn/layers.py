@@ -153,7 +153,7 @@ class Sage(nn.Module):
         norm = self.batch_norm
         if self.training and targets < 2:  # one row has no variance
             return functional.batch_norm(updated, norm.running_mean, norm.running_var, norm.weight, norm.bias)
-        return norm(updated)  # type: ignore[no-any-return]
+        return norm(updated)
 
 
 class Dropout(nn.Module):
@@ -182,4 +182,4 @@ class Residual(nn.Module):
         self.norm = nn.LayerNorm(width) if norm else nn.Identity()
 
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
-        return states[:targets] + self.layer(self.dropout(self.norm(states)), topology, targets)  # type: ignore[no-any-return]
+        return states[:targets] + self.layer(self.dropout(self.norm(states)), topology, targets)

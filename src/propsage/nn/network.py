@@ -90,11 +90,11 @@ class Network(nn.Module):
             if self.slope != 1:
                 states = functional.leaky_relu(states, self.slope)
         states = run_layers(self.layers, states, topology, self.reach - len(self.layers))
-        return self.norm(states[torch.from_numpy(batch.roots).long()])  # type: ignore[no-any-return]
+        return self.norm(states[torch.from_numpy(batch.roots).long()])
 
     def forward(self, batch: Batch) -> Tensor:
         """[examples, outputs], before the softmax or sigmoid."""
-        return self.decoder(self.dropout(self.embed(batch)))  # type: ignore[no-any-return]
+        return self.decoder(self.dropout(self.embed(batch)))
 
 
 class Blend(nn.Module):

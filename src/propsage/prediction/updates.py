@@ -73,10 +73,10 @@ def receive(
     frame = frames.get(target.table, pl.DataFrame())
     if labels and target.examples is None and target.column in frame.columns:
         given = read_target(frame, description.schema, target, notes)
-        rows = np.flatnonzero(given.is_not_null().to_numpy())
+        filled = np.flatnonzero(given.is_not_null().to_numpy())
         labelled, known = (
-            nodes[description.scope.table][rows],
-            label_times(frame[rows], description.schema, target, notes),
+            nodes[description.scope.table][filled],
+            label_times(frame[filled], description.schema, target, notes),
         )
         if known is not None:  # a label sent again without its time keeps the one it had
             known = np.where(known == NEVER, graph.reader(labelled).get("known"), known)

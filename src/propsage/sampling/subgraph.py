@@ -119,7 +119,7 @@ def _fan_out(runs: np.ndarray, walls: np.ndarray, scope: Scope, hop: int) -> np.
     counts = runs[:, 2].clip(max=scope.fanout[min(hop, len(scope.fanout) - 1)])
     examples = walls[runs[:, 0]]
     wanted = np.bincount(examples, counts).astype(np.int64)[examples]
-    return np.minimum(counts, (counts * scope.budget // wanted).clip(min=1))  # type: ignore[no-any-return]
+    return np.minimum(counts, (counts * scope.budget // wanted).clip(min=1))
 
 
 def _identities(walls: np.ndarray, nodes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ Metrics = dict[str, float | None]  # None where the labels leave a metric undefi
 
 
 def _f1(chosen: np.ndarray, actual: np.ndarray, axis: int | None = None) -> np.ndarray:
-    return 2 * (chosen & actual).sum(axis) / np.maximum(chosen.sum(axis) + actual.sum(axis), 1)  # type: ignore[no-any-return]
+    return 2 * (chosen & actual).sum(axis) / np.maximum(chosen.sum(axis) + actual.sum(axis), 1)
 
 
 def headline(task: Task, scores: np.ndarray, truth: np.ndarray) -> tuple[str, float | None]:

@@ -37,8 +37,8 @@ def decide(task: Task, scores: np.ndarray) -> np.ndarray:
     """bool [rows, outputs]: the classes that are predicted."""
     likeliest = np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
     if task.kind == "multiclass":
-        return likeliest  # type: ignore[no-any-return]
-    return (scores >= task.threshold) | (likeliest & task.never_empty)  # type: ignore[no-any-return]
+        return likeliest
+    return (scores >= task.threshold) | (likeliest & task.never_empty)
 
 
 def score_columns(task: Task, scores: np.ndarray) -> list[pl.Series]:

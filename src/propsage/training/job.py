@@ -17,7 +17,7 @@ class Job:
     target: Target
     labelled: pl.DataFrame  # the target table, or the labels file
     label_delay: str | None = None
-    insisted: frozenset[tuple[str, str]] = frozenset()  # columns and links that the user's schema states
+    insisted: frozenset[tuple[str, str]] = frozenset()  # columns to use even if they look like leaks
     preset: str | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)
     epochs: int | None = None

@@ -17,43 +17,29 @@ _FEWEST, _MOST = 8, 1000  # rows per class: too few to judge by, and enough
 @dataclass(frozen=True, eq=False)
 class _Signal:
     table: str
-    column: str | None  # None stands for whether the table has a row at all
-    via: str  # for a whole table, the link that it hangs by
+    columns: tuple[str, ...]
+    link: bool  # the columns are a link, and the signal is whether the table has a row at all
     values: pl.Series  # one per example
 
 
 def remove_leaks(skeleton: Skeleton, schema: Schema, insisted: frozenset[tuple[str, str]], notes: list[Note]) -> Schema:
-    """The schema without what restates the label, unless the user's own schema names it."""
+    """The schema without the columns and links that restate the label, unless the user insists on them."""
     rows, classes = _sample(skeleton)
     tables = dict(schema.tables)
     for signal in _signals(skeleton, rows) if len(rows) else ():
-        if signal.table not in tables:
-            continue
         strength = _strength(signal.values, classes, skeleton.truth[rows, 0])
-        if strength < _STRONG:
+        if strength < _STRONG or signal.table not in tables:
             continue
-        place = f"{signal.table}.{signal.column}" if signal.column else signal.table
-        finding = (
-            f"{'its value' if signal.column else 'having a row here'} alone gives the label ({strength:.1%} agreement)"
-        )
-        if strength < _RESTATES or (signal.table, signal.column or signal.via) in insisted:
-            notes.append(Note("warning", place, f"{finding}. If it is filled in after the event, ignore it"))
+        table, column = tables[signal.table], f"{signal.table}.{signal.columns[0]}"
+        place, clue = (signal.table, "having a row here") if signal.link else (column, "its value")
+        finding = f"{clue} alone gives the label ({strength:.1%} agreement)"
+        if strength < _RESTATES or (signal.table, signal.columns[0]) in insisted:
+            notes.append(Note("warning", place, f"{finding}. If it is filled in after the event, --ignore {column}"))
             continue
-        stated = "its kind" if signal.column else f"its link {signal.via}"
-        notes.append(
-            Note("warning", place, f"{finding}, so it is left out as a leak. To keep it, state {stated} in --schema")
-        )
-        if signal.column:
-            columns = tables[signal.table].columns | {signal.column: "ignore"}
-            tables[signal.table] = tables[signal.table].model_copy(update={"columns": columns})
-        else:
-            links = tables[signal.table].links
-            gone = {column: "ignore" for link in links if link.name == signal.via for column in link.columns}
-            update = {
-                "links": tuple(link for link in links if link.name != signal.via),
-                "columns": tables[signal.table].columns | gone,
-            }
-            tables[signal.table] = tables[signal.table].model_copy(update=update)
+        notes.append(Note("warning", place, f"{finding}, so it is left out as a leak. To use it, --keep {column}"))
+        links = tuple(link for link in table.links if link.columns != signal.columns)
+        columns = table.columns | {name: "ignore" for name in signal.columns if name not in table.key}
+        tables[signal.table] = table.model_copy(update={"links": links, "columns": columns})
     return Schema(tables=tables)
 
 
@@ -84,7 +70,7 @@ def _signals(skeleton: Skeleton, rows: np.ndarray) -> Iterator[_Signal]:
             picked = _comparable(
                 series.gather(pl.Series(row).scatter(np.flatnonzero(~inside), None)), kind, examples.times
             )
-            yield _Signal(layout.tables[table].name, column, "", picked)
+            yield _Signal(layout.tables[table].name, (column,), False, picked)
 
     links = graph.base.links.take(examples.nodes)
     anchors = [(skeleton.table, examples.nodes)]
@@ -104,7 +90,7 @@ def _signals(skeleton: Skeleton, rows: np.ndarray) -> Iterator[_Signal]:
             child = np.full(len(graph) + 1, -1)
             child[graph.find(digests)] = skeleton.nodes[link.table][filled]
             children = np.where(graph.base.time[child[nodes]] <= examples.times, child[nodes], -1)
-            yield _Signal(layout.tables[link.table].name, None, "+".join(link.columns), pl.Series(children >= 0))
+            yield _Signal(layout.tables[link.table].name, link.columns, True, pl.Series(children >= 0))
             if (children >= 0).mean() > 0.9:  # otherwise its columns would only echo whether there is a row
                 yield from columns_at(link.table, children)
 

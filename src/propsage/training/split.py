@@ -38,7 +38,7 @@ def settled(
     if count := int(np.sum(young & placed)):
         text = f"{count:,} labels are so recent that they could still turn, and are not trained on"
         notes.append(Note("dropped", place, text, count))
-    return placed & ~young  # type: ignore[no-any-return]
+    return placed & ~young
 
 
 def split(
