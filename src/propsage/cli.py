@@ -17,7 +17,7 @@ from propsage.errors import Note, PropsageError, SettingError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, workbooks or database URLs.")]
+Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, database URLs or logic programs.")]
 MoreData = Annotated[list[str] | None, typer.Argument(metavar="[DATA...]", help="Rows to add to the remembered graph.")]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that fit wrote.")]
 SchemaFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML schema. What it leaves out is inferred.")]
@@ -26,7 +26,14 @@ Time = Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="A 
 Labels = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Examples: a key, label, and optionally a time and split.")
 ]
-At = Annotated[Path | None, typer.Option(metavar="FILE", help="The keys to score, and optionally a time for each.")]
+At = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The keys to score, and any times; or a program's atoms.")
+]
+Pos = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A logic program's positive examples.")]
+Neg = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A logic program's negative examples.")]
+Budget = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Limit grounding: seconds, facts or gigabytes.")
+]
 Output = Annotated[
     str, typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, or URL?table=NAME.")
 ]
@@ -37,6 +44,13 @@ def _say(lines: Iterable[str], error: bool = False) -> None:
     """Names and values come from users' files, so control characters in them never reach the terminal."""
     for line in lines:
         typer.echo("".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in line), err=error)
+
+
+def _assignments(option: str, example: str, given: list[str] | None) -> dict[str, str]:
+    for change in given or ():
+        if "=" not in change:
+            raise SettingError(f"{option} takes NAME=VALUE, such as {example}, and not {change!r}.")
+    return {name.strip(): value.strip() for name, _, value in (change.partition("=") for change in given or ())}
 
 
 def _version(wanted: bool) -> None:
@@ -65,14 +79,17 @@ def inspect(
     schema: SchemaFile = None,
     ignore: Ignore = None,
     time: Time = None,
+    pos: Pos = None,
+    neg: Neg = None,
+    budget: Budget = None,
     drawing: Annotated[
         Path | None, typer.Option("--draw", metavar="FILE", help="Draw the schema: .svg or .dot.")
     ] = None,
 ) -> None:
-    """Show the tables, keys, links and column kinds, and any warnings."""
+    """Show the tables, keys, links and column kinds, or a program's predicates, and any warnings."""
     from rich.console import Console
 
-    from propsage.report.inspection import show
+    from propsage.report import inspection, predicates
     from propsage.report.inspection_drawing import check_drawing, draw
     from propsage.schema import write_schema
 
@@ -80,8 +97,14 @@ def inspect(
         check_drawing(drawing)
     if output and output.suffix.lower() not in (".yaml", ".yml"):
         raise SettingError(f"{output} should end in .yaml, as the schema is written there.")
-    found = propsage.inspect(data, schema=schema, ignore=ignore or (), time=time or ())
-    show(found, Console())
+    limits = _assignments("--budget", "seconds=600", budget)
+    found = propsage.inspect(data, schema=schema, ignore=ignore or (), time=time or (), pos=pos, neg=neg, budget=limits)
+    if not isinstance(found, predicates.LogicDiscovery):
+        inspection.show(found, Console())
+    elif output and not found.offered:
+        raise SettingError("A logic program has no schema file. Its modes or types say what its arguments are.")
+    else:
+        predicates.show(found, Console())
     if drawing:
         draw(found, drawing)
         _say([f"Wrote {drawing}."])
@@ -96,6 +119,8 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The folder to write.")],
     target: Annotated[str | None, typer.Option(metavar="TABLE.COLUMN", help="The column to predict.")] = None,
     labels: Labels = None,
+    pos: Pos = None,
+    neg: Neg = None,
     schema: SchemaFile = None,
     ignore: Ignore = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="Use a suspected leak anyway.")] = None,
@@ -108,6 +133,7 @@ def fit(
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. Repeatable.")
     ] = None,
+    budget: Budget = None,
     epochs: Annotated[int | None, typer.Option(metavar="N", help="Run exactly this many epochs.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed fits the same model.")] = 0,
 ) -> None:
@@ -115,14 +141,14 @@ def fit(
     from propsage.bundle import check_destination
     from propsage.report import summary
 
-    for change in changes or ():
-        if "=" not in change:
-            raise SettingError(f"--set takes NAME=VALUE, such as width=64, and not {change!r}.")
+    settings, limits = _assignments("--set", "width=64", changes), _assignments("--budget", "seconds=600", budget)
     check_destination(output)
     model = propsage.fit(
         data,
         target,
         labels=labels,
+        pos=pos,
+        neg=neg,
         schema=schema,
         ignore=ignore or (),
         keep=keep or (),
@@ -130,16 +156,16 @@ def fit(
         label_time=label_time,
         label_delay=label_delay,
         preset=preset,
-        settings={
-            name.strip(): value.strip() for name, _, value in (change.partition("=") for change in changes or ())
-        },
+        settings=settings,
+        budget=limits,
         epochs=epochs,
         seed=seed,
         progress=True,
     )
     model.save(output)
     report, page = model.report, str(output / "report.html")
-    following = f"propsage predict {shlex.quote(str(output))} NEW_DATA {'--at KEYS ' if labels else ''}-o scores.csv"
+    asked = "--at KEYS " if labels else "" if target else "--at ATOMS "
+    following = f"propsage predict {shlex.quote(str(output))} NEW_DATA {asked}-o scores.csv"
     _say([*summary.note_lines(report.notes, page), "", *summary.fact_lines(report), ""])
     _say([*summary.metric_lines(summary.held_out(report)), "", f"Wrote {output}. Next: {following}"])
 
@@ -178,13 +204,15 @@ def evaluate(
     model: ModelPath,
     data: MoreData = None,
     labels: Labels = None,
+    pos: Pos = None,
+    neg: Neg = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Measure the model on labelled rows, beside a trivial baseline."""
     from propsage.report.summary import metric_lines, note_lines
 
     notes: list[Note] = []
-    held = propsage.load(model).evaluate(data or None, labels=labels, notes=notes)
+    held = propsage.load(model).evaluate(data or None, labels=labels, pos=pos, neg=neg, notes=notes)
     if as_json:
         _say([json.dumps(asdict(held) | {"notes": list(map(asdict, notes))}, indent=1)])
         return

@@ -10,8 +10,9 @@ from typing import Any
 
 import polars as pl
 
-from propsage import discovery, interchange, sources, training
-from propsage.api.inspecting import as_list, read_with_schema
+from propsage import discovery, interchange, logic, sources, training
+from propsage.api import programs
+from propsage.api.inspecting import as_list, check_logic, read_with_schema
 from propsage.api.model import Model, name_of
 from propsage.bundle import Target
 from propsage.config import choose_settings
@@ -32,6 +33,8 @@ def fit(
     target: str | None = None,
     *,
     labels: Any = None,
+    pos: Any = None,
+    neg: Any = None,
     schema: Any = None,
     ignore: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
@@ -40,6 +43,7 @@ def fit(
     label_delay: str | int | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    budget: Mapping[str, Any] | None = None,
     epochs: int | None = None,
     seed: int = 0,
     progress: bool | None = None,
@@ -48,10 +52,16 @@ def fit(
 
     `data` is a path, a list of paths, a dict from table names to pandas, Polars or Arrow frames, or a `HeteroData`.
     `schema` is a YAML file or a dict. The other arguments are those of `propsage fit`, with `settings` for `--set`.
+    A logic program's `pos` and `neg` are each a path, or a list of paths or of atoms as strings.
     Progress is shown on a terminal, unless `progress` says otherwise.
     """
     _check_options(labels, label_time, label_delay, epochs, seed)
     choose_settings(preset, settings)
+    limits = logic.choose_budget(budget)
+    rules, rest = logic.separate(data, surely=target is None and labels is None)
+    check_logic(
+        bool(rules), bool(rest), pos, neg, budget, (target, labels, schema, time or None, label_time, label_delay)
+    )
     shown = sys.stderr.isatty() if progress is None else progress
     with ProgressBar() if shown else nullcontext(_Quiet()) as watcher:
         watcher.stage("Reading")
@@ -62,8 +72,15 @@ def fit(
                     "A HeteroData describes itself, so it takes no labels, schema, ignore, time or label_time."
                 )
             job = _from_graph(data, target, notes)
+        elif rules and not rest:
+            job = programs.job_from_program(
+                rules, {"pos": pos, "neg": neg}, limits, as_list(ignore), as_list(keep), notes
+            )
+            keep = ()
         else:
+            data = rest if rules else data
             job = _from_tables(data, target, labels, schema, as_list(ignore), as_list(time), label_time, notes)
+            job = programs.with_rules(job, rules, limits, notes) if rules else job
         job = replace(
             job,
             insisted=job.insisted | {find_column(Tables(dict(job.frames)), name) for name in as_list(keep)},

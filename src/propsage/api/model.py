@@ -5,16 +5,19 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from propsage import bundle, interchange, prediction, sources, tasks
+from propsage import bundle, interchange, logic, prediction, sources, tasks
+from propsage.api import programs
 from propsage.bundle import Bundle, Held, Report
 from propsage.config import Settings
 from propsage.errors import DataError, Note, PropsageWarning, SettingError
+from propsage.graph import Graph
 from propsage.report.page import render_page
 from propsage.schema import Schema
 from propsage.tables import conform, match_name
@@ -50,7 +53,8 @@ class Model:
     def predict(self, data: Any = None, *, at: Any = None, notes: list[Note] | None = None) -> Any:
         """Scores for the data's rows of the target table, for the keys in `at`, or for remembered rows with no label.
 
-        The frame is of the kind that was passed in: pandas, Arrow, or otherwise Polars.
+        The frame is of the kind that was passed in: pandas, Arrow, or otherwise Polars. For a logic
+        program, `data` is more Prolog files, and `at` a file of atoms or a list of them as strings.
         """
         found: list[Note] = []
         task, questions = self._bundle.description.task, self._ask(data, at, True, found)
@@ -59,7 +63,7 @@ class Model:
             reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
             text = f"{count:,} scores are in-sample, as their rows {reason}"
             found.append(Note("warning", self.report.target, text, count))
-        _tell(found, notes)
+        _tell(self._news(found), notes)
         return _like([data, at], questions.keys.hstack(tasks.score_columns(task, scores)))
 
     def embed(self, data: Any = None, *, at: Any = None, notes: list[Note] | None = None) -> Any:
@@ -67,29 +71,27 @@ class Model:
         found: list[Note] = []
         questions = self._ask(data, at, False, found)
         vectors = prediction.run(self._bundle, questions.graph, questions.examples, embed=True).numpy()
-        _tell(found, notes)
+        _tell(self._news(found), notes)
         columns = [pl.Series(f"vector_{place}", column) for place, column in enumerate(vectors.T)]
         return _like([data, at], questions.keys.hstack(columns))
 
-    def evaluate(self, data: Any = None, *, labels: Any = None, notes: list[Note] | None = None) -> Held:
-        """Metrics on the data's labelled rows, or on those of a labels file (its test rows, if it has a split).
+    def evaluate(
+        self, data: Any = None, *, labels: Any = None, pos: Any = None, neg: Any = None, notes: list[Note] | None = None
+    ) -> Held:
+        """Metrics on the data's labelled rows or examples, or on a labels file (its test rows, if it has a split).
 
         Dated rows read earlier labels once those were known, as they would live. Undated rows read none of these.
         """
         found: list[Note] = []
         description, target = self._bundle.description, self._bundle.description.target
-        if labels is None and target.examples is not None:
-            raise SettingError("This model was fitted on a labels file, so give one to evaluate on with --labels FILE.")
-        frames = self._frames(data, found)
-        graph, nodes = prediction.receive(self._bundle, frames, found, labels=description.cutoff is not None)
-        if labels is None:
-            frame = frames.get(target.table, pl.DataFrame())
-            if target.column not in frame.columns:
-                raise DataError(f"The data has no {target.place} to evaluate against. Add it, or give --labels FILE.")
-            questions = prediction.about_rows(self._bundle, graph, frames, nodes, False, found)
+        if isinstance(self._logic, logic.Program):
+            if labels is not None:
+                raise SettingError("This model was fitted on a logic program, so give --pos and --neg, not --labels.")
+            questions, frame = programs.ask_labelled(self._bundle, self._logic, data, {"pos": pos, "neg": neg}, found)
+        elif pos is not None or neg is not None:
+            raise SettingError("--pos and --neg are for a model of a logic program, and this one is of tables.")
         else:
-            frame = _test_rows(labels, target.column, found)
-            questions = prediction.about_keys(description, graph, frame, name_of(labels, "labels"), found)
+            questions, frame = self._ask_labelled(data, labels, found)
         given = prediction.read_target(frame, description.schema, target, found)
         if empty := given.null_count():
             found.append(Note("dropped", target.place, f"{empty:,} rows have no label, and are not evaluated", empty))
@@ -98,7 +100,7 @@ class Model:
         examples = questions.examples.take(np.flatnonzero(given.is_not_null().to_numpy()))
         scores = tasks.activate(description.task, prediction.run(self._bundle, questions.graph, examples))
         truth = description.task.truth(given.drop_nulls(), target.place, found)
-        _tell(found, notes)
+        _tell(self._news(found), notes)
         return prediction.assess(description.task, scores, truth, prediction.count_in_sample(self._bundle, examples))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -118,9 +120,45 @@ class Model:
         notes += tables.notes
         return conform(tables, self.schema, {(target.table, column) for column in target.hidden(target.table)}, notes)
 
+    @cached_property
+    def _logic(self) -> logic.Program | logic.KeptRules | None:
+        return logic.unpack(self._bundle.logic) if self._bundle.logic else None
+
+    def _news(self, notes: list[Note]) -> list[Note]:
+        """Remembered facts are grounded again with the new ones, and `fit` has said what there was to say of them."""
+        return [note for note in notes if note not in self.report.notes] if self._logic else notes
+
+    def _receive(
+        self, data: Any, notes: list[Note], labels: bool = True
+    ) -> tuple[Graph, dict[str, pl.DataFrame], dict[int, np.ndarray]]:
+        """The graph with the data and all that rules derive from it, the data's frames, and their nodes."""
+        derived: dict[str, pl.DataFrame] = {}
+        if isinstance(kept := self._logic, logic.KeptRules) and data is not None:
+            rules, rest = logic.separate(data)
+            frames = self._frames(rest or None, notes)
+            derived = logic.derive_again(kept.rules, kept.rows, logic.name_files(rules, notes), frames, notes).frames
+        else:
+            frames = self._frames(data, notes)
+        graph, nodes = prediction.receive(self._bundle, frames | derived, notes, labels, whole=derived)
+        return graph, frames, nodes
+
+    def _ask_labelled(self, data: Any, labels: Any, notes: list[Note]) -> tuple[prediction.Questions, pl.DataFrame]:
+        description, target = self._bundle.description, self._bundle.description.target
+        if labels is None and target.examples is not None:
+            raise SettingError("This model was fitted on a labels file, so give one to evaluate on with --labels FILE.")
+        graph, frames, nodes = self._receive(data, notes, labels=description.cutoff is not None)
+        if labels is not None:
+            frame = _test_rows(labels, target.column, notes)
+            return prediction.about_keys(description, graph, frame, name_of(labels, "labels"), notes), frame
+        frame = frames.get(target.table, pl.DataFrame())
+        if target.column not in frame.columns:
+            raise DataError(f"The data has no {target.place} to evaluate against. Add it, or give --labels FILE.")
+        return prediction.about_rows(self._bundle, graph, frames, nodes, False, notes), frame
+
     def _ask(self, data: Any, at: Any, unlabelled: bool, notes: list[Note]) -> prediction.Questions:
-        frames = self._frames(data, notes)
-        graph, nodes = prediction.receive(self._bundle, frames, notes)
+        if isinstance(self._logic, logic.Program):
+            return programs.ask(self._bundle, self._logic, data, at, unlabelled, notes)
+        graph, frames, nodes = self._receive(data, notes)
         if at is None:
             return prediction.about_rows(self._bundle, graph, frames, nodes, unlabelled, notes)
         frame, read = sources.read_table(at)

@@ -22,6 +22,7 @@ from propsage.graph import Adjacency, Graph, Rows
 FORMAT = 1
 _MANIFEST = "propsage.json"
 _PAGE = "report.html"
+_LOGIC = "logic"
 
 
 def check_destination(path: Path) -> None:
@@ -48,7 +49,7 @@ def save(bundle: Bundle, report: Report, page: str, path: Path) -> None:
             place.rename(aside)
         draft.rename(place)
         for entry in aside.iterdir() if aside.exists() else ():
-            if not (place / entry.name).exists():  # the user's own file
+            if entry.name != _LOGIC and not (place / entry.name).exists():  # the user's own file
                 entry.rename(place / entry.name)
         shutil.rmtree(aside, ignore_errors=True)
     except OSError as error:
@@ -63,13 +64,13 @@ def save(bundle: Bundle, report: Report, page: str, path: Path) -> None:
 
 def load(path: Path) -> tuple[Bundle, Report]:
     folder = path if path.exists() or not _aside(path.resolve()).exists() else _aside(path.resolve())
-    _verify(folder, path)
+    logic = {file.name: file.read_bytes() for file in _verify(folder, path) if file.parent == folder / _LOGIC}
     description = TypeAdapter(Description).validate_json((folder / "model.json").read_bytes())
     network = build_network(description)
     network.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
     rows, index, edges = (_read_arrays(kind, folder / "graph" / name) for name, kind in _GRAPH.items())
     graph = Graph.frozen(description.layout, rows, index, edges)
-    bundle = Bundle(description, network.eval(), graph, pl.read_ipc(folder / "graph" / "keys.arrow"))
+    bundle = Bundle(description, network.eval(), graph, pl.read_ipc(folder / "graph" / "keys.arrow"), logic)
     return bundle, TypeAdapter(Report).validate_json((folder / "report.json").read_bytes())
 
 
@@ -89,6 +90,9 @@ def _write(bundle: Bundle, report: Report, page: str, folder: Path) -> None:
     for name, part in zip(_GRAPH, (bundle.graph.base, bundle.graph.index, bundle.graph.edges), strict=True):
         for stem, array in _arrays(part, name):
             np.save(folder / "graph" / f"{stem}.npy", array, allow_pickle=False)
+    for name, content in bundle.logic.items():
+        (folder / _LOGIC).mkdir(exist_ok=True)
+        (folder / _LOGIC / name).write_bytes(content)
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     checksums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files if file.name != _PAGE}
     (folder / _MANIFEST).write_text(json.dumps({"format": FORMAT, "crc32": checksums}, indent=1))
@@ -120,8 +124,8 @@ def _checksum(file: Path) -> int:
     return total
 
 
-def _verify(folder: Path, path: Path) -> None:
-    """Kernels trust their indices, so a changed byte has to be caught here."""
+def _verify(folder: Path, path: Path) -> list[Path]:
+    """The model's files. Kernels trust their indices, so a changed byte has to be caught here."""
     if not (folder / _MANIFEST).is_file():
         problem = f"has no {_MANIFEST}, so it is not a whole propsage model" if folder.exists() else "does not exist"
         others = [str(found.parent) for found in sorted(path.parent.glob(f"[!.]*/{_MANIFEST}"))]
@@ -139,3 +143,4 @@ def _verify(folder: Path, path: Path) -> None:
     except (OSError, ValueError, LookupError, TypeError) as error:
         problem = "is missing" if isinstance(error, FileNotFoundError) else "is cut short, changed or unreadable"
         raise ModelError(f"{path} is damaged: {name} {problem}. Restore it from a copy, or fit again.") from None
+    return [folder / name for name in manifest["crc32"]]

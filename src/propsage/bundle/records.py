@@ -1,6 +1,7 @@
 """The parts of a fitted model."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -132,3 +133,4 @@ class Bundle:
     network: Blend
     graph: Graph
     keys: pl.DataFrame  # the target table's keys as they were given, and NODE
+    logic: Mapping[str, bytes] = field(default_factory=dict)  # the files of a remembered program, or of rules

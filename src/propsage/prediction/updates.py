@@ -1,6 +1,6 @@
 """Later rows and labels, joined to the graph that a model remembers."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from propsage import construct, tasks
 from propsage.bundle import Bundle, Target
 from propsage.errors import Note
-from propsage.graph import ALWAYS, NEVER, Graph
+from propsage.graph import ALWAYS, NEVER, Graph, Rows
 from propsage.layout import Layout
 from propsage.schema import Schema
 
@@ -55,13 +55,25 @@ def label_times(frame: pl.DataFrame, schema: Schema, target: Target, notes: list
     return times.fill_null(NEVER).to_numpy(writable=True)
 
 
+def _retract(graph: Graph, table: int, nodes: Mapping[int, np.ndarray]) -> Graph:
+    base = graph.base
+    gone = np.setdiff1d(np.flatnonzero(base.table == table), nodes[table]).astype(np.int32)
+    stubs = Rows.stubs(base.table[gone], base.digest[gone], base.time[gone], base.parts.shape[1])
+    return graph.with_rows(gone, stubs) if len(gone) else graph
+
+
 def receive(
-    bundle: Bundle, frames: Frames, notes: list[Note], labels: bool = True
+    bundle: Bundle, frames: Frames, notes: list[Note], labels: bool = True, whole: Collection[str] = ()
 ) -> tuple[Graph, dict[int, np.ndarray]]:
-    """The remembered graph with these rows in it, and the nodes of each table's rows. The model is not changed."""
+    """The remembered graph with these rows in it, and the nodes of each table's rows. The model is not changed.
+
+    The `whole` tables are given in full, so their other remembered rows go: a derived fact can cease to hold.
+    """
     description, target = bundle.description, bundle.description.target
     tables = parse_tables(frames, description.schema, description.layout, target, notes)
     graph, nodes = construct.add_tables(bundle.graph, tables, description.encoding, notes)
+    for name in whole:
+        graph = _retract(graph, description.layout.numbers[name], nodes)
     construct.note_links(graph, tables, set(description.schema.tables), notes)
     ignored = {description.layout.relations[relation].link for relation in description.scope.ignored}
     for rows in tables:

@@ -46,7 +46,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     runs = train(network, description, sampler, rows, held, job.epochs, watcher)
 
     watcher.stage("Scoring held-out rows")
-    bundle = Bundle(description, network, graph, keys)
+    bundle = Bundle(description, network, graph, keys, job.logic)
     scores = tasks.activate(description.task, prediction.run(bundle, graph, held.examples))
     task = replace(
         description.task, threshold=settings.threshold or tasks.choose_threshold(description.task, scores, held.truth)

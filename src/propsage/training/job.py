@@ -18,6 +18,7 @@ class Job:
     labelled: pl.DataFrame  # the target table, or the labels file
     label_delay: str | None = None
     insisted: frozenset[tuple[str, str]] = frozenset()  # columns to use even if they look like leaks
+    logic: Mapping[str, bytes] = field(default_factory=dict)  # for `Bundle.logic`
     preset: str | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)
     epochs: int | None = None

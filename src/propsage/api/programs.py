@@ -1,0 +1,129 @@
+"""Logic programs and rules over tables, wired to training and prediction."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from propsage import logic, prediction, training
+from propsage.bundle import NODE, Bundle, Target
+from propsage.errors import DataError, Note, SettingError
+from propsage.logic import examples
+from propsage.schema import Schema
+
+
+def job_from_program(
+    paths: Sequence[Path],
+    given: Mapping[str, Any],
+    budget: logic.Budget,
+    ignore: list[str],
+    keep: list[str],
+    notes: list[Note],
+) -> training.Job:
+    problem = logic.read_problem(logic.name_files(paths, notes, **given), budget, ignore, notes)
+    grounding, mapping = problem.grounding, problem.program.mapping
+    grounding.check()
+    if grounding.target is None:
+        raise DataError(
+            "The program has no examples. Give them with --pos FILE --neg FILE, or beside it as exs.pl, pos.pl and "
+            "neg.pl, or .f and .n files. To predict a table's column, give --target TABLE.COLUMN."
+        )
+    labels = problem.labels(notes)
+    examples.check_both_signs(labels, grounding.target)
+    logic.note_omissions(grounding.predicates, notes)
+    if not mapping.placements:
+        raise DataError(
+            f"No usable fact says anything about the examples of {grounding.target.name}. Run inspect to see why."
+        )
+    table = mapping.target[0] if len(mapping.target) == 1 else grounding.target.name
+    return training.Job(
+        frames=problem.tabulated.frames,
+        schema=problem.tabulated.schema,
+        target=Target(table=table, column=examples.LABEL, examples=examples.schema_of(mapping.target)),
+        labelled=labels,
+        insisted=problem.insisted(keep),
+        logic=logic.pack(problem.program),
+    )
+
+
+def with_rules(job: training.Job, paths: Sequence[Path], budget: logic.Budget, notes: list[Note]) -> training.Job:
+    target = job.target
+    setting = logic.Setting(
+        schema=job.schema,
+        target=None if target.listed else target.table,
+        hidden=tuple((target.table, column) for column in sorted(target.hidden(target.table))),
+        timed=target.table in logic.dated_tables(target.widen(job.schema)),
+    )
+    derived = logic.derive(logic.name_files(paths, notes), job.frames, setting, budget, notes)
+    derived.grounding.check()
+    logic.note_omissions(derived.grounding.predicates, notes)
+    # The user wrote these rules to say something of the label, so a strong one is named but kept.
+    insisted = {(name, column) for name, table in derived.tables.items() for column in table.used}
+    return replace(
+        job,
+        frames={**job.frames, **derived.frames},
+        schema=Schema(tables=job.schema.tables | derived.tables),
+        insisted=job.insisted | insisted,
+        logic=logic.pack(logic.KeptRules(derived.rules, derived.rows)),
+    )
+
+
+def ask(
+    bundle: Bundle, program: logic.Program, data: Any, at: Any, unlabelled: bool, notes: list[Note]
+) -> prediction.Questions:
+    """The atoms in `at`, or else the data's examples, or else its new constants; with neither, remembered ones."""
+    if data is None and at is None:
+        return _about_constants(program, prediction.about_rows(bundle, bundle.graph, {}, {}, unlabelled, notes))
+    problem = _extend(program, data, {"asked": at}, notes)
+    rows, arity = problem.examples, len(program.mapping.target)
+    if at is not None and not (rows["sign"] == "asked").any():
+        raise DataError(
+            f"There is no atom of {program.target} to score in {at if isinstance(at, str | Path) else 'at'}."
+        )
+    if rows.height:
+        return replace(_about(bundle, problem, examples.as_keys(rows, arity), notes), keys=rows.select("example"))
+    if arity > 1:
+        raise DataError(f"Say which atoms of {program.target} to score, with --at FILE.")
+    constants = problem.tabulated.frames[program.mapping.target[0]][:, 0]
+    new = constants.filter(~constants.is_in(bundle.keys.drop(NODE).to_series().implode()))
+    if new.is_empty():
+        raise DataError(
+            f"The data has no example and no new constant to score. Name atoms of {program.target} with --at FILE."
+        )
+    return _about_constants(program, _about(bundle, problem, new.to_frame("1"), notes))
+
+
+def ask_labelled(
+    bundle: Bundle, program: logic.Program, data: Any, given: Mapping[str, Any], notes: list[Note]
+) -> tuple[prediction.Questions, pl.DataFrame]:
+    problem = _extend(program, data, given, notes)
+    labels = problem.labels(notes)
+    if labels.is_empty():
+        raise DataError(
+            f"There is no example of {program.target} to evaluate on. Give some with --pos FILE --neg FILE."
+        )
+    return _about(bundle, problem, labels, notes), labels
+
+
+def _extend(program: logic.Program, data: Any, given: Mapping[str, Any], notes: list[Note]) -> logic.Problem:
+    paths, others = logic.separate(data, surely=True)
+    if others:
+        name = others[0] if isinstance(others[0], str | Path) else f"a {type(others[0]).__name__}"
+        raise SettingError(
+            f"This model was fitted on a logic program, and {name} is not a Prolog file or a folder of them."
+        )
+    return logic.extend_problem(program, logic.name_files(paths, notes, **given), notes)
+
+
+def _about(bundle: Bundle, problem: logic.Problem, keys: pl.DataFrame, notes: list[Note]) -> prediction.Questions:
+    frames, tables = problem.tabulated.frames, problem.tabulated.tables
+    graph, _ = prediction.receive(bundle, frames, notes, whole=[name for name in frames if not tables[name].key])
+    return prediction.about_keys(bundle.description, graph, keys, problem.program.target, notes)
+
+
+def _about_constants(program: logic.Program, questions: prediction.Questions) -> prediction.Questions:
+    return replace(
+        questions, keys=questions.keys.select(example=pl.lit(f"{program.functor}(") + pl.first() + pl.lit(")"))
+    )

@@ -1,0 +1,36 @@
+/* The pipe to Python: a line of JSON each way. Python reads the user's files, so nothing here opens one. */
+
+:- module(channel, [receive/1, receive_text/2, tell_python/1, note/3, stop/3, job/2, spell/2]).
+:- use_module(library(http/json)).
+
+:- dynamic job/2.
+
+receive(Message) :-
+    read_string(user_input, "\n", "", _, Line),
+    atom_json_dict(Line, Message, [value_string_as(atom)]).
+
+receive_text(Header, Stream) :-
+    get_dict(length, Header, Length),
+    read_string(user_input, Length, Text),
+    open_string(Text, Stream).
+
+tell_python(Event) :-
+    json_write_dict(user_output, Event, [width(0)]),
+    nl(user_output),
+    flush_output(user_output).
+
+%!  note(+Code, +Place, +Subject)
+%   Python has the wording for each code. A place is File:Line, with the file's number.
+note(Code, Place, Subject) :- report(note, Code, Place, Subject).
+
+stop(Code, Place, Subject) :-
+    report(stop, Code, Place, Subject),
+    halt(0).
+
+report(Event, Code, File:Line, Subject) :-
+    spell(Subject, Text),
+    tell_python(_{event: Event, code: Code, file: File, line: Line, subject: Text}).
+
+spell(Term, Text) :- string(Term), !, Text = Term.
+spell(Name/Arity, Text) :- atom(Name), integer(Arity), !, format(string(Text), "~q/~d", [Name, Arity]).
+spell(Term, Text) :- format(string(Text), "~W", [Term, [quoted(true), max_depth(12)]]).
