@@ -3,10 +3,9 @@
 python benchmarks/epoch_propinit.py DGL_PYTHON [--turns 3]
 """
 
-import argparse
 import sys
 
-from harness import HERE, HGB, RACE_HEADER, data, finish, print_table, race, time_epochs
+from harness import HERE, HGB, RACE_HEADER, data, finish, print_table, race, race_options, time_epochs
 
 
 def ours(name, width):
@@ -24,14 +23,10 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["ours"]:
         ours(sys.argv[2], int(sys.argv[3]))
     else:
-        parser = argparse.ArgumentParser(description=__doc__)
-        parser.add_argument("dgl_python")
-        parser.add_argument("--turns", type=int, default=3)
-        options = parser.parse_args()
-        own, peer = [sys.executable, __file__, "ours"], [options.dgl_python, HERE / "peers" / "dgl_propinit.py"]
+        python, turns = race_options(__doc__)
+        own, peer = [sys.executable, __file__, "ours"], [python, HERE / "peers" / "dgl_propinit.py"]
         cases = [(name, width) for name in ("acm", "dblp") for width in (16, 64)]
         rows = [
-            race(f"{name}, width {width}", [*own, name, width], [*peer, name, width], options.turns)
-            for name, width in cases
+            race(f"{name}, width {width}", [*own, name, width], [*peer, name, width], turns) for name, width in cases
         ]
         print_table(RACE_HEADER, rows)

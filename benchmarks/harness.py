@@ -1,5 +1,6 @@
 """What the benchmarks share: where the data is, runs that are saved and resumed, and tables."""
 
+import argparse
 import json
 import os
 import resource
@@ -68,6 +69,14 @@ def time_epochs(run: Callable[[int], float], short: int, long: int) -> dict:
     score = run(long)
     epoch = (time.perf_counter() - second - (second - first)) / (long - short)
     return {"epoch": epoch, "start_up": first - start, "score": score}
+
+
+def race_options(description: str) -> tuple[str, int]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("python", help="the interpreter of the peer's environment")
+    parser.add_argument("--turns", type=int, default=3)
+    options = parser.parse_args()
+    return options.python, options.turns
 
 
 def race(name: str, ours: Sequence[object], theirs: Sequence[object], turns: int) -> list[str]:

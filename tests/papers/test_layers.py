@@ -14,7 +14,7 @@ widths, means = pytest.mark.parametrize("width", [6, 32]), pytest.mark.parametri
 
 
 def graph(attributes=None):
-    """Repeats, loops and lonely nodes; one relation fans out of few sources, so it is multiplied before it is summed."""
+    """Repeats, loops and lonely nodes. One relation has few sources, so it is multiplied before it is summed."""
     torch.manual_seed(0)
     edges = {kind: torch.randint(NODES - 3, (2, 150)) for kind in KINDS}
     edges[KINDS[0]][0] %= 3

@@ -17,7 +17,7 @@ from propsage.training.job import Job
 from propsage.training.skeleton import Skeleton
 
 # Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
-_LARGEST_WHOLE = 250_000
+_LARGEST_WHOLE = 120_000
 _FAR = 24  # hops; as good as all that is connected to the examples
 
 

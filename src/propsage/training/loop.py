@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -100,6 +101,26 @@ def _optimizer(parameters: Iterable[Tensor], settings: Settings) -> torch.optim.
     return torch.optim.AdamW(parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
 
 
+@contextmanager
+def _seeded(seed: int, device: str) -> Iterator[None]:
+    """A GPU adds in no fixed order unless it is asked to. The caller's own state is put back afterwards."""
+    strict, lenient = (
+        torch.are_deterministic_algorithms_enabled(),
+        torch.is_deterministic_algorithms_warn_only_enabled(),
+    )
+    with torch.random.fork_rng(devices=[] if device == "cpu" else None):
+        torch.default_generator.manual_seed(seed)
+        if device == "cpu":
+            yield
+            return
+        torch.cuda.manual_seed(seed)
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        try:
+            yield
+        finally:
+            torch.use_deterministic_algorithms(strict, warn_only=lenient)
+
+
 @torch_on_one_thread()
 def train(
     blend: Blend,
@@ -115,8 +136,7 @@ def train(
     validation = _Validation(sampler, held, settings, description.seed)
     steps = _Steps(sampler, rows, settings, epochs is not None, description.seed)
     names, found, outputs = ("with PropInit", "without PropInit"), [], []
-    with torch.random.fork_rng(devices=[] if settings.device == "cpu" else None), torch.enable_grad():
-        torch.manual_seed(description.seed)
+    with _seeded(description.seed, settings.device), torch.enable_grad():
         for place, network in enumerate(list(blend.members)):
             assert isinstance(network, Network)
             watcher.stage(f"Training network {place + 1} of {len(blend.members)}")
