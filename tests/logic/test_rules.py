@@ -90,6 +90,17 @@ def test_a_child_row_has_its_parents_time_and_a_date_is_unknown_until_it_passes(
     assert known.height == payments.height and (known["time"] >= known["refunded_at"]).all()
 
 
+def test_new_child_rows_take_their_time_from_remembered_parents(shop, write):
+    old = shop[1]
+    lines = pl.DataFrame({"payment_id": old["payments"]["payment_id"][:300], "price": [2.5, 7.0] * 150})
+    rules = write({"rules.pl": "dear(P) :- lines_payment_id(L,P), lines_price(L,X), X > 5."})
+    model = propsage.fit([old | {"lines": lines}, rules], "payments.is_fraud", **OPTIONS)
+    later = {"lines": lines[:1].with_columns(price=pl.lit(9.0))}
+    facts = logic.derive_again(model._logic.rules, model._logic.rows, [], later, []).frames["dear/1"]
+    assert facts.height == 151 and old["payments"]["payment_id", "created_at"].row(0) in facts.rows()
+    assert model.predict(later, at=lines[:1, :1])["probability"].is_finite().all()
+
+
 @pytest.mark.parametrize(
     ("rule", "message"),
     [

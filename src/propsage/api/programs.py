@@ -41,10 +41,11 @@ def job_from_program(
     return training.Job(
         frames=problem.tabulated.frames,
         schema=problem.tabulated.schema,
-        target=Target(table=table, column=examples.LABEL, examples=examples.schema_of(mapping.target)),
+        target=Target(table=table, column=examples.LABEL, examples=examples.schema_of(mapping)),
         labelled=labels,
         insisted=problem.insisted(keep),
         logic=logic.pack(problem.program),
+        may_be_apart=True,
     )
 
 
@@ -83,7 +84,9 @@ def ask(
             f"There is no atom of {program.target} to score in {at if isinstance(at, str | Path) else 'at'}."
         )
     if rows.height:
-        return replace(_about(bundle, problem, examples.as_keys(rows, arity), notes), keys=rows.select("example"))
+        return replace(
+            _about(bundle, problem, examples.as_keys(rows, program.mapping), notes), keys=rows.select("example")
+        )
     if arity > 1:
         raise DataError(f"Say which atoms of {program.target} to score, with --at FILE.")
     constants = problem.tabulated.frames[program.mapping.target[0]][:, 0]

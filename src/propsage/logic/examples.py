@@ -4,6 +4,7 @@ import polars as pl
 
 from propsage.errors import DataError, Note
 from propsage.logic.engine import Predicate, listing, positions
+from propsage.logic.mapping import Mapping
 from propsage.logic.tabulation import spell_keys
 from propsage.schema import Link, TableSchema
 
@@ -25,11 +26,27 @@ def written_since(target: Predicate, first: int, notes: list[Note]) -> pl.DataFr
     return apart
 
 
-def as_keys(rows: pl.DataFrame, arity: int) -> pl.DataFrame:
-    return pl.DataFrame([spell_keys(rows[column]) for column in positions(arity)])
+def _classes(mapping: Mapping) -> dict[str, tuple[str, str]]:
+    """For a target such as class(Animal, Class), a link to the animal for each class: its name -> (column, class).
+
+    A relation has weights of its own, so each class gets its own reading of the animal. Through one link to the
+    animal and another to the class, the network would have to learn their product, which takes hundreds of epochs.
+    """
+    return {
+        f"1 where {column} is {name}": (column, name)
+        for column, kind in zip(positions(len(mapping.target)), mapping.target, strict=True)
+        for name in mapping.sorts[kind].names
+    }
 
 
-def labelled(rows: pl.DataFrame, target: Predicate, notes: list[Note]) -> pl.DataFrame:
+def as_keys(rows: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
+    keys = pl.DataFrame([spell_keys(rows[column]) for column in positions(len(mapping.target))])
+    return keys.with_columns(
+        pl.when(rows[column] == name).then("1").alias(link) for link, (column, name) in _classes(mapping).items()
+    )
+
+
+def labelled(rows: pl.DataFrame, target: Predicate, mapping: Mapping, notes: list[Note]) -> pl.DataFrame:
     """A row for each distinct example: its arguments, and LABEL."""
     rows = rows.with_columns(pl.col("sign").is_in(["pos", "stated"]).alias(LABEL))
     distinct = rows.unique(["example", LABEL], keep="first", maintain_order=True)
@@ -40,7 +57,7 @@ def labelled(rows: pl.DataFrame, target: Predicate, notes: list[Note]) -> pl.Dat
         text = f"{len(both):,} examples are both positive and negative, and are left out: {listing(both.to_list())}"
         notes.append(Note("warning", target.name, text, len(both)))
     kept = distinct.filter(~torn)
-    return as_keys(kept, len(target.types)).with_columns(kept[LABEL])
+    return as_keys(kept, mapping).with_columns(kept[LABEL])
 
 
 def check_both_signs(labels: pl.DataFrame, target: Predicate) -> None:
@@ -49,7 +66,8 @@ def check_both_signs(labels: pl.DataFrame, target: Predicate) -> None:
             raise DataError(f"There is no {sign} example of {target.name}. Give some with {option} FILE.")
 
 
-def schema_of(types: tuple[str, ...]) -> TableSchema:
-    columns = positions(len(types))
-    links = tuple(Link(columns=(column,), table=table) for column, table in zip(columns, types, strict=True))
-    return TableSchema(key=tuple(columns) if len(types) > 1 else (), links=links, columns={LABEL: "boolean"})
+def schema_of(mapping: Mapping) -> TableSchema:
+    columns = positions(len(mapping.target))
+    tables = dict(zip(columns, mapping.target, strict=True)) | dict.fromkeys(_classes(mapping), mapping.target[0])
+    links = tuple(Link(columns=(column,), table=table) for column, table in tables.items())
+    return TableSchema(key=tuple(columns) if len(columns) > 1 else (), links=links, columns={LABEL: "boolean"})

@@ -42,7 +42,7 @@ class Problem:
 
     def labels(self, notes: list[Note]) -> pl.DataFrame:
         assert self.grounding.target is not None
-        return examples.labelled(self.examples, self.grounding.target, notes)
+        return examples.labelled(self.examples, self.grounding.target, self.program.mapping, notes)
 
     def insisted(self, keep: Collection[str]) -> frozenset[tuple[str, str]]:
         """What is no leak. A rule, or a predicate that the declarations list, may well define the target exactly."""

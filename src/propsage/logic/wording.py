@@ -42,6 +42,7 @@ LEFT = {
 _RAISE = "If it is finite, raise that with --budget {}=N"
 FAILED = {
     "seconds": "was still being grounded after {budget.seconds:g} seconds. " + _RAISE.format("seconds"),
+    "unreached": "was not reached within {budget.seconds:g} seconds. Raise that with --budget seconds=N",
     "facts": "takes the program past {budget.facts:,} facts. " + _RAISE.format("facts"),
     "memory": "needs more than its share of {budget.gigabytes:g} GB. " + _RAISE.format("gigabytes"),
     "endless": "builds ever larger terms. Bound its recursion, or give it a mode with an input",

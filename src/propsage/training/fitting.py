@@ -17,7 +17,10 @@ from propsage.training.describe import describe
 from propsage.training.job import Job
 from propsage.training.leaks import remove_leaks
 from propsage.training.loop import Labelled, train
-from propsage.training.skeleton import Skeleton, build_skeleton
+from propsage.training.skeleton import Skeleton, build_skeleton, examples_are_apart
+
+# Where examples share nothing, no neighbour has a label, and a partition could only tell which example a node is in.
+_WHEN_APART = {"labels": False, "partitions": 1, "rounds": 0}
 
 
 def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
@@ -31,6 +34,9 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     schema = remove_leaks(skeleton, job.schema, job.insisted, notes)
     if schema != job.schema:
         skeleton = build_skeleton(job, schema, settings.validation, built := [])
+    if job.may_be_apart and job.preset is None and examples_are_apart(skeleton):
+        job = replace(job, changes={**_WHEN_APART, **job.changes})
+        notes.append(Note("guessed", job.target.place, "no path joins two examples, so labels and partitions are off"))
     keys = _remembered_keys(job, schema, skeleton)
     watcher.stage("Partitioning and encoding")
     description, graph = describe(job, schema, skeleton, built)

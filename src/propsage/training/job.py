@@ -19,6 +19,7 @@ class Job:
     label_delay: str | None = None
     insisted: frozenset[tuple[str, str]] = frozenset()  # columns to use even if they look like leaks
     logic: Mapping[str, bytes] = field(default_factory=dict)  # for `Bundle.logic`
+    may_be_apart: bool = False  # look for examples that are each a graph of their own, as molecules are
     preset: str | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)
     epochs: int | None = None

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from propsage import construct, prediction, tasks, values
 from propsage.batch import Examples
@@ -81,6 +83,14 @@ def build_skeleton(job: Job, schema: Schema, share: float, notes: list[Note]) ->
     task = tasks.fit_task(kind, labels.gather(split.train), frame[target.column].gather(split.train), target.place)
     truth = task.truth(labels, target.place, notes)
     return Skeleton(graph, tables, nodes, table, dated, delay, task, examples, truth, known, split, test)
+
+
+def examples_are_apart(skeleton: Skeleton) -> bool:
+    """Whether no path of links, however long, joins one example to another."""
+    links, size = skeleton.graph.base.links, len(skeleton.graph)
+    joined = coo_array((np.ones(len(links.values), bool), (links.rows, links.values)), (size, size))
+    islands = connected_components(joined, directed=False)[1][skeleton.examples.nodes]
+    return len(np.unique(islands)) == len(islands)
 
 
 def _with_subjects(schema: Schema, job: Job) -> Schema:

@@ -16,7 +16,7 @@ settle_task :-
     maplist(add_column, Columns),
     forall(distinct(Indicator-Shape, declared_shape(Indicator, Shape)), assertz(shape(Indicator, Shape))),
     ( Columns == [], find_target(Target) -> assertz(target(Target)), gather_examples(Target) ; true ),
-    forall(denial(Goal, Place), ( indicator(Goal, Indicator), note(directive, Place, Indicator) )).
+    forall(denial(Goal, _, Place), ( indicator(Goal, Indicator), note(directive, Place, Indicator) )).
 
 add_column([Name, Kind, Types]) :-
     length(Types, Arity),
@@ -68,7 +68,7 @@ find_target(Name/Arity) :- job(target, [Name, Arity]), !.
 find_target(Target) :- example(Atom, _, _), !, indicator(Atom, Target).
 find_target(Target) :- head(Target), defined(Target, _), !.
 find_target(Target) :- head(Target), !.
-find_target(Target) :- denial(Atom, _), compound(Atom), indicator(Atom, Target), fact_file(Target, _), !.
+find_target(Target) :- denial(Atom, _, _), compound(Atom), indicator(Atom, Target), fact_file(Target, _), !.
 
 head(Indicator) :- declared(mode(head, Mode), _), indicator(Mode, Indicator).
 head(Name/Arity) :- declared(head_pred(Name, Arity), _).
@@ -83,8 +83,8 @@ gather_examples(Target) :-
     ),
     Target = Name/Arity,
     functor(Denied, Name, Arity),
-    forall(( denial(Denied, Place), ground(Denied) ),
-           ( retract(denial(Denied, Place)), assertz(example(Denied, denied, Place)) )),
+    forall(( clause(denial(Denied, Sign, Place), true, Clause), ground(Denied) ),
+           ( erase(Clause), assertz(example(Denied, Sign, Place)) )),
     forall(( stated(Target, Arguments), Fact =.. [Name|Arguments], file_of(Fact, File) ),
            assertz(example(Fact, stated, File:0))),
     (   step(Target, Head, Body, Place), \+ ( Body == true, ground(Head) )

@@ -31,7 +31,8 @@ from_source(Indicator-Position, Set) :-
 of_type(Type, Set) :- ( stated_of_type(Type, Set) ; derived(Type, Set) ).
 
 stated_of_type(Type, Constants) :-
-    findall(Set, ( place(Indicator-Position), ( Indicator == Type/1 -> true ; once(type_of(Indicator, Position, Type)) ),
+    findall(Set, ( place(Indicator-Position),
+                   ( Indicator == Type/1 -> true ; once(type_of(Indicator, Position, Type)) ),
                    constants(Indicator-Position, Set) ),
             Sets),
     ord_union(Sets, Constants).

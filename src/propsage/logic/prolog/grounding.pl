@@ -61,7 +61,7 @@ in_time(Goal) :-
     job(deadline, Deadline),
     get_time(Now),
     Left is Deadline - Now,
-    call_with_time_limit(Left, Goal).
+    ( Left > 0 -> call_with_time_limit(Left, Goal) ; throw(over(unreached)) ).
 
 % Told before the rule runs, so that it does not depend on which branch the data happens to take.
 refusal(Indicator, failed(Why, Subject, Place)) :-

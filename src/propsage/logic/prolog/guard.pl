@@ -79,7 +79,10 @@ guarded(Goal, Place, Safe) :- Goal =.. [call, Closure|More], !, Safe =.. [run, P
 guarded(Goal, Place, Safe) :- kind_of(Goal, Kind), guarded(Kind, Goal, Place, Safe), !.
 
 guarded(_, Goal, Place, Safe) :- has_times(Goal), refuse(untimely, Goal, Place, Safe).
-guarded(column, Goal, Place, Safe) :- indicator(Goal, Column), \+ calls(_, Column, _, _), refuse(hidden, Goal, Place, Safe).
+guarded(column, Goal, Place, Safe) :-
+    indicator(Goal, Column),
+    \+ calls(_, Column, _, _),
+    refuse(hidden, Goal, Place, Safe).
 guarded(column, Goal, _, Safe) :- callable_as(Goal, _, Safe).
 guarded(rule, Goal, _, Safe) :- callable_as(Goal, _, Safe).
 guarded(fact, Goal, _, Safe) :- callable_as(Goal, _, Safe).
@@ -123,7 +126,8 @@ stamped(Goal, Place, Before, After, Safe) :-
     guarded(If, Place, Test),
     stamped(Then, Place, Before, After, Inner),
     Safe =.. [Arrow, Test, Inner].
-stamped(Goal, _, Before, After, (Stored, later(Before, Own, After))) :- has_times(Goal), !, callable_as(Goal, Own, Stored).
+stamped(Goal, _, Before, After, (Stored, later(Before, Own, After))) :- has_times(Goal), !,
+    callable_as(Goal, Own, Stored).
 stamped(Goal, Place, Stamp, Stamp, Safe) :- guarded(Goal, Place, Safe).
 
 later(always, Stamp, Stamp) :- !.

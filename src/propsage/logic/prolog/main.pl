@@ -41,7 +41,8 @@ set_limits :-
            set_prolog_flag(Flag, Value)).
 
 check_calls :-
-    forall(( distinct(Name/Arity, calls(Caller, Name/Arity, _, Place)), functor(Goal, Name, Arity), kind_of(Goal, Kind) ),
+    forall(( distinct(Name/Arity, calls(Caller, Name/Arity, _, Place)),
+             functor(Goal, Name, Arity), kind_of(Goal, Kind) ),
            (   Kind == refused(leak)
            ->  spell(Caller, From), spell(Name/Arity, To),
                format(string(Subject), "~s calls ~s", [From, To]),
@@ -80,7 +81,9 @@ write_predicate(Number, Indicator, Terms) :-
     (   outcome(Indicator, failed(Code, Subject, Place))
     ->  spell(Subject, Text), describe(Indicator, Place, _{status: failed, code: Code, subject: Text})
     ;   outcome(Indicator, left(Code, Subject))
-    ->  home(Indicator, Place), spell(Subject, Text), describe(Indicator, Place, _{status: left, code: Code, subject: Text})
+    ->  home(Indicator, Place),
+        spell(Subject, Text),
+        describe(Indicator, Place, _{status: left, code: Code, subject: Text})
     ;   answers(Indicator, Answers)
     ->  home(Indicator, Place),
         write_rows(Number, member(Row, Answers), Row, Terms),
@@ -106,14 +109,17 @@ mentions(body_pred(Name, Arity), Goal) :- functor(Goal, Name, Arity).
 
 write_examples(Target, Terms) :-
     write_rows(examples,
-               ( example(Atom, Sign, File:Line), Atom =.. [_|Arguments] ), [Sign, File, Line, whole(Atom)|Arguments], Terms),
+               ( example(Atom, Sign, File:Line), Atom =.. [_|Arguments] ),
+               [Sign, File, Line, whole(Atom)|Arguments],
+               Terms),
     ( example(_, _, Place) -> true ; Place = 0:0 ),
     describe(Target, Place, _{status: target, rows: examples}).
 
 describe(Name/Arity, File:Line, Fields) :-
     findall(_{types: Types, value: Value},
             ( between(1, Arity, Position),
-              findall(Text, ( distinct(Type, argument_type(Name/Arity, Position, Type)), term_text(Type, Text) ), Types),
+              findall(Text, ( distinct(Type, argument_type(Name/Arity, Position, Type)), term_text(Type, Text) ),
+                      Types),
               ( is_value(Name/Arity, Position) -> Value = true ; Value = false ) ),
             Arguments),
     ( is_dated(Name/Arity) -> Dated = true ; Dated = false ),

@@ -4,7 +4,7 @@
 
 :- module(reader,
           [ read_files/0, read_column/1, indicator/2, aliased/2, stated/2, stated_in/2, file_of/2,
-            defined/2, fact_file/2, step/4, leading/2, example/3, denial/2, declared/2, tabled/2
+            defined/2, fact_file/2, step/4, leading/2, example/3, denial/3, declared/2, tabled/2
           ]).
 :- use_module(library(lists)).
 :- use_module(library(apply)).
@@ -15,8 +15,8 @@
     fact_file/2,    % Indicator, File
     step/4,         % Indicator, Head, Body, Place: its first rule and every clause after that
     leading/2,      % Indicator, how many facts come before its first rule
-    example/3,      % Atom, pos | neg | asked, Place
-    denial/2,       % Atom, Place: a directive that is a negative example, if it is about the target
+    example/3,      % Atom, Sign, Place. The sign is pos, neg or asked; or stated or denied in the background
+    denial/3,       % Atom, neg | denied, Place: a directive that is a negative example, if it is about the target
     declared/2,     % Declaration, Place
     tabled/2,       % Indicator, Head with a mode for each argument
     section/1,
@@ -95,6 +95,8 @@ take((Qualified :- Body), _, Place) :- !, unqualified(Qualified, Head), add_rule
 take(Term, _, Place) :- signed(Term, _, _), !, take_example(Term, examples, Place).
 take(Term, background, Place) :- bias(Term), Term \= type(_, _), Term \= direction(_, _), !,
     assertz(declared(Term, Place)).
+take(Term, _, Place) :- job(target, [Name, Arity]), functor(Term, Name, Arity), ground(Term), !,
+    assertz(example(Term, stated, Place)).
 take(Term, _, Place) :- ground(Term), !, add_fact(Term, Place).
 take(Head, _, Place) :- add_rule(Head, true, Place).
 
@@ -165,7 +167,9 @@ directive(Goal, _, _) :- opens(Goal, Role), !, retractall(section(_)), assertz(s
 directive(Goal, _, _) :- memberchk(Goal, [end_bg, end_in_pos, end_in_neg]), !, retractall(section(_)).
 directive(Goal, _, _) :- indicator(Goal, Indicator), harmless(Indicator), !.
 directive(Goal, asked, Place) :- !, take_example(Goal, asked, Place).
-directive(Goal, _, Place) :- assertz(denial(Goal, Place)).
+directive(Goal, Role, Place) :-
+    ( Role == background -> Sign = denied ; Sign = neg ),
+    assertz(denial(Goal, Sign, Place)).
 
 loads([File|Files], [File|Files]).
 loads(Goal, Files) :-
