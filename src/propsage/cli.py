@@ -171,7 +171,14 @@ def fit(
 
 
 def _write(
-    method: str, noun: str, model: Path, data: list[str] | None, at: Path | None, output: str, replace: bool
+    method: str,
+    noun: str,
+    model: Path,
+    data: list[str] | None,
+    at: Path | None,
+    output: str,
+    replace: bool,
+    **options: bool,
 ) -> None:
     from propsage.report.summary import note_lines
     from propsage.sources import check_output, redact, write_table
@@ -182,7 +189,7 @@ def _write(
     ):
         raise SettingError(f"{output} is one of the inputs, and would be lost. Write the {noun} to another file.")
     notes: list[Note] = []
-    frame = getattr(propsage.load(model), method)(data or None, at=at, notes=notes)
+    frame = getattr(propsage.load(model), method)(data or None, at=at, notes=notes, **options)
     notes += write_table(frame, output, replace=replace)
     _say([*note_lines(notes), f"Wrote {frame.height:,} {noun} to {redact(output)}."])
 
@@ -194,9 +201,18 @@ def predict(model: ModelPath, output: Output, data: MoreData = None, at: At = No
 
 
 @app.command()
-def embed(model: ModelPath, output: Output, data: MoreData = None, at: At = None, replace: Replace = False) -> None:
+def embed(
+    model: ModelPath,
+    output: Output,
+    data: MoreData = None,
+    at: At = None,
+    replace: Replace = False,
+    summaries: Annotated[
+        bool, typer.Option("--summaries", help="Write the window summaries, by name, instead.")
+    ] = False,
+) -> None:
     """Write a vector for each of DATA's rows, or with no DATA for each remembered row."""
-    _write("embed", "vectors", model, data, at, output, replace)
+    _write("embed", "vectors", model, data, at, output, replace, summaries=summaries)
 
 
 @app.command()

@@ -38,6 +38,8 @@ class Settings(BaseModel):
     labels: bool = Field(True, description="Read neighbours' labels, where they were known.")
     tally: bool = Field(True, description="Also give each node its neighbours' label shares and count, by relation.")
     blend: bool = Field(True, description="Also train a network with no PropInit, and blend the two.")
+    trees: bool = Field(True, description="Dated examples: also train trees on window summaries, and blend them in.")
+    refit: bool = Field(True, description="Once the blend is chosen, refit the trees with the validation rows too.")
 
     mode: Literal["auto", "whole", "sampled"] = Field("auto", description="The whole graph, or a subgraph each.")
     fanout: Fanout = Field((16, 8), min_length=1, description="Neighbours per relation at each hop; the last repeats.")
@@ -88,6 +90,7 @@ _AS_PUBLISHED: dict[str, Any] = {
     "context": False,
     "tally": False,
     "blend": False,
+    "trees": False,
     "weight_decay": 0,
     "dropout": 0,
     "forget": 0,

@@ -36,6 +36,14 @@ def number_distinct(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (np.cumsum(new, dtype=np.int32) - 1)[firsts], np.flatnonzero(new)
 
 
+def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`number_distinct` for pairs of int32 numbers that are not negative."""
+    digests = np.empty((len(second), 2), np.uint64)
+    digests[:, 1] = first.astype(np.int64) << 32 | second
+    digests[:, 0] = digests[:, 1] * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(31)
+    return number_distinct(digests)
+
+
 def find(index: np.ndarray, digests: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The row of each wanted digest, or -1."""
     rows = np.empty(len(wanted), np.int32)

@@ -98,6 +98,7 @@ class Encoder:
     kind: Literal["number", "date", "boolean", "category", "text", "list", "vector"]
     first: int
     size: int
+    calendar: bool = False  # made from the row's own time
     bent: bool = False
     knots: tuple[float, ...] = ()  # rising values; for a date under a dated target, distances in time
     scores: tuple[float, ...] = ()  # the normal score at each knot

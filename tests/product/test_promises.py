@@ -1,5 +1,6 @@
 """The six promises, each stated once and run against every kind of model."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
@@ -7,8 +8,10 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from commands import run
 from numpy.testing import assert_allclose
+from safetensors.torch import load
 
 import propsage
 from propsage.example import make_shop, split_shop
@@ -22,6 +25,7 @@ class Recipe:
     dated: bool
     preset: str | None = None
     settings: dict = field(default_factory=dict)
+    blended: bool = False  # with every part that a fixed number of epochs leaves out
 
     def shape(self, tables):
         """Adds a table of edges with attributes and a table that inherits times; without times, takes them out."""
@@ -41,13 +45,16 @@ class Recipe:
     def fit(self, tables, seed=0, **options):
         options = {"label_delay": "1d" if self.dated else None, "epochs": 3} | options
         settings = {"width": 16, "learning_rate": 0.01} | self.settings
+        if self.blended:
+            settings |= {"max_epochs": options.pop("epochs"), "refit": "labels" not in options}
         target = None if "labels" in options else "payments.is_fraud"
         return propsage.fit(tables, target, preset=self.preset, settings=settings, seed=seed, **options)
 
 
 RECIPES = {
-    "default, dated": Recipe(True),
-    "default, whole graph": Recipe(False),
+    "default, dated": Recipe(True, blended=True),
+    "default, dated, one network": Recipe(True),
+    "default, whole graph": Recipe(False, blended=True),
     "default, sampled": Recipe(False, settings={"mode": "sampled", "fanout": 2}),
     "propinit, dated": Recipe(True, "propinit"),
     "propinit, whole graph": Recipe(False, "propinit"),
@@ -83,7 +90,11 @@ def flipped(payments, where):
 
 def weights(model, folder):
     model.save(folder)
-    return (folder / "weights.safetensors").read_bytes()
+    return (folder / "weights.safetensors").read_bytes(), json.loads((folder / "trees.json").read_text())
+
+
+def test_the_blended_dated_model_leans_on_its_trees():
+    assert fitted("default, dated")[0].report.trees.share > 0
 
 
 @every_model
@@ -174,7 +185,11 @@ def test_3_rows_after_the_cutoff_change_nothing_that_is_fitted(name, tmp_path):
     more = {table: pl.concat([frame, new[table]]) for table, frame in (old | {"payments": changed}).items()}
     more["payments"] = more["payments"].drop("is_fraud")
     models = [RECIPES[name].fit(tables, labels=labels, epochs=1) for tables in (plain, more)]
-    assert weights(models[0], tmp_path / "a") == weights(models[1], tmp_path / "b")
+    first, second = (weights(model, tmp_path / "model")[0] for model in models)
+    # The changed rows are validation rows, which may choose another blend.
+    assert all(torch.equal(value, load(second)[part]) for part, value in load(first).items() if part != "shares")
+    early = plain["payments"].head(400).select("payment_id")
+    assert models[0].embed(at=early, summaries=True).equals(models[1].embed(at=early, summaries=True))
     assert np.datetime64(models[0].report.cutoff.removesuffix(" UTC")) == rows["created_at"][399]
 
 
@@ -244,7 +259,7 @@ def test_4_with_no_label_time_neighbours_labels_are_off(name):
 def test_5_weights_do_not_grow_with_rows(name, tmp_path):
     large = RECIPES[name].fit(RECIPES[name].shape(make_shop(3000, seed=2)), epochs=1)
     assert sum(large.report.nodes.values()) > 4 * sum(fitted(name)[0].report.nodes.values())
-    assert len(weights(large, tmp_path / "a")) == len(weights(fitted(name)[0], tmp_path / "b"))
+    assert len(weights(large, tmp_path / "a")[0]) == len(weights(fitted(name)[0], tmp_path / "b")[0])
 
 
 @every_model

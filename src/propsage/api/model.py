@@ -66,13 +66,28 @@ class Model:
         _tell(self._news(found), notes)
         return _like([data, at], questions.keys.hstack(tasks.score_columns(task, scores)))
 
-    def embed(self, data: Any = None, *, at: Any = None, notes: list[Note] | None = None) -> Any:
-        """The vectors that scores are read from, as `vector_0` and so on. With no data, of each remembered row."""
+    def embed(
+        self, data: Any = None, *, at: Any = None, summaries: bool = False, notes: list[Note] | None = None
+    ) -> Any:
+        """The vectors that scores are read from, as `vector_0` and so on. With no data, of each remembered row.
+
+        With `summaries`, a dated model gives its window summaries instead, by name.
+        """
         found: list[Note] = []
         questions = self._ask(data, at, False, found)
-        vectors = prediction.run(self._bundle, questions.graph, questions.examples, embed=True).numpy()
+        if summaries:
+            if self._bundle.description.survey is None:
+                raise SettingError(
+                    f"Summaries are of earlier rows, and the examples of {self.report.target} have no times."
+                )
+            summarizer = self._bundle.description.summarizer(questions.graph)
+            names = summarizer.summarize(questions.examples.take(slice(0)))[0]
+            vectors = prediction.summarize(summarizer, questions.examples)
+        else:
+            vectors = prediction.run_networks(self._bundle, questions.graph, questions.examples, embed=True).numpy()
+            names = [f"vector_{place}" for place in range(vectors.shape[1])]
         _tell(self._news(found), notes)
-        columns = [pl.Series(f"vector_{place}", column) for place, column in enumerate(vectors.T)]
+        columns = [pl.Series(name, column, nan_to_null=True) for name, column in zip(names, vectors.T, strict=True)]
         return _like([data, at], questions.keys.hstack(columns))
 
     def evaluate(

@@ -1,7 +1,18 @@
 """Everything that `fit` learns, and the folder that holds it."""
 
 from propsage.bundle.folder import FORMAT, check_destination, load, save
-from propsage.bundle.records import NODE, Bundle, Description, Held, Report, Run, Target, build_network, counts_steps
+from propsage.bundle.records import (
+    NODE,
+    Bundle,
+    Description,
+    Held,
+    Report,
+    Run,
+    Target,
+    TreeRun,
+    build_network,
+    counts_steps,
+)
 
 __all__ = [
     "FORMAT",
@@ -12,6 +23,7 @@ __all__ = [
     "Report",
     "Run",
     "Target",
+    "TreeRun",
     "build_network",
     "check_destination",
     "counts_steps",

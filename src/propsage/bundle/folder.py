@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 from propsage.bundle.records import Bundle, Description, Report, build_network
 from propsage.errors import ModelError, nearest
 from propsage.graph import Adjacency, Graph, Rows
+from propsage.trees import Trees
 
 FORMAT = 1
 _MANIFEST = "propsage.json"
@@ -70,7 +71,8 @@ def load(path: Path) -> tuple[Bundle, Report]:
     network.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
     rows, index, edges = (_read_arrays(kind, folder / "graph" / name) for name, kind in _GRAPH.items())
     graph = Graph.frozen(description.layout, rows, index, edges)
-    bundle = Bundle(description, network.eval(), graph, pl.read_ipc(folder / "graph" / "keys.arrow"), logic)
+    trees: Trees | None = TypeAdapter(Trees | None).validate_json((folder / "trees.json").read_bytes())
+    bundle = Bundle(description, network.eval(), graph, pl.read_ipc(folder / "graph" / "keys.arrow"), logic, trees)
     return bundle, TypeAdapter(Report).validate_json((folder / "report.json").read_bytes())
 
 
@@ -84,6 +86,7 @@ def _aside(place: Path) -> Path:
 def _write(bundle: Bundle, report: Report, page: str, folder: Path) -> None:
     (folder / "model.json").write_bytes(TypeAdapter(Description).dump_json(bundle.description, indent=1))
     (folder / "report.json").write_bytes(TypeAdapter(Report).dump_json(report, indent=1))
+    (folder / "trees.json").write_bytes(TypeAdapter(Trees | None).dump_json(bundle.trees))
     (folder / _PAGE).write_text(page, encoding="utf-8")
     (folder / "weights.safetensors").write_bytes(safetensors.torch.save(bundle.network.state_dict()))
     bundle.keys.write_ipc(folder / "graph" / "keys.arrow")

@@ -13,9 +13,10 @@ from propsage.graph import Graph
 from propsage.layout import Encoding, Layout
 from propsage.nn.network import Blend, Shape
 from propsage.progress import Epoch
-from propsage.sampling import Sampler, Scope
+from propsage.sampling import Sampler, Scope, Summarizer, Survey
 from propsage.schema import STEPS, Schema, TableSchema
 from propsage.tasks import Task
+from propsage.trees import Trees
 
 NODE = "propsage node"  # the column of `Bundle.keys` that is not the user's
 
@@ -59,6 +60,7 @@ class Description:
     layout: Layout
     encoding: Encoding
     scope: Scope
+    survey: Survey | None  # the window summaries of a dated example
     cutoff: int | None  # the time of the last training example
 
     @property
@@ -72,6 +74,12 @@ class Description:
 
     def sampler(self, graph: Graph) -> Sampler:
         return Sampler(graph, self.scope, self.encoding, self.settings.levels, self.settings.reach, self.task.outputs)
+
+    def summarizer(self, graph: Graph) -> Summarizer:
+        assert self.survey is not None
+        label, several = self.target.column, self.task.kind in ("multiclass", "multilabel")
+        names = tuple(f"{label} = {name}" for name in self.task.classes) if several else (label,)
+        return Summarizer(graph, self.scope, self.encoding, self.survey, names)
 
 
 def counts_steps(schema: Schema) -> bool:
@@ -100,6 +108,16 @@ class Run:
 
 
 @dataclass(frozen=True)
+class TreeRun:
+    """The trees' part in the blend."""
+
+    share: float
+    summaries: int
+    score: float | None  # their own headline metric on the validation rows, before any refit
+    refitted: bool
+
+
+@dataclass(frozen=True)
 class Held:
     """Scores on labelled rows, beside those of the trivial answer."""
 
@@ -124,6 +142,7 @@ class Report:
     edges: int
     parameters: int
     networks: tuple[Run, ...]
+    trees: TreeRun | None
     notes: tuple[Note, ...]
 
 
@@ -134,3 +153,4 @@ class Bundle:
     graph: Graph
     keys: pl.DataFrame  # the target table's keys as they were given, and NODE
     logic: Mapping[str, bytes] = field(default_factory=dict)  # the files of a remembered program, or of rules
+    trees: Trees | None = None

@@ -45,7 +45,9 @@ def fit_encoding(
             if kind == "date" and example_times is not None:
                 series = _distances(series, parsed[number].times[fitted[number]], example_times)
             if learned := _learn(kind, series, bent, table.edges):
-                encoders.append(Encoder(number, column, kind, size, **learned))
+                encoders.append(
+                    Encoder(number, column, kind, size, calendar=column not in parsed[number].columns, **learned)
+                )
                 size += learned["size"]
         aged = settings.context and dated and table.dated
         age_slots.append(size if aged else -1)

@@ -12,7 +12,7 @@ from propsage.prediction.questions import (
     read_parts,
     subject,
 )
-from propsage.prediction.scoring import assess, batches, count_in_sample, in_groups, run
+from propsage.prediction.scoring import assess, batches, count_in_sample, in_groups, run, run_networks, summarize
 from propsage.prediction.updates import label_times, parse_tables, read_target, receive, store_labels
 
 __all__ = [
@@ -34,6 +34,8 @@ __all__ = [
     "read_target",
     "receive",
     "run",
+    "run_networks",
+    "summarize",
     "store_labels",
     "subject",
 ]

@@ -1,7 +1,7 @@
 """Runs a fitted network over examples."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -14,9 +14,9 @@ from propsage.bundle import Bundle, Held
 from propsage.graph import UNPLACED, Graph
 from propsage.kernels.launch import threads
 from propsage.nn.threads import torch_on_one_thread
-from propsage.sampling import Sampler, hide_labels
+from propsage.sampling import Sampler, Summarizer, hide_labels
 
-_BATCH = 256
+_BATCH, _SUMMARY_BATCH = 256, 1024
 
 
 def batches(sampler: Sampler, groups: Iterable[Examples]) -> Iterator[Batch]:
@@ -39,10 +39,37 @@ def in_groups(examples: Examples, size: int = _BATCH) -> list[Examples]:
     return [examples.take(slice(start, start + size)) for start in range(0, len(examples), size)]
 
 
+def summarize(summarizer: Summarizer, examples: Examples, columns: Sequence[int] | None = None) -> np.ndarray:
+    """float32 [examples, summaries], or just some of their columns."""
+
+    def summarize_group(group: Examples) -> np.ndarray:
+        return summarizer.summarize(group)[1][:, slice(None) if columns is None else list(columns)]
+
+    if len(examples) <= _SUMMARY_BATCH:
+        return summarize_group(examples)
+    order = np.argsort(examples.times, kind="stable")  # neighbours in time share most of their rows
+    with ThreadPoolExecutor(threads()) as pool:
+        found = np.concatenate(list(pool.map(summarize_group, in_groups(examples.take(order), _SUMMARY_BATCH))))
+    return found if (order[1:] > order[:-1]).all() else found[np.argsort(order)]
+
+
+def run(bundle: Bundle, graph: Graph, examples: Examples) -> Tensor:
+    """The model's outputs, before the softmax or sigmoid: a row per example."""
+    trees = bundle.trees
+    if trees is None or not trees.share or not len(examples):
+        return run_networks(bundle, graph, examples)
+    summarizer = bundle.description.summarizer(graph)
+    pieces = [
+        trees.outputs(summarize(summarizer, group, trees.columns)) for group in in_groups(examples, 32 * _SUMMARY_BATCH)
+    ]
+    outputs = torch.from_numpy(np.concatenate(pieces))
+    return outputs if trees.share == 1 else run_networks(bundle, graph, examples).lerp(outputs, trees.share)
+
+
 @torch_on_one_thread()
 @torch.inference_mode()
-def run(bundle: Bundle, graph: Graph, examples: Examples, embed: bool = False) -> Tensor:
-    """The network's outputs, or the vectors that its decoder reads: a row per example."""
+def run_networks(bundle: Bundle, graph: Graph, examples: Examples, embed: bool = False) -> Tensor:
+    """The networks' outputs, or the vectors that their decoders read."""
     description = bundle.description
     sampler, forward = description.sampler(graph), bundle.network.embed if embed else bundle.network
     width = description.settings.width * len(bundle.network.members) if embed else description.task.outputs

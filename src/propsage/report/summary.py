@@ -71,14 +71,24 @@ def fact_lines(report: "Report") -> list[str]:
     mode = "the whole graph" if report.mode == "whole" else "a sampled subgraph per example"
     nodes = f"{sum(report.nodes.values()):,} nodes of {len(report.nodes)} types and {report.edges:,} edges"
     baseline = "the training rows' median" if report.task == "regression" else "the training rows' class shares"
-    cutoff = f", the last at {report.cutoff}" if report.cutoff else ""
+    cutoff = f" The cutoff is {report.cutoff}." if report.cutoff else ""
     threshold = f" Yes means a probability of {report.threshold:.3g} or more." if report.threshold else ""
-    runs = ", and ".join(
-        f"{run.share:.0%} a network {run.name} (epoch {run.best_epoch} of {len(run.epochs)})" for run in report.networks
-    )
+    metric, left = METRIC_NAMES[next(iter(report.validation.metrics))], 1 - (report.trees.share if report.trees else 0)
+    parts = [
+        f"  {run.share * left:4.0%} a network {run.name}, at epoch {run.best_epoch} of {len(run.epochs)}: "
+        f"{metric} {spell_metric(run.epochs[run.best_epoch - 1].score)} alone"
+        for run in report.networks
+    ]
+    if trees := report.trees:
+        parts.append(
+            f"  {trees.share:4.0%} trees on {trees.summaries} window summaries: {metric} {spell_metric(trees.score)} alone"
+        )
+        if trees.refitted:
+            parts.append("The trees were then refitted with the validation rows, whose scores are from before that.")
     return [
         f"{report.target}: {report.task}, on {nodes}, using {mode}.",
-        f"Trained on {report.training_rows:,} rows{cutoff}; split {report.split}.",
-        f"{report.parameters:,} weights: {runs}; chosen on the validation rows.",
+        f"Trained on {report.training_rows:,} rows; split {report.split}.{cutoff}",
+        f"The model has {report.parameters:,} weights. The validation rows chose:",
+        *parts,
         f"The baseline gives every row {baseline}.{threshold}",
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from propsage.batch import Examples
-from propsage.digests import number_distinct
+from propsage.digests import number_pairs
 from propsage.graph import ALWAYS, CLOSED, Graph
 from propsage.layout import Layout
 from propsage.ragged import Ragged, group
@@ -51,8 +51,9 @@ class Subgraph:
 def expand(graph: Graph, examples: Examples, scope: Scope, leaf_degrees: bool = False) -> Subgraph:
     layout = graph.layout
     shifts = scope.shifts(layout)
+    # Examples behind different walls share no node.
     walls = np.zeros(len(examples), np.int32) if scope.whole else np.arange(len(examples), dtype=np.int32)
-    roots, firsts = number_distinct(_identities(walls, examples.nodes))
+    roots, firsts = number_pairs(walls, examples.nodes)
     nodes, walls, nows = examples.nodes[firsts], walls[firsts], examples.times[firsts]
     visible = np.ones(len(nodes), bool)
     sizes, edges, owners, degrees = [len(nodes)], [], [], []
@@ -85,8 +86,7 @@ def expand(graph: Graph, examples: Examples, scope: Scope, leaf_degrees: bool = 
         relations = np.concatenate([downward[used], runs[:, 1].astype(np.int32).repeat(counts)])[order]
         owners.append(np.concatenate([frontier[linking], makers])[order])
 
-        reached = _identities(np.concatenate([walls, walls[targets]]), np.concatenate([nodes, sources]))
-        numbers, firsts = number_distinct(reached)
+        numbers, firsts = number_pairs(np.concatenate([walls, walls[targets]]), np.concatenate([nodes, sources]))
         edges.append(Ragged(offsets, numbers[stop:], relations))
         arrivals = firsts[stop:] - stop
         parents, newcomers = targets[arrivals], graph.reader(sources[arrivals])
@@ -120,14 +120,6 @@ def _fan_out(runs: np.ndarray, walls: np.ndarray, scope: Scope, hop: int) -> np.
     examples = walls[runs[:, 0]]
     wanted = np.bincount(examples, counts).astype(np.int64)[examples]
     return np.minimum(counts, (counts * scope.budget // wanted).clip(min=1))
-
-
-def _identities(walls: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """A digest for each pair of an example and a node. Examples behind different walls share no node."""
-    digests = np.empty((len(nodes), 2), np.uint64)
-    digests[:, 1] = walls.astype(np.int64) << 32 | nodes
-    digests[:, 0] = digests[:, 1] * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(31)
-    return digests
 
 
 def _fill(hops: list[Ragged], nodes: np.ndarray, dtype: type) -> Ragged:

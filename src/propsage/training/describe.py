@@ -11,13 +11,14 @@ from propsage.config import Settings, choose_settings
 from propsage.errors import Note, SettingError
 from propsage.graph import ALWAYS, WHENEVER, Graph
 from propsage.partitions import partition
-from propsage.sampling import Scope, Subgraph, expand
+from propsage.sampling import Scope, Subgraph, expand, plan_survey
 from propsage.schema import Schema
 from propsage.training.job import Job
 from propsage.training.skeleton import Skeleton
 
 # Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
 _LARGEST_WHOLE = 120_000
+_MOST_TREE_CLASSES = 16  # each class costs a forest
 _FAR = 24  # hops; as good as all that is connected to the examples
 
 
@@ -85,6 +86,7 @@ def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) ->
         layout=layout,
         encoding=encoding,
         scope=scope,
+        survey=plan_survey(graph, scope, encoding, readable) if skeleton.dated else None,
         cutoff=cutoff,
     )
     return description, graph
@@ -113,7 +115,9 @@ def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
     settings = choose_settings(job.preset, job.changes, len(skeleton.split.train) if mode == "sampled" else None)
     # A listed example is one hop from the row that it is about.
     layers = settings.layers + job.target.listed
-    return settings.model_copy(update={"mode": mode, "layers": layers, "blend": settings.blend and job.epochs is None})
+    blend = settings.blend and job.epochs is None
+    trees = settings.trees and job.epochs is None and skeleton.dated and skeleton.task.outputs <= _MOST_TREE_CLASSES
+    return settings.model_copy(update={"mode": mode, "layers": layers, "blend": blend, "trees": trees})
 
 
 def _hops(settings: Settings) -> int:

@@ -13,6 +13,7 @@ from propsage.errors import DataError, Note, SettingError
 from propsage.graph import NEVER, Graph
 from propsage.progress import Watcher
 from propsage.schema import Schema
+from propsage.training.boosting import add_trees
 from propsage.training.describe import describe
 from propsage.training.job import Job
 from propsage.training.leaks import remove_leaks
@@ -47,7 +48,10 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
 
     watcher.stage("Scoring held-out rows")
     bundle = Bundle(description, network, graph, keys, job.logic)
-    scores = tasks.activate(description.task, prediction.run(bundle, graph, held.examples))
+    outputs, trees = prediction.run(bundle, graph, held.examples), None
+    if description.settings.trees:
+        bundle, outputs, trees = add_trees(bundle, rows, held, outputs, watcher)
+    description, scores = bundle.description, tasks.activate(description.task, outputs)
     task = replace(
         description.task, threshold=settings.threshold or tasks.choose_threshold(description.task, scores, held.truth)
     )
@@ -69,6 +73,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
         edges=len(graph.edges.sources) - int(graph.layout.is_edge[graph.base.table[graph.edges.owners]].sum()) // 2,
         parameters=sum(weight.numel() for weight in network.parameters()),
         networks=runs,
+        trees=trees,
         notes=tuple(dict.fromkeys(notes)),
     )
 

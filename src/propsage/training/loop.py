@@ -20,7 +20,7 @@ from propsage.nn.threads import torch_on_one_thread
 from propsage.progress import Epoch, Watcher
 from propsage.sampling import Sampler, hide_labels
 
-_SHARES = 0.5, 0.25, 0.75, 0.0, 1.0  # of the first network; few, since few rows may be choosing
+_SHARES = 0.5, 0.25, 0.75, 0.0, 1.0  # few, since few rows may be choosing
 _MOST_KEPT = 4096  # up to this many validation examples are sampled once, not in every epoch
 
 
@@ -145,16 +145,18 @@ def train(
             blend.members[place] = trained.cpu()
             found.append((best, tuple(history)))
     if len(outputs) == 2:
-        truth = torch.from_numpy(validation.truth)
-        share = min(
-            _SHARES, key=lambda share: tasks.loss(description.task, outputs[1].lerp(outputs[0], share), truth).item()
-        )
+        share = choose_share(description.task, outputs[0], outputs[1], validation.truth)
         blend.shares.copy_(torch.tensor([share, 1 - share]))
     blend.eval()
     return tuple(
         Run(names[not (member.levels or member.rounds)], share, *run)
         for member, share, run in zip(settings.members, blend.shares.tolist(), found, strict=True)
     )
+
+
+def choose_share(task: tasks.Task, first: Tensor, second: Tensor, truth: np.ndarray) -> float:
+    """The first's share of the blend with the least loss."""
+    return min(_SHARES, key=lambda share: tasks.loss(task, second.lerp(first, share), torch.from_numpy(truth)).item())
 
 
 def _train_one(

@@ -1,0 +1,123 @@
+"""Window summaries against a slow reading of their names, and the trees that learn from them."""
+
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+import propsage
+from propsage.example import make_shop, split_shop
+
+pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
+QUICK = {"width": 16, "max_epochs": 1, "blend": False}
+
+
+@pytest.fixture(scope="module")
+def busy():
+    """Few devices, so that windows fill; and a date that comes two days after each third payment."""
+    tables, number = make_shop(900), pl.int_range(pl.len())
+    tables["payments"] = tables["payments"].with_columns(
+        device_id=pl.format("d{}", number * number % 7),
+        settled_at=pl.when(number % 3 == 0).then(pl.col("created_at") + timedelta(days=2)),
+    )
+    old, new = split_shop(tables)
+    return (
+        tables,
+        new,
+        propsage.fit(old, "payments.is_fraud", time="payments.created_at", label_delay="5d", settings=QUICK),
+    )
+
+
+def test_summaries_are_what_their_names_say(busy):
+    tables, new, model = busy
+    for row, found in zip(
+        new["payments"].rows(named=True)[::20], model.embed(new, summaries=True).rows(named=True)[::20], strict=True
+    ):
+        now = row["created_at"]
+        earlier = tables["payments"].filter(pl.col("created_at") < now, device_id=row["device_id"]).reverse()
+        known = earlier.filter(pl.col("created_at") + timedelta(days=5) < now)
+        wanted = {
+            "payments: amount": row["amount"],
+            "user_id: age": tables["users"].filter(user_id=row["user_id"])["age"].item(),
+            "device_id > payments.device_id: count": earlier.height,
+        }
+        for size in (4, 16, 64):
+            wanted |= {
+                f"device_id > payments.device_id, last {size}: {name}": value
+                for name, value in {
+                    "amount": earlier["amount"].head(size).mean(),
+                    "time since the oldest": (now - earlier["created_at"].head(size).min()).total_seconds(),
+                    "known is_fraud": known["is_fraud"].head(size).mean(),
+                    "distinct card_id": earlier["card_id"].head(size).n_unique(),
+                    "with this user_id": (earlier["user_id"].head(size) == row["user_id"]).sum(),
+                    "time since settled_at": -2 * 86_400,
+                }.items()
+            }
+        assert {name: found[name] for name in wanted} == pytest.approx(wanted, rel=1e-6)
+        assert found["payments: time since settled_at"] is None
+
+
+def test_summaries_have_identical_bits_alone_together_and_from_a_new_base(busy, monkeypatch):
+    _, new, model = busy
+    together, keys = model.embed(new, summaries=True), new["payments"].select("payment_id")
+    assert pl.concat(model.embed(new, at=keys[row], summaries=True) for row in range(0, 180, 30)).equals(
+        together.gather_every(30)
+    )
+    monkeypatch.setattr("propsage.graph._MOST_REPLACED", -1)
+    monkeypatch.setattr("propsage.prediction.scoring._SUMMARY_BATCH", 7)
+    assert model.embed(new, at=keys.reverse(), summaries=True).equals(together.reverse())
+
+
+def test_a_row_asked_about_later_does_not_count_its_own_label(busy):
+    _, new, model = busy
+    row = new["payments"].head(1)
+    at = row.select("payment_id", pl.col("created_at") + timedelta(days=30))
+    first, second = (
+        model.embed({"payments": row.with_columns(is_fraud=label)}, at=at, summaries=True) for label in (0, 1)
+    )
+    assert first.equals(second)
+
+
+def test_the_refit_moves_the_cutoff_and_not_the_reported_scores(shop):
+    plain, refitted = (
+        propsage.fit(shop[0], "payments.is_fraud", settings=QUICK | {"refit": refit}) for refit in (False, True)
+    )
+    held = shop[0]["payments"].tail(plain.report.validation.rows)
+    assert refitted.report.validation == plain.report.validation
+    assert plain.evaluate({"payments": held}).metrics == pytest.approx(plain.report.validation.metrics)
+    assert (plain.evaluate({"payments": held}).in_sample, refitted.evaluate({"payments": held}).in_sample) == (
+        0,
+        held.height,
+    )
+    assert not refitted.predict(shop[1]).equals(plain.predict(shop[1]))
+
+
+@pytest.mark.parametrize("kind", ["multiclass", "multilabel", "regression", "many rows"])
+def test_trees_learn_each_task(kind, monkeypatch):
+    """The label follows the device's previous amount."""
+    if kind == "many rows":
+        monkeypatch.setattr("propsage.training.boosting._LARGE", 500)
+        monkeypatch.setattr("propsage.training.boosting._MOST_COLUMNS", 5)
+    payments = make_shop(1500)["payments"].select(
+        "payment_id", "created_at", "amount", device_id=pl.format("d{}", pl.int_range(1500) % 50)
+    )
+    before = pl.col("amount").log().shift().over("device_id")
+    label = {
+        "multiclass": pl.format("size {}", before.clip(2, 4).floor().cast(int)),
+        "multilabel": pl.concat_list(
+            pl.when(before > 3).then(pl.lit("big")), pl.when(before > 4).then(pl.lit("huge"))
+        ).list.drop_nulls(),
+    }.get(kind, before)
+    payments = payments.with_columns(y=label)
+    model = propsage.fit({"payments": payments.head(1200)}, "payments.y", settings=QUICK)
+    held = model.evaluate({"payments": payments.tail(300)})
+    assert model.report.trees.share == 1
+    assert (model.report.trees.summaries == 5) == (kind == "many rows")
+    assert held.metrics["mae"] < held.baseline["mae"] / 3 if "mae" in held.metrics else held.metrics["micro_f1"] > 0.9
+
+
+def test_an_undated_model_has_no_summaries():
+    rows = pl.DataFrame({"size": np.arange(30.0) % 7, "bad": [0, 1] * 15})
+    with pytest.raises(propsage.SettingError, match="no times"):
+        propsage.fit({"rows": rows}, "rows.bad", epochs=1).embed(summaries=True)
