@@ -89,6 +89,20 @@ def yelpchi():
     return {"reviews": reviews.drop("label")}, {"tables": schema}, labels
 
 
+def hgb_with_features(name):
+    """The task's tables, with each node type's published features as a vector column. Gives just the tables."""
+    with zipfile.ZipFile(data("hgb", f"{name.upper()}.zip")) as archive:
+        lines = [line.split("\t") for line in archive.read(f"{name.upper()}/node.dat").decode().splitlines()]
+    features = {int(fields[0]): fields[3] for fields in lines if len(fields) > 3}
+    tables = {path.stem: pl.read_parquet(path) for path in data("tasks", name, "tables").iterdir()}
+    for table, frame in tables.items():
+        if "_" not in table and frame[0, 0] in features:
+            tables[table] = frame.with_columns(
+                x=np.stack([np.fromstring(features[node], np.float32, sep=",") for node in frame[:, 0]])
+            )
+    return tables
+
+
 def hold_out(labels, seed, share=0.2):
     """A random split into the rows to fit on and the rows to test on."""
     shuffled = labels[np.random.default_rng(seed).permutation(labels.height)]

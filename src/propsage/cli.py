@@ -127,6 +127,10 @@ def fit(
     time: Time = None,
     label_time: Annotated[str | None, typer.Option(metavar="COLUMN", help="When each label became known.")] = None,
     label_delay: Annotated[str | None, typer.Option(metavar="30d", help="How long a label takes to be known.")] = None,
+    weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="How much each row counts in training.")] = None,
+    amount: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also report recall weighted by this.")] = None,
+    effort: Annotated[str | None, typer.Option(metavar="low|medium|high", help="How much work to plan.")] = None,
+    folds: Annotated[int, typer.Option(metavar="N", help="Also cross-validate or, with times, backtest.")] = 0,
     preset: Annotated[
         str | None, typer.Option(metavar="propinit|hetsage", help="A paper's model, as published.")
     ] = None,
@@ -155,6 +159,10 @@ def fit(
         time=time or (),
         label_time=label_time,
         label_delay=label_delay,
+        weight=weight,
+        amount=amount,
+        effort=effort,
+        folds=folds,
         preset=preset,
         settings=settings,
         budget=limits,
@@ -167,7 +175,14 @@ def fit(
     asked = "--at KEYS " if labels else "" if target else "--at ATOMS "
     following = f"propsage predict {shlex.quote(str(output))} NEW_DATA {asked}-o scores.csv"
     _say([*summary.note_lines(report.notes, page), "", *summary.fact_lines(report), ""])
-    _say([*summary.metric_lines(summary.held_out(report)), "", f"Wrote {output}. Next: {following}"])
+    _say(
+        [
+            *summary.metric_lines(summary.held_out(report)),
+            *summary.verdict_lines(report),
+            "",
+            f"Wrote {output}. Next: {following}",
+        ]
+    )
 
 
 def _write(
@@ -225,16 +240,36 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Measure the model on labelled rows, beside a trivial baseline."""
-    from propsage.report.summary import metric_lines, note_lines
+    from propsage.report.summary import metric_lines, note_lines, slice_lines
 
     notes: list[Note] = []
     held = propsage.load(model).evaluate(data or None, labels=labels, pos=pos, neg=neg, notes=notes)
     if as_json:
         _say([json.dumps(asdict(held) | {"notes": list(map(asdict, notes))}, indent=1)])
         return
-    _say([*note_lines(notes), *metric_lines({"model": held})])
+    _say([*note_lines(notes), *metric_lines({"model": held}), *slice_lines(held)])
     if held.in_sample:
         _say([f"{held.in_sample:,} of these rows are in-sample, so expect less on new ones."])
+
+
+@app.command()
+def explain(
+    model: ModelPath,
+    key: Annotated[str, typer.Argument(metavar="KEY", help="The row's key; commas part a longer one, or a time.")],
+    data: MoreData = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+    draw: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the subgraph in this .svg file.")] = None,
+) -> None:
+    """Say which columns, links and nearby rows moved one score."""
+    from propsage.report.explanation import explanation_lines, write_picture
+    from propsage.report.summary import note_lines
+
+    notes: list[Note] = []
+    found = propsage.load(model).explain(key, data or None, notes=notes)
+    if draw:
+        write_picture(found, draw)
+    _say(note_lines(notes), error=True)
+    _say([json.dumps(asdict(found), indent=1)] if as_json else explanation_lines(found))
 
 
 @app.command()

@@ -40,6 +40,10 @@ class Settings(BaseModel):
     blend: bool = Field(True, description="Also train a network with no PropInit, and blend the two.")
     trees: bool = Field(True, description="Dated examples: also train trees on window summaries, and blend them in.")
     refit: bool = Field(True, description="Once the blend is chosen, refit the trees with the validation rows too.")
+    tree_rows: int = Field(400_000, ge=10, description="The trees read at most this many of the newest training rows.")
+    calibrate: bool = Field(True, description="Scale outputs so that probabilities hold on the validation rows.")
+    study: bool = Field(True, description="Measure importance, and trees on the target's own columns, for the report.")
+    effort: Literal["low", "medium", "high"] = Field("medium", description="How much work the default plans.")
 
     mode: Literal["auto", "whole", "sampled"] = Field("auto", description="The whole graph, or a subgraph each.")
     fanout: Fanout = Field((16, 8), min_length=1, description="Neighbours per relation at each hop; the last repeats.")
@@ -59,12 +63,16 @@ class Settings(BaseModel):
     patience: int = Field(30, ge=1, description="Stop after this many epochs with no better validation loss.")
     validation: float = Field(0.2, gt=0, lt=1, description="The share of labelled rows held out.")
     threshold: float | None = Field(None, gt=0, lt=1, description="The probability that means yes; fitted if unset.")
+    target_precision: float | None = Field(None, gt=0, le=1, description="Fit the threshold to this precision.")
+    review_rate: float | None = Field(None, gt=0, lt=1, description="Fit it so that this share of rows is a yes.")
     device: Literal["cpu", "cuda"] = Field("cpu", description="Where to train. Scoring is always on the CPU.")
 
     @model_validator(mode="after")
-    def _levels_divide(self) -> Self:
+    def _agree(self) -> Self:
         if self.nested and any(finer % coarser for coarser, finer in pairwise(self.partitions)):
             raise ValueError("nested needs each of the partitions to be a multiple of the one before, as in 4,16,64")
+        if self.target_precision and self.review_rate:
+            raise ValueError("target_precision and review_rate each decide the threshold, so give only one")
         return self
 
     @property
@@ -91,6 +99,8 @@ _AS_PUBLISHED: dict[str, Any] = {
     "tally": False,
     "blend": False,
     "trees": False,
+    "calibrate": False,
+    "study": False,
     "weight_decay": 0,
     "dropout": 0,
     "forget": 0,
@@ -131,20 +141,20 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def _when_sampled(preset: str | None, examples: int) -> dict[str, Any]:
-    """A sampled epoch has many steps, so how many are needed depends on the number of examples."""
-    if preset == "hetsage":
-        return {}
+def _plan(preset: str | None, effort: object, examples: int | None) -> dict[str, Any]:
+    """What follows from the effort and, if they are sampled, the number of examples: an epoch then has many steps."""
+    scale = 1.0 if preset else 0.3 if effort == "low" else 3.0 if effort == "high" else 1.0
+    planned: dict[str, Any] = {}
+    if scale != 1:
+        planned = {"max_epochs": round(200 * scale), "patience": round(30 * scale), "tree_rows": round(400_000 * scale)}
+        planned |= {"blend": False, "width": 32} if scale < 1 else {"partitions": (4, 16, 64, 256)}
+    if examples is None or preset == "hetsage":
+        return planned
     steps = -(-min(examples, 20_000) // 128)
     if preset == "propinit":
         return {"max_epochs": max(20, 6000 // steps), "patience": max(3, 400 // steps)}
-    return {
-        "max_epochs": max(15, 1000 // steps),
-        "patience": max(3, 150 // steps),
-        "layers": 2,
-        "dropout": 0.2,
-        "average": 0.98,
-    }
+    epochs = {"max_epochs": round(scale * max(6, 1000 // steps)), "patience": max(2, round(scale * 150 / steps))}
+    return planned | epochs | {"layers": 2, "dropout": 0.2, "average": 0.98}
 
 
 def choose_settings(
@@ -157,7 +167,7 @@ def choose_settings(
     """
     if preset is not None and preset not in PRESETS:
         raise SettingError(f"There is no preset {preset!r}. {nearest(preset, PRESETS)}")
-    planned = {} if sampled is None else _when_sampled(preset, sampled)
+    planned = _plan(preset, (changes or {}).get("effort"), sampled)
     try:
         return Settings(**(PRESETS[preset] if preset else {}) | planned | dict(changes or {}))
     except ValidationError as error:

@@ -113,6 +113,7 @@ class Graph:
     edges: Adjacency  # of the base
     overlaid: np.ndarray  # int32 [overlay rows], rising: base nodes that are replaced, then new ones
     overlay: Rows
+    emptied: range = range(0)  # the slots of a column that reads as missing, to measure what it is worth
 
     @classmethod
     def frozen(cls, layout: Layout, rows: Rows, index: np.ndarray, edges: Adjacency) -> Self:
@@ -193,6 +194,17 @@ class Graph:
         )
 
 
+def _empty_column(cells: Ragged, slots: range) -> Ragged:
+    inside = (cells.slots >= slots.start) & (cells.slots < slots.stop)
+    rows, missing = cells.rows, np.unique(cells.rows[inside])
+    entries = (
+        (rows[~inside], missing),
+        (cells.slots[~inside], np.full(len(missing), slots.start)),
+        (cells.values[~inside], np.ones(len(missing))),
+    )
+    return Ragged.from_entries(len(cells), *map(np.concatenate, entries))
+
+
 class Reader:
     """The present rows of some nodes, each from the overlay if it is there and from the base if not."""
 
@@ -210,7 +222,8 @@ class Reader:
         if len(self._in_overlay):
             later = _take(getattr(self._graph.overlay, field), self._in_overlay)
             column, rows = _join([_take(column, rows), later]), self._order
-        return _take(column, rows) if keep is None else column.take(rows, keep)
+        found = _take(column, rows) if keep is None else column.take(rows, keep)
+        return _empty_column(found, self._graph.emptied) if field == "cells" and self._graph.emptied else found
 
     def rows(self) -> Rows:
         return Rows(*(self.get(field.name) for field in fields(Rows)))

@@ -41,7 +41,11 @@ def fit(
     time: str | Sequence[str] = (),
     label_time: str | None = None,
     label_delay: str | int | None = None,
+    weight: str | None = None,
+    amount: str | None = None,
     preset: str | None = None,
+    effort: str | None = None,
+    folds: int = 0,
     settings: Mapping[str, Any] | None = None,
     budget: Mapping[str, Any] | None = None,
     epochs: int | None = None,
@@ -55,7 +59,8 @@ def fit(
     A logic program's `pos` and `neg` are each a path, or a list of paths or of atoms as strings.
     Progress is shown on a terminal, unless `progress` says otherwise.
     """
-    _check_options(labels, label_time, label_delay, epochs, seed)
+    _check_options(labels, label_time, label_delay, epochs, folds, seed)
+    settings = dict(settings or {}) | ({} if effort is None else {"effort": effort})
     choose_settings(preset, settings)
     limits = logic.choose_budget(budget)
     rules, rest = logic.separate(data, surely=target is None and labels is None)
@@ -82,11 +87,12 @@ def fit(
             job = _from_tables(data, target, labels, schema, as_list(ignore), as_list(time), label_time, notes)
             job = programs.with_rules(job, rules, limits, notes) if rules else job
         job = replace(
-            job,
+            _with_columns(job, weight, amount),
             insisted=job.insisted | {find_column(Tables(dict(job.frames)), name) for name in as_list(keep)},
             label_delay=None if label_delay is None else str(label_delay),
             preset=preset,
-            changes=settings or {},
+            changes=settings,
+            folds=int(folds),
             epochs=epochs and int(epochs),
             seed=int(seed),
         )
@@ -128,13 +134,15 @@ def _from_graph(data: Any, target: str | None, notes: list[Note]) -> training.Jo
     return training.Job(frames=frames, schema=schema, target=aim, labelled=labelled)
 
 
-def _check_options(labels: Any, label_time: Any, label_delay: Any, epochs: Any, seed: Any) -> None:
+def _check_options(labels: Any, label_time: Any, label_delay: Any, epochs: Any, folds: Any, seed: Any) -> None:
     if label_time is not None and label_delay is not None:
         raise SettingError("Give --label-time or --label-delay, and not both.")
     if label_time is not None and labels is not None:
         raise SettingError("--label-time names a column beside --target. With --labels, give --label-delay.")
     if epochs is not None and not (isinstance(epochs, Integral) and int(epochs) >= 1):
         raise SettingError(f"--epochs must be a whole number of at least 1, not {epochs!r}.")
+    if not (isinstance(folds, Integral) and (folds == 0 or 2 <= int(folds) <= 100)):
+        raise SettingError(f"--folds must be a whole number from 2 to 100, not {folds!r}.")
     if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**63):
         raise SettingError(f"--seed must be a whole number from 0 to 2^63, not {seed!r}.")
 
@@ -143,10 +151,7 @@ def _find_target(tables: Tables, target: str, label_time: str | None) -> Target:
     table, column = find_column(tables, target)
     if label_time is None:
         return Target(table=table, column=column)
-    columns = tables.frames[table].columns
-    known = match_name(label_time, columns) or match_name(label_time.removeprefix(f"{table}."), columns)
-    if known is None:
-        raise DataError(f"{table} has no column {label_time!r} for --label-time. {nearest(label_time, columns)}")
+    known = _find_beside(label_time, "--label-time", table, tables.frames[table].columns)
     if known == column:
         raise SettingError(f"--label-time names the target itself. Name the column that says when {column} was known.")
     return Target(table=table, column=column, label_time=known)
@@ -172,6 +177,28 @@ def _read_labels(source: Any, schema: Schema, tables: Tables, notes: list[Note])
         name += "_"
     key = (*(part for link in examples.links for part in link.columns), *([examples.time] if examples.time else []))
     return Target(table=name, column=column, examples=examples.model_copy(update={"key": key})), frame
+
+
+def _with_columns(job: training.Job, weight: str | None, amount: str | None) -> training.Job:
+    """The job with the columns, beside the label, that weigh the loss and the recall."""
+    target, columns = job.target, job.labelled.columns
+    weight, amount = (
+        name and _find_beside(name, option, target.table, columns)
+        for name, option in ((weight, "--weight"), (amount, "--amount"))
+    )
+    table = target.examples or job.schema.tables[target.table]
+    if weight and (weight == target.column or weight not in table.columns):
+        raise SettingError(
+            f"--weight names {weight}, which is the label, or a key, link or time. Name a column of numbers."
+        )
+    return replace(job, target=replace(target, weight=weight, amount=amount))
+
+
+def _find_beside(name: str, option: str, table: str, columns: list[str]) -> str:
+    found = match_name(name, columns) or match_name(name.removeprefix(f"{table}."), columns)
+    if found is None:
+        raise DataError(f"{table} has no column {name!r} for {option}. {nearest(name, columns)}")
+    return found
 
 
 def _insisted(given: PartialSchema | None, schema: Schema) -> frozenset[tuple[str, str]]:

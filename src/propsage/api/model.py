@@ -76,7 +76,7 @@ class Model:
         found: list[Note] = []
         questions = self._ask(data, at, False, found)
         if summaries:
-            if self._bundle.description.survey is None:
+            if self._bundle.description.cutoff is None:
                 raise SettingError(
                     f"Summaries are of earlier rows, and the examples of {self.report.target} have no times."
                 )
@@ -98,7 +98,6 @@ class Model:
         Dated rows read earlier labels once those were known, as they would live. Undated rows read none of these.
         """
         found: list[Note] = []
-        description, target = self._bundle.description, self._bundle.description.target
         if isinstance(self._logic, logic.Program):
             if labels is not None:
                 raise SettingError("This model was fitted on a logic program, so give --pos and --neg, not --labels.")
@@ -107,20 +106,30 @@ class Model:
             raise SettingError("--pos and --neg are for a model of a logic program, and this one is of tables.")
         else:
             questions, frame = self._ask_labelled(data, labels, found)
-        given = prediction.read_target(frame, description.schema, target, found)
-        if empty := given.null_count():
-            found.append(Note("dropped", target.place, f"{empty:,} rows have no label, and are not evaluated", empty))
-        if empty == len(given):
-            raise DataError(f"{target.place} is empty in every row, so there is nothing to evaluate against.")
-        examples = questions.examples.take(np.flatnonzero(given.is_not_null().to_numpy()))
-        scores = tasks.activate(description.task, prediction.run(self._bundle, questions.graph, examples))
-        truth = description.task.truth(given.drop_nulls(), target.place, found)
+        held = prediction.evaluate(self._bundle, questions, frame, found)
         _tell(self._news(found), notes)
-        return prediction.assess(description.task, scores, truth, prediction.count_in_sample(self._bundle, examples))
+        return held
+
+    def explain(self, key: Any, data: Any = None, *, notes: list[Note] | None = None) -> prediction.Explanation:
+        """Which columns, links and nearby rows moved one score. `key` is a tuple if it has several parts or a time."""
+        found: list[Note] = []
+        parts, description = list(key) if isinstance(key, tuple | list) else [key], self._bundle.description
+        title, frames, nodes = ", ".join(map(str, parts)), dict[str, pl.DataFrame](), dict[int, np.ndarray]()
+        if isinstance(self._logic, logic.Program):
+            questions = programs.ask(self._bundle, self._logic, data, parts, False, found)
+        else:
+            graph, frames, nodes = self._receive(data, found)
+            questions = prediction.about_key(description, graph, parts, found)
+        keys = prediction.known_keys(self._bundle, questions.graph, frames, nodes)
+        _tell(self._news(found), notes)
+        return prediction.explain(self._bundle, questions.graph, questions.examples.take(slice(1)), title, keys)
+
+    def _repr_html_(self) -> str:
+        return render_page(self.report, self.schema, "summary.html")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model's folder, whole or not at all."""
-        bundle.save(self._bundle, self.report, render_page(self.report), Path(path).expanduser())
+        bundle.save(self._bundle, self.report, render_page(self.report, self.schema), Path(path).expanduser())
 
     def to_hetero_data(self) -> Any:
         """The remembered graph, with its encoded features, labels and partitions, as a PyG `HeteroData`."""

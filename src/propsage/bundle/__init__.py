@@ -1,18 +1,8 @@
 """Everything that `fit` learns, and the folder that holds it."""
 
 from propsage.bundle.folder import FORMAT, check_destination, load, save
-from propsage.bundle.records import (
-    NODE,
-    Bundle,
-    Description,
-    Held,
-    Report,
-    Run,
-    Target,
-    TreeRun,
-    build_network,
-    counts_steps,
-)
+from propsage.bundle.records import NODE, Bundle, Description, Target, build_network, counts_steps
+from propsage.bundle.results import Held, Report, Run, Slice, Study, TreeRun
 
 __all__ = [
     "FORMAT",
@@ -22,6 +12,8 @@ __all__ = [
     "Held",
     "Report",
     "Run",
+    "Slice",
+    "Study",
     "Target",
     "TreeRun",
     "build_network",

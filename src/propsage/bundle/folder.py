@@ -15,7 +15,8 @@ import polars as pl
 import safetensors.torch
 from pydantic import TypeAdapter
 
-from propsage.bundle.records import Bundle, Description, Report, build_network
+from propsage.bundle.records import Bundle, Description, build_network
+from propsage.bundle.results import Report
 from propsage.errors import ModelError, nearest
 from propsage.graph import Adjacency, Graph, Rows
 from propsage.trees import Trees

@@ -1,18 +1,16 @@
 """The parts of a fitted model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 import torch
 
 from propsage.config import Settings
-from propsage.errors import Note
 from propsage.graph import Graph
 from propsage.layout import Encoding, Layout
 from propsage.nn.network import Blend, Shape
-from propsage.progress import Epoch
 from propsage.sampling import Sampler, Scope, Summarizer, Survey
 from propsage.schema import STEPS, Schema, TableSchema
 from propsage.tasks import Task
@@ -26,6 +24,8 @@ class Target:
     table: str
     column: str
     label_time: str | None = None
+    weight: str | None = None  # a column beside the label: how much each row counts in the loss
+    amount: str | None = None  # likewise: what recall is also weighted by
     examples: TableSchema | None = None  # the labels file's schema, if labels came in one
 
     @property
@@ -40,7 +40,7 @@ class Target:
     def hidden(self, table: str) -> set[str]:
         """The table's columns that are never features."""
         inside = table == self.table and (self.examples is None or self.listed)
-        return {self.column, self.label_time or self.column} if inside else set()
+        return {self.column, self.label_time or self.column, self.weight or self.column} if inside else set()
 
     def widen(self, schema: Schema) -> Schema:
         """The schema of the graph: the user's tables, and the table of examples if there is one."""
@@ -60,23 +60,20 @@ class Description:
     layout: Layout
     encoding: Encoding
     scope: Scope
-    survey: Survey | None  # the window summaries of a dated example
+    survey: Survey  # which window summaries an example has
     cutoff: int | None  # the time of the last training example
 
     @property
     def steps(self) -> bool:
         return counts_steps(self.target.widen(self.schema))
 
-    def spell_cutoff(self) -> str | None:
-        if self.cutoff is None:
-            return None
-        return str(self.cutoff) if self.steps else f"{np.datetime64(self.cutoff, 'us')} UTC".replace(".000000", "")
+    def spell_time(self, time: int) -> str:
+        return str(time) if self.steps else f"{np.datetime64(time, 'us')} UTC".replace(".000000", "")
 
     def sampler(self, graph: Graph) -> Sampler:
         return Sampler(graph, self.scope, self.encoding, self.settings.levels, self.settings.reach, self.task.outputs)
 
     def summarizer(self, graph: Graph) -> Summarizer:
-        assert self.survey is not None
         label, several = self.target.column, self.task.kind in ("multiclass", "multilabel")
         names = tuple(f"{label} = {name}" for name in self.task.classes) if several else (label,)
         return Summarizer(graph, self.scope, self.encoding, self.survey, names)
@@ -97,55 +94,6 @@ def build_network(description: Description) -> Blend:
         return Blend(shape, description.settings).float()
 
 
-@dataclass(frozen=True)
-class Run:
-    """How one network of the blend was trained."""
-
-    name: str
-    share: float
-    best_epoch: int
-    epochs: tuple[Epoch, ...]
-
-
-@dataclass(frozen=True)
-class TreeRun:
-    """The trees' part in the blend."""
-
-    share: float
-    summaries: int
-    score: float | None  # their own headline metric on the validation rows, before any refit
-    refitted: bool
-
-
-@dataclass(frozen=True)
-class Held:
-    """Scores on labelled rows, beside those of the trivial answer."""
-
-    rows: int
-    metrics: dict[str, float | None]
-    baseline: dict[str, float | None]
-    in_sample: int = 0  # how many of the rows the model was fitted on, or are no later than its cutoff
-
-
-@dataclass(frozen=True, kw_only=True)
-class Report:
-    target: str
-    task: str
-    mode: str
-    split: str  # how rows were held out
-    cutoff: str | None
-    training_rows: int
-    validation: Held
-    test: Held | None
-    threshold: float | None
-    nodes: dict[str, int]  # per table
-    edges: int
-    parameters: int
-    networks: tuple[Run, ...]
-    trees: TreeRun | None
-    notes: tuple[Note, ...]
-
-
 @dataclass(frozen=True, eq=False)
 class Bundle:
     description: Description
@@ -154,3 +102,8 @@ class Bundle:
     keys: pl.DataFrame  # the target table's keys as they were given, and NODE
     logic: Mapping[str, bytes] = field(default_factory=dict)  # the files of a remembered program, or of rules
     trees: Trees | None = None
+
+    def without(self, relations: Sequence[int]) -> "Bundle":
+        """The model as it scores when it cannot see these relations."""
+        scope = replace(self.description.scope, ignored=(*self.description.scope.ignored, *relations))
+        return replace(self, description=replace(self.description, scope=scope))

@@ -1,33 +1,44 @@
 """The one way from rows to scores, for validation, test, batch and live use."""
 
+from propsage.prediction.assessment import Labelled, assess, count_in_sample, evaluate, label
+from propsage.prediction.explaining import Explanation, explain
 from propsage.prediction.questions import (
     TEST,
     VALIDATION,
     Questions,
+    about_key,
     about_keys,
     about_rows,
     as_examples,
     find_entities,
     keyed_nodes,
+    known_keys,
     read_parts,
     subject,
 )
-from propsage.prediction.scoring import assess, batches, count_in_sample, in_groups, run, run_networks, summarize
+from propsage.prediction.scoring import batches, in_groups, run, run_networks, summarize
 from propsage.prediction.updates import label_times, parse_tables, read_target, receive, store_labels
 
 __all__ = [
     "TEST",
     "VALIDATION",
+    "Explanation",
+    "Labelled",
     "Questions",
+    "about_key",
     "about_keys",
     "about_rows",
     "as_examples",
     "assess",
     "batches",
     "count_in_sample",
+    "evaluate",
+    "explain",
     "find_entities",
     "in_groups",
     "keyed_nodes",
+    "known_keys",
+    "label",
     "label_times",
     "parse_tables",
     "read_parts",
@@ -35,7 +46,7 @@ __all__ = [
     "receive",
     "run",
     "run_networks",
-    "summarize",
     "store_labels",
     "subject",
+    "summarize",
 ]

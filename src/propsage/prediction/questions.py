@@ -134,6 +134,45 @@ def about_keys(description: Description, graph: Graph, frame: pl.DataFrame, plac
     return Questions(graph, as_examples(graph, table, nodes, times), keys)
 
 
+def about_key(description: Description, graph: Graph, parts: list[object], notes: list[Note]) -> Questions:
+    """One row, by the parts of its key and perhaps a time. A key that names nothing is an error."""
+    target = description.target
+    schema = target.examples or description.schema.tables[target.table]
+    key = [column for link in schema.links for column in link.columns] if target.examples else list(schema.key)
+    columns = [*key, *([schema.time] if schema.time else [])]
+    if len(parts) == 1 < len(columns) and isinstance(parts[0], str) and (len(key) > 1 or target.listed):
+        parts = list(parts[0].split(",", len(columns) - 1))
+    if not 0 < len(key) <= len(parts) <= len(columns):
+        wanted = f"is named by {', '.join(key)}" if key else "has no key to be named by"
+        raise DataError(f"A row of {target.table} {wanted}, and {len(parts)} values were given.")
+    frame = pl.DataFrame({column: [part] for column, part in zip(columns, parts, strict=False)})
+    questions = about_keys(description, graph, frame, "The key", notes)
+    named = questions.examples.nodes
+    if target.listed:
+        named = questions.graph.reader(named).get("links").values
+    if (named >= len(graph)).any():
+        raise DataError(
+            f"The model remembers no row {', '.join(map(str, parts))!r} of {target.table}. If it is new, give its data."
+        )
+    return questions
+
+
+def known_keys(bundle: Bundle, graph: Graph, frames: Frames, nodes: Mapping[int, np.ndarray]) -> pl.DataFrame:
+    """NODE and `key`, as text, for the remembered rows of the target table and for the frames' rows."""
+    schema = bundle.description.schema
+    keyed = (keyed_nodes(graph, frames, nodes, schema, name, ()) for name in frames if schema.tables[name].key)
+    return pl.concat(
+        pl.DataFrame(
+            {
+                NODE: keys[NODE],
+                "key": values.as_keys(keys, keys.drop(NODE).columns or [NODE]).str.replace_all("\x1f", ", "),
+            }
+        )
+        for keys in (bundle.keys, *keyed)
+        if keys is not None
+    )
+
+
 def read_parts(frame: pl.DataFrame, place: str) -> np.ndarray:
     """TRAIN, VALIDATION or TEST for each row, as its `split` column says."""
     column = match_name("split", frame.columns)

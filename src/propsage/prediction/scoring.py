@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from propsage import tasks
 from propsage.batch import Batch, Examples
-from propsage.bundle import Bundle, Held
-from propsage.graph import UNPLACED, Graph
+from propsage.bundle import Bundle
+from propsage.graph import Graph
 from propsage.kernels.launch import threads
 from propsage.nn.threads import torch_on_one_thread
 from propsage.sampling import Sampler, Summarizer, hide_labels
@@ -87,15 +86,3 @@ def run_networks(bundle: Bundle, graph: Graph, examples: Examples, embed: bool =
         members = torch.from_numpy(folds[batch.roots] == fold)
         out[members] = forward(hide_labels(batch, folds == fold))[members]
     return out
-
-
-def assess(task: tasks.Task, scores: np.ndarray, truth: np.ndarray, in_sample: int = 0) -> Held:
-    return Held(len(truth), tasks.measure(task, scores, truth), tasks.measure_baseline(task, truth), in_sample)
-
-
-def count_in_sample(bundle: Bundle, examples: Examples) -> int:
-    """Dated examples up to the cutoff, and undated ones whose label the model was given."""
-    if (cutoff := bundle.description.cutoff) is not None:
-        return int(np.sum((examples.times <= cutoff) & (examples.times != UNPLACED)))
-    labels = bundle.graph.base.labels
-    return int(np.count_nonzero(labels.take(examples.nodes[examples.nodes < len(labels)]).lengths))

@@ -1,21 +1,66 @@
-"""report.html: one file that needs no network."""
+"""report.html, one file that needs no network, and the summary that a notebook shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader
 
 from propsage.bundle import Report
-from propsage.report.summary import by_kind, fact_lines, held_out, metric_rows
+from propsage.report import summary
+from propsage.schema import Schema
+
+TEMPLATES = Environment(loader=PackageLoader("propsage.report"), autoescape=True, trim_blocks=True)
+
+Points = Sequence[tuple[float, float]]
 
 
-def render_page(report: Report) -> str:
-    template = Environment(loader=PackageLoader("propsage.report", "."), autoescape=True).get_template("page.html")
+@dataclass(frozen=True)
+class _Chart:
+    title: str
+    across: str
+    up: str
+    right: float
+    top: float
+    lines: dict[str, str]  # a name, and SVG points; the first is the one that matters
+
+
+def _chart(title: str, across: str, up: str, lines: dict[str, Points]) -> _Chart:
+    right, top = (max(point[axis] for line in lines.values() for point in line) or 1 for axis in (0, 1))
+    drawn = {
+        name: " ".join(f"{44 + 240 * x / right:.1f},{190 - 170 * y / top:.1f}" for x, y in line)
+        for name, line in lines.items()
+    }
+    return _Chart(title, across, up, right, top, drawn)
+
+
+def _charts(report: Report) -> list[_Chart]:
     run = max(report.networks, key=lambda run: run.share)
-    losses = [(epoch.loss, epoch.validation_loss) for epoch in run.epochs]
-    top, last = max(map(max, losses)) or 1, max(len(losses) - 1, 1)
-    curves = [
-        " ".join(f"{40 + 580 * place / last:.1f},{190 - 180 * loss / top:.1f}" for place, loss in enumerate(side))
-        for side in zip(*losses, strict=True)
-    ]
-    metrics, notes = metric_rows(held_out(report)), by_kind(report.notes)
-    return template.render(
-        report=report, run=run, facts=fact_lines(report), metrics=metrics, notes=notes, curves=curves, top=top
+    losses: dict[str, Points] = {
+        "validation": [(epoch.number, epoch.validation_loss) for epoch in run.epochs],
+        "training": [(epoch.number, epoch.loss) for epoch in run.epochs],
+    }
+    charts = [_chart(f"Learning, {run.name}", "epoch", "loss", losses)]
+    if report.study and (curve := report.study.precision_recall):
+        rate = report.validation.baseline["average_precision"] or 0
+        charts.append(
+            _chart("Precision and recall", "recall", "precision", {"model": curve, "chance": [(0, rate), (1, rate)]})
+        )
+    if report.study and (bins := report.study.calibration):
+        top = max(map(max, bins))
+        charts.append(
+            _chart("Calibration", "probability", "share of yes", {"model": bins, "ideal": [(0, 0), (top, top)]})
+        )
+    return charts
+
+
+def render_page(report: Report, schema: Schema, template: str = "page.html") -> str:
+    return TEMPLATES.get_template(template).render(
+        report=report,
+        schema=schema,
+        verdict=summary.verdict_lines(report),
+        facts=summary.fact_lines(report),
+        metrics=summary.metric_rows(summary.held_out(report)),
+        slices=summary.slice_rows(report.test or report.validation),
+        notes=summary.by_kind(report.notes),
+        charts=_charts(report),
     )

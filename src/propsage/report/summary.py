@@ -15,6 +15,7 @@ METRIC_NAMES = {
     "precision": "precision",
     "recall": "recall",
     "f1": "F1",
+    "amount_recall": "recall by amount",
     "micro_f1": "micro-F1",
     "macro_f1": "macro-F1",
     "mae": "mean absolute error",
@@ -30,21 +31,66 @@ def spell_metric(value: float | None) -> str:
 
 
 def metric_rows(parts: Mapping[str, "Held"]) -> list[list[str]]:
-    """A header, then a row per metric: each part's value beside the trivial baseline's."""
-    header = ["", *(cell for name, held in parts.items() for cell in (f"{name} ({held.rows:,} rows)", "baseline"))]
-    return [header] + [
+    """A header, then a row per metric: each part's value and interval beside the trivial baseline's value."""
+    rows = [
         [
-            METRIC_NAMES[metric],
-            *(spell_metric(side[metric]) for held in parts.values() for side in (held.metrics, held.baseline)),
+            "",
+            *(
+                cell
+                for name, held in parts.items()
+                for cell in (f"{name} ({held.rows:,} rows)", "95% interval", "baseline")
+            ),
         ]
-        for metric in next(iter(parts.values())).metrics
     ]
+    for metric in next(iter(parts.values())).metrics:
+        rows.append([METRIC_NAMES[metric]])
+        for held in parts.values():
+            interval = " to ".join(map(spell_metric, held.intervals.get(metric, [None])))
+            rows[-1] += spell_metric(held.metrics[metric]), interval, spell_metric(held.baseline[metric])
+    return rows
+
+
+def slice_rows(held: "Held") -> list[list[str]]:
+    rows = [[part.name, f"{part.rows:,}", spell_metric(part.score)] for part in held.slices]
+    return [["", "rows", _headline(held)[0]], *rows] if rows else []
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  " + "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
 
 def metric_lines(parts: Mapping[str, "Held"]) -> list[str]:
-    rows = metric_rows(parts)
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  " + "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+    return _aligned(metric_rows(parts))
+
+
+def slice_lines(held: "Held") -> list[str]:
+    return ["", *_aligned(slice_rows(held))] if held.slices else []
+
+
+def _headline(held: "Held") -> tuple[str, float | None]:
+    name, value = next(iter(held.metrics.items()))
+    return METRIC_NAMES[name], value
+
+
+def verdict_lines(report: "Report") -> list[str]:
+    """How the model compares with a plain table, and how it did over folds."""
+    (metric, score), lines = _headline(report.validation), []
+    if report.study and (plain := report.study.own_columns) is not None and score is not None:
+        low, high = next(iter(report.validation.intervals.values()), (score, score))
+        better = (score < plain) == (report.task == "regression")
+        verdict = "makes no clear difference" if low <= plain <= high else "helps" if better else "does not help"
+        lines.append(
+            f"The graph {verdict}: {metric} {spell_metric(score)}, "
+            f"against {spell_metric(plain)} for trees on the target's own columns."
+        )
+    if scores := [value for held in report.folds if (value := _headline(held)[1]) is not None]:
+        method = "Backtest" if report.cutoff else "Cross-validation"
+        lines.append(
+            f"{method}: a mean {metric} of {spell_metric(sum(scores) / len(scores))}, "
+            f"from {', '.join(map(spell_metric, scores))}."
+        )
+    return lines
 
 
 def held_out(report: "Report") -> dict[str, "Held"]:
@@ -73,7 +119,7 @@ def fact_lines(report: "Report") -> list[str]:
     baseline = "the training rows' median" if report.task == "regression" else "the training rows' class shares"
     cutoff = f" The cutoff is {report.cutoff}." if report.cutoff else ""
     threshold = f" Yes means a probability of {report.threshold:.3g} or more." if report.threshold else ""
-    metric, left = METRIC_NAMES[next(iter(report.validation.metrics))], 1 - (report.trees.share if report.trees else 0)
+    metric, left = _headline(report.validation)[0], 1 - (report.trees.share if report.trees else 0)
     parts = [
         f"  {run.share * left:4.0%} a network {run.name}, at epoch {run.best_epoch} of {len(run.epochs)}: "
         f"{metric} {spell_metric(run.epochs[run.best_epoch - 1].score)} alone"
@@ -81,7 +127,8 @@ def fact_lines(report: "Report") -> list[str]:
     ]
     if trees := report.trees:
         parts.append(
-            f"  {trees.share:4.0%} trees on {trees.summaries} window summaries: {metric} {spell_metric(trees.score)} alone"
+            f"  {trees.share:4.0%} trees on {trees.summaries} window summaries: "
+            f"{metric} {spell_metric(trees.score)} alone"
         )
         if trees.refitted:
             parts.append("The trees were then refitted with the validation rows, whose scores are from before that.")

@@ -35,6 +35,11 @@ class Scope:
         shifts[:, list(self.ignored)] = CLOSED
         return shifts
 
+    def followed(self, layout: Layout) -> np.ndarray:
+        """bool [links]: whether a row sees its parent. A listed example always sees what it is about."""
+        upward = layout.relation_of[1]
+        return ~np.isin(upward, self.ignored) | (self.listed & (layout.owner_of[upward] == self.table))
+
 
 @dataclass(frozen=True, eq=False)
 class Subgraph:
@@ -50,7 +55,7 @@ class Subgraph:
 
 def expand(graph: Graph, examples: Examples, scope: Scope, leaf_degrees: bool = False) -> Subgraph:
     layout = graph.layout
-    shifts = scope.shifts(layout)
+    shifts, followed = scope.shifts(layout), scope.followed(layout)
     # Examples behind different walls share no node.
     walls = np.zeros(len(examples), np.int32) if scope.whole else np.arange(len(examples), dtype=np.int32)
     roots, firsts = number_pairs(walls, examples.nodes)
@@ -73,9 +78,7 @@ def expand(graph: Graph, examples: Examples, scope: Scope, leaf_degrees: bool = 
 
         links = reader.get("links", keep=visible[start:])
         downward = layout.relation_of[0][links.slots]
-        used = shifts[0, layout.relation_of[1][links.slots]] > CLOSED
-        if scope.listed:  # an example always sees what it is about
-            used |= layout.owner_of[downward] == scope.table
+        used = followed[links.slots]
         counts = _fan_out(runs, walls[start:], scope, hop) if scope.fanout else runs[:, 2]
         children, makers = graph.newest(runs, counts)
         linking = links.rows[used]

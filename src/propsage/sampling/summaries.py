@@ -99,7 +99,7 @@ class Summarizer:
         return _Rows(table, offsets_of(counts), places, nodes[firsts], self.graph.reader(nodes[firsts]))
 
     def _parents(self, nodes: np.ndarray, link: int) -> np.ndarray:
-        links = self.graph.reader(nodes.clip(min=0)).get("links", keep=nodes >= 0)
+        links = self.graph.reader(nodes.clip(min=0)).get("links", keep=(nodes >= 0) & self._followed[link])
         parents = np.full(len(nodes), -1, np.int32)
         parents[links.rows[links.slots == link]] = links.values[links.slots == link]
         return parents
@@ -118,7 +118,7 @@ class Summarizer:
         return self._rows(int(self.graph.layout.owner_of[relation]), degrees.clip(max=most), owners), degrees
 
     def _describe(self, rows: _Rows, examples: Examples, windows: np.ndarray, others: bool) -> Columns:
-        """[examples, windows] for the rows' age, their common cells and their labels. Only `others` have the first and last."""
+        """[examples, windows] for the rows' common cells and, if they are `others` than the example, age and labels."""
         nows, times = examples.times, rows.reader.get("time")
 
         def means(values: np.ndarray, ready: np.ndarray, places: np.ndarray = rows.places) -> np.ndarray:
@@ -167,17 +167,17 @@ class Summarizer:
     def _variety(self, rows: _Rows, own_link: int, examples: Examples) -> Columns:
         """For each other link of the rows: how many parents they have, and how many have the example's own."""
         for number, link in enumerate(self.graph.layout.links):
-            if (
-                link.table == rows.table
-                and number != own_link
-                and self.graph.layout.relation_of[1, number] not in self.scope.ignored
-            ):
+            if link.table == rows.table and number != own_link:
                 out, name = np.empty((len(examples), 2, len(_LINK_WINDOWS))), "+".join(link.columns)
                 arguments = self._parents(rows.nodes, number), self._parents(examples.nodes, number), _LINK_WINDOWS, out
                 launch(window_links, rows.offsets, rows.offsets, rows.places, *arguments)
                 yield f"distinct {name}", out[:, 0]
                 if rows.table == self.scope.table:
                     yield f"with this {name}", out[:, 1]
+
+    @cached_property
+    def _followed(self) -> np.ndarray:
+        return self.scope.followed(self.graph.layout)
 
     @cached_property
     def _calendar(self) -> list[int]:

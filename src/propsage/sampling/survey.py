@@ -1,4 +1,4 @@
-"""Which window summaries a dated example gets. One rule decides, from the layout and the training rows alone."""
+"""Which window summaries an example gets. One rule decides, from the layout and the training rows alone."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,6 @@ from propsage.kernels.features import SPREAD_DATE
 from propsage.layout import Encoding
 from propsage.sampling.subgraph import Scope
 
-_MOST_SLOTS = 32  # per table
 _COMMON = 0.02  # the share of rows that a category, word or gap needs to be worth a column
 _MOST_ANCHORS = 16
 _MOST_WINDOWS = 24
@@ -32,8 +31,8 @@ class Survey:
     slots: tuple[tuple[int, ...], ...]  # per table, the cells that are summarised
 
 
-def plan_survey(graph: Graph, scope: Scope, encoding: Encoding, readable: np.ndarray) -> Survey:
-    """`readable` lists the nodes that training may read."""
+def plan_survey(graph: Graph, scope: Scope, encoding: Encoding, readable: np.ndarray, most_slots: int = 32) -> Survey:
+    """`readable` lists the nodes that training may read, and `most_slots` is per table."""
     layout, rows = graph.layout, graph.base
     sizes = np.bincount(rows.table[readable], minlength=len(layout.tables))
     links = [link for link in range(len(layout.links)) if layout.relation_of[1, link] not in scope.ignored]
@@ -68,5 +67,5 @@ def plan_survey(graph: Graph, scope: Scope, encoding: Encoding, readable: np.nda
     slots = []
     for size, (first, stop) in zip(sizes, encoding.spans, strict=True):
         worthy = [slot for slot in range(first, stop) if counts[slot] > _COMMON * size * (not numeric[slot])]
-        slots.append(tuple(sorted(sorted(worthy, key=lambda slot: (not numeric[slot], -counts[slot]))[:_MOST_SLOTS])))
+        slots.append(tuple(sorted(sorted(worthy, key=lambda slot: (not numeric[slot], -counts[slot]))[:most_slots])))
     return Survey(tuple(anchors), tuple(windows[:_MOST_WINDOWS]), tuple(slots))

@@ -1,18 +1,22 @@
 """The kind of question being asked: its labels, loss, decisions and metrics."""
 
+from propsage.tasks.decisions import calibrate, choose_threshold
 from propsage.tasks.labels import Task, fit_task, read_labels, task_kind
-from propsage.tasks.metrics import choose_threshold, headline, measure, measure_baseline
+from propsage.tasks.metrics import headline, intervals, measure, measure_baseline, ranked
 from propsage.tasks.outputs import activate, loss, score_columns, starting_outputs
 
 __all__ = [
     "Task",
     "activate",
+    "calibrate",
     "choose_threshold",
     "fit_task",
     "headline",
+    "intervals",
     "loss",
     "measure",
     "measure_baseline",
+    "ranked",
     "read_labels",
     "score_columns",
     "starting_outputs",

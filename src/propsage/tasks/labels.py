@@ -31,6 +31,8 @@ class Task:
     center: float = 0.0  # regression: the network works on (value - center) / scale
     scale: float = 1.0
     prior: tuple[float, ...] = ()  # the trivial answer: each class's share, or the median
+    slope: float = 1.0  # calibration: probabilities come from slope * outputs + shift
+    shift: float = 0.0
     threshold: float = 0.5
     never_empty: bool = False  # multi-label: every training row had a class
 

@@ -9,12 +9,17 @@ from torch.nn import functional
 from propsage.tasks.labels import Task
 
 
-def loss(task: Task, outputs: Tensor, truth: Tensor) -> Tensor:
-    if task.kind == "regression":
-        return functional.smooth_l1_loss(outputs, truth)
+def loss(task: Task, outputs: Tensor, truth: Tensor | np.ndarray, weights: Tensor | np.ndarray) -> Tensor:
+    """The weighted mean over rows."""
+    truth, weights = (torch.as_tensor(part, dtype=outputs.dtype, device=outputs.device) for part in (truth, weights))
     if task.kind == "multiclass":
-        return functional.cross_entropy(outputs, truth)
-    return functional.binary_cross_entropy_with_logits(outputs, truth)
+        losses = functional.cross_entropy(outputs, truth, reduction="none")
+    else:
+        measure = (
+            functional.smooth_l1_loss if task.kind == "regression" else functional.binary_cross_entropy_with_logits
+        )
+        losses = measure(outputs, truth, reduction="none").mean(1)
+    return losses @ weights / weights.sum().clamp(min=1e-30)
 
 
 def starting_outputs(task: Task) -> Tensor:
@@ -27,7 +32,7 @@ def starting_outputs(task: Task) -> Tensor:
 
 def activate(task: Task, outputs: Tensor) -> np.ndarray:
     """float64 [rows, outputs]: probabilities, or for regression the scaled values."""
-    outputs = outputs.detach().cpu().double()
+    outputs = outputs.detach().cpu().double() * task.slope + task.shift
     if task.kind != "regression":
         outputs = outputs.softmax(1) if task.kind == "multiclass" else torch.sigmoid(outputs)
     return outputs.numpy()

@@ -8,13 +8,16 @@ import torch
 from torch import Tensor
 
 from propsage import prediction, tasks
-from propsage.bundle import Bundle, TreeRun
+from propsage.bundle import Bundle, Description, TreeRun
 from propsage.kernels.launch import threads
+from propsage.prediction import Labelled
 from propsage.progress import Watcher
-from propsage.training.loop import Labelled, choose_share
+from propsage.sampling import Summarizer
+from propsage.training.loop import choose_share
+from propsage.training.steps import draw
 from propsage.trees import Trees
 
-_MOST_ROWS = 400_000  # the newest, for training and for validation alike
+MOST_CLASSES = 16  # each class costs a forest
 _LARGE = 30_000  # past this many rows, one forest of larger trees reads only the most useful summaries
 _MOST_COLUMNS = 128
 _MOST_ROUNDS = 1000
@@ -34,82 +37,94 @@ _COMMON = {
 
 def add_trees(
     bundle: Bundle, rows: Labelled, held: Labelled, networks: Tensor, watcher: Watcher
-) -> tuple[Bundle, Tensor, TreeRun]:
-    """The model with its trees, and its outputs on the held-out rows from before any refit."""
+) -> tuple[Bundle, Bundle, Tensor, TreeRun]:
+    """The model with its trees, before and after any refit, and the former's outputs on the held-out rows."""
     description, task = bundle.description, bundle.description.task
-    summarizer, rows = description.summarizer(bundle.graph), _newest(rows, _MOST_ROWS)
-    common = _COMMON | _objective(task) | {"seed": description.seed % 2**31, "num_threads": threads()}
+    summarizer, rows = description.summarizer(bundle.graph), _newest(rows, description.settings.tree_rows)
+    common = _settings(description)
     variants, columns = [common, common | {"extra_trees": True}], None
     watcher.stage("Summarising the newest rows around each example")
-    if len(rows.truth) > _LARGE:
+    if len(rows) > _LARGE:
         variants = [common | {"num_leaves": 63, "learning_rate": 0.06, "min_data_in_leaf": 100}]
-        sample = rows.take(np.linspace(0, len(rows.truth) - 1, _LARGE).astype(np.int64))
-        inputs = prediction.summarize(summarizer, sample.examples)
-        gains = sum(
-            _boost(common | {"learning_rate": 0.1}, inputs, label, 150).feature_importance("gain")
-            for label in _labels(task, sample)
+        sample = draw(rows, _LARGE, task, np.random.default_rng(description.seed))
+        scouts = _boost(
+            common | {"learning_rate": 0.1}, task, prediction.summarize(summarizer, sample.examples), sample, 150
         )
-        columns = np.sort(np.argsort(-np.asarray(gains), kind="stable")[:_MOST_COLUMNS]).tolist()
+        gains = np.sum([scout.feature_importance("gain") for scout in scouts], 0)
+        columns = np.sort(np.argsort(-gains, kind="stable")[:_MOST_COLUMNS]).tolist()
     train, check = (prediction.summarize(summarizer, part.examples, columns) for part in (rows, held))
 
     watcher.stage("Training trees")
-    pairs = list(zip(_labels(task, rows), _labels(task, held), strict=True))
-    forests = [
-        [_boost(variant, train, label, _MOST_ROUNDS, (check, answer)) for label, answer in pairs]
-        for variant in variants
-    ]
-    trees = Trees(1.0, tuple(range(train.shape[1]) if columns is None else columns), _as_text(forests))
+    forests = [_boost(variant, task, train, rows, _MOST_ROUNDS, (check, held)) for variant in variants]
+    trees = Trees(1.0, tuple(columns or range(train.shape[1])), _as_text(forests))
     alone = torch.from_numpy(trees.outputs(check))
-    trees = replace(trees, share=choose_share(task, alone, networks, held.truth))
-    score = tasks.headline(task, tasks.activate(task, alone), held.truth)[1]
-
-    refitted = description.settings.refit and trees.share > 0
-    if refitted:
+    trees = replace(trees, share=choose_share(task, alone, networks, held))
+    judged = final = replace(bundle, trees=trees)
+    if description.settings.refit and trees.share:
         watcher.stage("Refitting the trees with the validation rows")
-        train = np.concatenate([train, check])
-        forests = [
-            [
-                _boost(variant, train, np.concatenate(pair), booster.best_iteration * 11 // 10)
-                for pair, booster in zip(pairs, forest, strict=True)
-            ]
-            for variant, forest in zip(variants, forests, strict=True)
-        ]
-        trees = replace(trees, forests=_as_text(forests))
-        description = replace(description, cutoff=int(max(rows.examples.times.max(), held.examples.times.max())))
-    run = TreeRun(trees.share, len(trees.columns), score, refitted)
-    return replace(bundle, description=description, trees=trees), networks.lerp(alone, trees.share), run
+        train, rows = np.concatenate([train, check]), rows.then(held)
+        rounds = (max(booster.best_iteration for booster in forest) * 11 // 10 for forest in forests)
+        forests = [_boost(variant, task, train, rows, count) for variant, count in zip(variants, rounds, strict=True)]
+        later = replace(description, cutoff=int(rows.examples.times.max()))
+        final = replace(bundle, description=later, trees=replace(trees, forests=_as_text(forests)))
+    score = tasks.headline(task, tasks.activate(task, alone), held.truth)[1]
+    return (
+        judged,
+        final,
+        networks.lerp(alone, trees.share),
+        TreeRun(trees.share, len(trees.columns), score, final is not judged),
+    )
+
+
+def plain_trees(description: Description, summarizer: Summarizer, rows: Labelled, held: Labelled) -> np.ndarray:
+    """The held-out outputs of one forest, for comparison."""
+    rows = draw(rows, 2 * _LARGE, description.task, np.random.default_rng(description.seed))
+    train, check = (prediction.summarize(summarizer, part.examples) for part in (rows, held))
+    settings = _settings(description) | {"learning_rate": 0.1, "feature_fraction": 0.8}
+    return Trees(1.0, (), _as_text([_boost(settings, description.task, train, rows, 300, (check, held))])).outputs(
+        check
+    )
 
 
 def _newest(rows: Labelled, count: int) -> Labelled:
-    return rows.take(np.arange(len(rows.truth))[-count:])
+    return rows.take(np.arange(len(rows))[-count:])
 
 
-def _objective(task: tasks.Task) -> dict[str, Any]:
-    if task.kind == "multiclass":
-        return {"objective": "multiclass", "num_class": task.outputs}
-    return {"objective": "l1" if task.kind == "regression" else "binary"}
-
-
-def _labels(task: tasks.Task, rows: Labelled) -> list[np.ndarray]:
-    """One array for each booster."""
-    return [rows.truth.argmax(1)] if task.kind == "multiclass" else list(rows.truth.T.copy())
+def _settings(description: Description) -> dict[str, Any]:
+    task = description.task
+    objective = {"multiclass": "multiclass", "regression": "l1"}.get(task.kind, "binary")
+    classes = task.outputs if task.kind == "multiclass" else 1
+    # Without a bound on a leaf's step, a few rare positives throw their leaves far out.
+    bound = 2 if task.kind == "binary" and min(task.prior[0], 1 - task.prior[0]) < 0.05 else 0
+    own = {"objective": objective, "num_class": classes, "max_delta_step": bound}
+    return _COMMON | own | {"seed": description.seed % 2**31, "num_threads": threads()}
 
 
 def _boost(
     settings: dict[str, Any],
+    task: tasks.Task,
     inputs: np.ndarray,
-    label: np.ndarray,
+    rows: Labelled,
     rounds: int,
-    check: tuple[np.ndarray, np.ndarray] | None = None,
-) -> Any:
+    check: tuple[np.ndarray, Labelled] | None = None,
+) -> list[Any]:
+    """One booster, or one per class of a multi-label task. With rows to `check` on, each stops when it is best."""
     import lightgbm
 
-    data = lightgbm.Dataset(inputs, label)
-    if check is None:
-        return lightgbm.train(settings, data, rounds)
-    return lightgbm.train(
-        settings, data, rounds, [data.create_valid(*check)], callbacks=[lightgbm.early_stopping(50, verbose=False)]
-    )
+    def data(inputs: np.ndarray, rows: Labelled, output: int) -> Any:
+        label = rows.truth.argmax(1) if task.kind == "multiclass" else rows.truth[:, output].copy()
+        return lightgbm.Dataset(inputs, label, weight=rows.weights / (rows.weights.mean() or 1))
+
+    return [
+        lightgbm.train(
+            settings,
+            data(inputs, rows, output),
+            rounds,
+            [data(*check, output)] if check else None,
+            callbacks=[lightgbm.early_stopping(50, verbose=False)] if check else None,
+        )
+        for output in range(task.outputs if task.kind == "multilabel" else 1)
+    ]
 
 
 def _as_text(forests: list[list[Any]]) -> tuple[tuple[str, ...], ...]:

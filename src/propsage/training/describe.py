@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from propsage import construct, prediction
 from propsage.batch import Examples
@@ -13,12 +14,12 @@ from propsage.graph import ALWAYS, WHENEVER, Graph
 from propsage.partitions import partition
 from propsage.sampling import Scope, Subgraph, expand, plan_survey
 from propsage.schema import Schema
+from propsage.training.boosting import MOST_CLASSES
 from propsage.training.job import Job
 from propsage.training.skeleton import Skeleton
 
 # Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
 _LARGEST_WHOLE = 120_000
-_MOST_TREE_CLASSES = 16  # each class costs a forest
 _FAR = 24  # hops; as good as all that is connected to the examples
 
 
@@ -26,7 +27,7 @@ def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) ->
     """The description, and the graph with its cells, partitions and labels."""
     graph, layout = skeleton.graph, skeleton.graph.layout
     settings = _settle_mode(job, skeleton)
-    train = skeleton.examples.take(skeleton.split.train)
+    train = skeleton.rows.examples.take(skeleton.split.train)
     cutoff = int(train.times.max()) if skeleton.dated else None
     seen = _reach(job, skeleton, cutoff)
 
@@ -51,7 +52,9 @@ def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) ->
         early = seen if until == cutoff else _reach(job, skeleton, until)
         parts[early.nodes] = partition(early.edges, settings.levels, settings.nested, job.seed, notes)
     graph = Graph.frozen(layout, replace(graph.base, parts=parts), graph.index, graph.edges)
-    labelled = prediction.store_labels(graph, skeleton.examples.nodes, skeleton.truth, skeleton.known, skeleton.task)
+    labelled = prediction.store_labels(
+        graph, skeleton.rows.examples.nodes, skeleton.rows.truth, skeleton.known, skeleton.task
+    )
     graph = replace(graph, base=labelled.reader(np.arange(len(graph), dtype=np.int32)).rows())
 
     used = {layout.relations[relation].link for relation in np.flatnonzero(np.bincount(seen.edges.values))}
@@ -86,7 +89,7 @@ def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) ->
         layout=layout,
         encoding=encoding,
         scope=scope,
-        survey=plan_survey(graph, scope, encoding, readable) if skeleton.dated else None,
+        survey=plan_survey(graph, scope, encoding, readable),
         cutoff=cutoff,
     )
     return description, graph
@@ -114,10 +117,18 @@ def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
         mode = "sampled" if skeleton.dated or nodes + len(graph.edges.sources) / 8 > _LARGEST_WHOLE else "whole"
     settings = choose_settings(job.preset, job.changes, len(skeleton.split.train) if mode == "sampled" else None)
     # A listed example is one hop from the row that it is about.
-    layers = settings.layers + job.target.listed
-    blend = settings.blend and job.epochs is None
-    trees = settings.trees and job.epochs is None and skeleton.dated and skeleton.task.outputs <= _MOST_TREE_CLASSES
-    return settings.model_copy(update={"mode": mode, "layers": layers, "blend": blend, "trees": trees})
+    fixed: dict[str, object] = {"mode": mode, "layers": settings.layers + job.target.listed}
+    if not skeleton.dated or skeleton.task.outputs > MOST_CLASSES:
+        fixed["trees"] = False
+    if job.epochs is not None:
+        fixed |= dict.fromkeys(("blend", "trees", "study"), False)
+    if skeleton.task.kind != "binary" and (settings.review_rate or settings.target_precision or job.target.amount):
+        raise SettingError(
+            f"review_rate, target_precision and --amount are for a yes/no target, and {job.target.place} is not one."
+        )
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise SettingError("The setting device cannot be 'cuda', as torch finds no GPU here.")
+    return settings.model_copy(update=fixed)
 
 
 def _hops(settings: Settings) -> int:

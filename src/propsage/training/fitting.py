@@ -1,15 +1,13 @@
 """A fit from start to finish."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-import torch
 
 from propsage import prediction, tasks
-from propsage.bundle import NODE, Bundle, Held, Report, build_network
-from propsage.config import choose_settings
-from propsage.errors import DataError, Note, SettingError
+from propsage.bundle import NODE, Bundle, Held, Report, Run, TreeRun, build_network
+from propsage.errors import DataError, Note
 from propsage.graph import NEVER, Graph
 from propsage.progress import Watcher
 from propsage.schema import Schema
@@ -17,65 +15,82 @@ from propsage.training.boosting import add_trees
 from propsage.training.describe import describe
 from propsage.training.job import Job
 from propsage.training.leaks import remove_leaks
-from propsage.training.loop import Labelled, train
+from propsage.training.loop import train
 from propsage.training.skeleton import Skeleton, build_skeleton
+from propsage.training.study import study
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    skeleton: Skeleton
+    judged: Bundle  # what the validation rows are scored by
+    final: Bundle  # the same, after any refit
+    scores: np.ndarray  # of the validation rows
+    networks: tuple[Run, ...]
+    trees: TreeRun | None
 
 
 def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     """`notes` holds those from reading and discovery, and the report has them all."""
-    settings = choose_settings(job.preset, job.changes)
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise SettingError("The setting device cannot be 'cuda', as torch finds no GPU here.")
-    watcher.stage("Building the graph")
-    built: list[Note] = []
-    skeleton = build_skeleton(job, job.schema, settings.validation, built)
-    schema = remove_leaks(skeleton, job.schema, job.insisted, notes)
-    if schema != job.schema:
-        skeleton = build_skeleton(job, schema, settings.validation, built := [])
-    keys = _remembered_keys(job, schema, skeleton)
-    watcher.stage("Partitioning and encoding")
-    description, graph = describe(job, schema, skeleton, built)
-    notes += built
-    for note in notes:
-        if note.kind == "warning":
-            watcher.warn(note)
-
-    everyone = Labelled(skeleton.examples, skeleton.truth)
-    rows, held = everyone.take(skeleton.split.train), everyone.take(skeleton.split.validation)
-    sampler = description.sampler(graph if skeleton.dated else _without_labels(graph, held.examples.nodes))
-    network = build_network(description)
-    runs = train(network, description, sampler, rows, held, job.epochs, watcher)
-
-    watcher.stage("Scoring held-out rows")
-    bundle = Bundle(description, network, graph, keys, job.logic)
-    outputs, trees = prediction.run(bundle, graph, held.examples), None
-    if description.settings.trees:
-        bundle, outputs, trees = add_trees(bundle, rows, held, outputs, watcher)
-    description, scores = bundle.description, tasks.activate(description.task, outputs)
-    task = replace(
-        description.task, threshold=settings.threshold or tasks.choose_threshold(description.task, scores, held.truth)
-    )
-    bundle = replace(bundle, description=replace(description, task=task))
-    counts = np.bincount(graph.base.table, minlength=len(graph.layout.tables))
+    fitted = _fit(job, None, notes, watcher)
+    bundle, skeleton, graph = fitted.final, fitted.skeleton, fitted.final.graph
+    description, task = bundle.description, bundle.description.task
+    rows, held = skeleton.rows.take(skeleton.split.train), skeleton.rows.take(skeleton.split.validation)
+    watcher.stage("Writing the report")
+    counts = np.bincount(graph.base.table, minlength=len(graph.layout.tables)).tolist()
     return bundle, Report(
         target=job.target.place,
         task=task.kind,
         mode=description.settings.mode,
         split=skeleton.split.method,
-        cutoff=description.spell_cutoff(),
-        training_rows=len(rows.truth),
-        validation=prediction.assess(task, scores, held.truth),
+        cutoff=None if description.cutoff is None else description.spell_time(description.cutoff),
+        training_rows=len(rows),
+        validation=prediction.assess(fitted.judged, graph, held, fitted.scores),
+        study=study(fitted.judged, rows, held, fitted.scores) if description.settings.study else None,
         test=_test(bundle, skeleton.test, notes),
+        folds=tuple(_test_fold(job, fold, watcher) for fold in range(job.folds)),
         threshold=task.threshold if task.kind in ("binary", "multilabel") else None,
-        nodes={
-            table.name: int(count) for table, count in zip(graph.layout.tables, counts, strict=True) if not table.edges
-        },
+        nodes={table.name: count for table, count in zip(graph.layout.tables, counts, strict=True) if not table.edges},
         edges=len(graph.edges.sources) - int(graph.layout.is_edge[graph.base.table[graph.edges.owners]].sum()) // 2,
-        parameters=sum(weight.numel() for weight in network.parameters()),
-        networks=runs,
-        trees=trees,
+        parameters=sum(weight.numel() for weight in bundle.network.parameters()),
+        networks=fitted.networks,
+        trees=fitted.trees,
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fitted:
+    watcher.stage("Building the graph" if fold is None else f"Fold {fold + 1} of {job.folds}")
+    built: list[Note] = []
+    skeleton = build_skeleton(job, job.schema, fold, built)
+    schema = remove_leaks(skeleton, job.schema, job.insisted, notes)
+    if schema != job.schema:
+        skeleton = build_skeleton(job, schema, fold, built := [])
+    keys = _remembered_keys(job, schema, skeleton)
+    watcher.stage("Partitioning and encoding")
+    description, graph = describe(job, schema, skeleton, built)
+    notes += built
+    for note in notes:
+        if note.kind == "warning" and fold is None:
+            watcher.warn(note)
+
+    rows, held = skeleton.rows.take(skeleton.split.train), skeleton.rows.take(skeleton.split.validation)
+    sampler = description.sampler(graph if skeleton.dated else _without_labels(graph, held.examples.nodes))
+    network = build_network(description)
+    runs = train(network, description, sampler, rows, held, job.epochs, watcher)
+
+    watcher.stage("Scoring held-out rows")
+    judged = final = Bundle(description, network, graph, keys, job.logic)
+    outputs, trees = prediction.run(judged, graph, held.examples), None
+    if description.settings.trees:
+        judged, final, outputs, trees = add_trees(judged, rows, held, outputs, watcher)
+    task = description.task
+    if description.settings.calibrate:
+        task = tasks.calibrate(task, outputs, held.truth, held.weights)
+    scores = tasks.activate(task, outputs)
+    task = replace(task, threshold=tasks.choose_threshold(task, scores, held.truth, description.settings, notes))
+    judged, final = (replace(bundle, description=replace(bundle.description, task=task)) for bundle in (judged, final))
+    return _Fitted(skeleton, judged, final, scores, runs, trees)
 
 
 def _without_labels(graph: Graph, nodes: np.ndarray) -> Graph:
@@ -90,9 +105,7 @@ def _remembered_keys(job: Job, schema: Schema, skeleton: Skeleton) -> pl.DataFra
     keys = pl.DataFrame(schema={NODE: pl.Int32}) if keys is None else keys
     for column in {*keys.columns, *key}:
         if column in ("prediction", "probability") or column.startswith(("probability_", "vector_")):
-            raise DataError(
-                f"{name}.{column} is the key, but the output needs that name for its own column. Rename it."
-            )
+            raise DataError(f"{name}.{column} is the key, but the output needs that name for a column. Rename it.")
     return keys
 
 
@@ -100,8 +113,13 @@ def _test(bundle: Bundle, frame: pl.DataFrame, notes: list[Note]) -> Held | None
     """Test rows are asked about as any later question is. Their labels are read here and nowhere else."""
     if frame.is_empty():
         return None
-    description = bundle.description
-    questions = prediction.about_keys(description, bundle.graph, frame, "The labels file", [])
-    labels = prediction.read_target(frame, description.schema, description.target, [])
-    scores = tasks.activate(description.task, prediction.run(bundle, questions.graph, questions.examples))
-    return prediction.assess(description.task, scores, description.task.truth(labels, description.target.place, notes))
+    return prediction.evaluate(
+        bundle, prediction.about_keys(bundle.description, bundle.graph, frame, "The labels file", []), frame, notes
+    )
+
+
+def _test_fold(job: Job, fold: int, watcher: Watcher) -> Held:
+    fitted = _fit(job, fold, [], watcher)
+    bundle, rows = fitted.final, fitted.skeleton.rows.take(fitted.skeleton.split.fold)
+    scores = tasks.activate(bundle.description.task, prediction.run(bundle, bundle.graph, rows.examples))
+    return prediction.assess(bundle, bundle.graph, rows, scores)

@@ -22,4 +22,5 @@ class Job:
     preset: str | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)
     epochs: int | None = None
+    folds: int = 0  # for cross-validation, or a rolling backtest
     seed: int = 0

@@ -27,7 +27,7 @@ def remove_leaks(skeleton: Skeleton, schema: Schema, insisted: frozenset[tuple[s
     rows, classes = _sample(skeleton)
     tables = dict(schema.tables)
     for signal in _signals(skeleton, rows) if len(rows) else ():
-        strength = _strength(signal.values, classes, skeleton.truth[rows, 0])
+        strength = _strength(signal.values, classes, skeleton.rows.truth[rows, 0])
         if strength < _STRONG or signal.table not in tables:
             continue
         table, column = tables[signal.table], f"{signal.table}.{signal.columns[0]}"
@@ -48,7 +48,7 @@ def _sample(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray | None]:
     rows = np.random.default_rng(0).permutation(skeleton.split.train)
     if skeleton.task.kind == "regression":
         return rows[: _MOST * (len(rows) >= 2 * _FEWEST)], None
-    classes = np.unique(skeleton.truth[rows], axis=0, return_inverse=True)[1].ravel()
+    classes = np.unique(skeleton.rows.truth[rows], axis=0, return_inverse=True)[1].ravel()
     common = np.flatnonzero(np.bincount(classes) >= _FEWEST)
     if len(common) < 2:
         return rows[:0], None
@@ -58,7 +58,7 @@ def _sample(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray | None]:
 
 def _signals(skeleton: Skeleton, rows: np.ndarray) -> Iterator[_Signal]:
     """The examples' columns and their parents', and those of children that no time of their own keeps out of sight."""
-    graph, layout, examples = skeleton.graph, skeleton.graph.layout, skeleton.examples.take(rows)
+    graph, layout, examples = skeleton.graph, skeleton.graph.layout, skeleton.rows.examples.take(rows)
     parsed = {table.table: table for table in skeleton.tables}
 
     def columns_at(table: int, nodes: np.ndarray) -> Iterator[_Signal]:

@@ -1,16 +1,16 @@
 """The graph before anything is fitted to it, with its examples and their split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from propsage import construct, prediction, tasks, values
-from propsage.batch import Examples
 from propsage.bundle import counts_steps
+from propsage.config import choose_settings
 from propsage.digests import index_digests
 from propsage.errors import DataError, Note, SettingError
-from propsage.graph import UNKNOWN, Graph
+from propsage.graph import ALWAYS, NEVER, UNKNOWN, Graph
 from propsage.schema import STEPS, Schema
 from propsage.training import split as splitting
 from propsage.training.job import Job
@@ -25,14 +25,13 @@ class Skeleton:
     dated: bool
     delay: int
     task: tasks.Task
-    examples: Examples  # a row each for the labelled frame, less its test rows and those with no label
-    truth: np.ndarray  # float32 [examples, outputs]
+    rows: prediction.Labelled  # the labelled frame's, less its test rows and those with no label
     known: np.ndarray | None  # int64 [examples], label times
     split: splitting.Split
     test: pl.DataFrame  # labelled rows that are kept out of the graph
 
 
-def build_skeleton(job: Job, schema: Schema, share: float, notes: list[Note]) -> Skeleton:
+def build_skeleton(job: Job, schema: Schema, fold: int | None, notes: list[Note]) -> Skeleton:
     target = job.target
     layout = construct.plan_layout(_with_subjects(target.widen(schema), job), target.table)
     table = layout.numbers[target.table]
@@ -73,14 +72,26 @@ def build_skeleton(job: Job, schema: Schema, share: float, notes: list[Note]) ->
         raise DataError(f"{target.place} has {usable.sum()} labels to train on{reason}. A model needs at least 3.")
     kind = tasks.task_kind((target.examples or schema.tables[target.table]).columns[target.column], target.place)
     strata = labels.rank("dense").to_numpy() if kind in ("binary", "multiclass") else np.zeros(len(kept))
-    split = splitting.split(
-        np.flatnonzero(usable), parts[kept], examples.times, graph.base.digest[roots], strata, share, job.seed
-    )
+    share, digests = choose_settings(job.preset, job.changes).validation, graph.base.digest[roots]
+    ordered = np.flatnonzero(usable)[np.lexsort((digests[usable, 0], examples.times[usable]))]
+    if fold is None:
+        split = splitting.split(ordered, parts[kept] == prediction.VALIDATION, examples.times, strata, share, job.seed)
+    else:
+        settles = np.maximum(
+            examples.times + delay, ALWAYS if known is None else np.where(known == NEVER, ALWAYS, known)
+        )
+        rest, tested = splitting.fold(ordered, examples.times, settles, strata, fold, job.folds, job.seed)
+        split = replace(
+            splitting.split(rest, np.zeros(len(kept), bool), examples.times, strata, share, job.seed), fold=tested
+        )
+        if not dated:  # with times, the fold is later than every training row, and so is out of sight already
+            known = np.where(np.isin(np.arange(len(kept)), tested), NEVER, ALWAYS)
     if not len(split.train):
         raise DataError(f"{target.place} has no labelled row whose split is 'train'.")
     task = tasks.fit_task(kind, labels.gather(split.train), frame[target.column].gather(split.train), target.place)
     truth = task.truth(labels, target.place, notes)
-    return Skeleton(graph, tables, nodes, table, dated, delay, task, examples, truth, known, split, test)
+    rows = prediction.label(examples, truth, frame, schema, target, notes)
+    return Skeleton(graph, tables, nodes, table, dated, delay, task, rows, known, split, test)
 
 
 def _with_subjects(schema: Schema, job: Job) -> Schema:

@@ -1,12 +1,11 @@
 """Which labelled rows train the model, which choose its epoch, and which it never meets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from propsage.errors import Note
+from propsage.errors import DataError, Note
 from propsage.graph import NEVER, UNPLACED
-from propsage.prediction import VALIDATION
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +13,7 @@ class Split:
     train: np.ndarray  # int64, rows of the labelled frame, in an order that does not depend on the file's
     validation: np.ndarray
     method: str
+    fold: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # the test rows of a cross-validation
 
 
 def settled(
@@ -41,18 +41,30 @@ def settled(
     return placed & ~young
 
 
-def split(
-    rows: np.ndarray,
-    parts: np.ndarray,
-    times: np.ndarray,
-    digests: np.ndarray,
-    strata: np.ndarray,
-    share: float,
-    seed: int,
-) -> Split:
-    """Split the usable `rows`: as the user did, or else by time, or else at random within each stratum."""
-    rows = rows[np.lexsort((digests[rows, 0], times[rows]))]
-    if (held := parts[rows] == VALIDATION).any():
+def fold(
+    rows: np.ndarray, times: np.ndarray, settles: np.ndarray, strata: np.ndarray, number: int, count: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to fit on and those to test on: one of `count` stratified parts, or of periods in the later half.
+
+    A period is tested by a model of the rows whose labels had settled before it began.
+    """
+    if times[rows[0]] == times[rows[-1]]:
+        shuffled = np.random.default_rng(seed).permutation(rows)
+        tested = shuffled[np.argsort(strata[shuffled], kind="stable")][number::count]
+        rest = rows[~np.isin(rows, tested)]
+    else:
+        instants = np.unique(times[rows[len(rows) // 2 :]])
+        period = np.array_split(instants, count)[number]
+        tested = rows[np.isin(times[rows], period)]
+        rest = rows[settles[rows] < period[0]] if len(period) else rows
+    if not len(tested) or len(rest) < 3:
+        raise DataError(f"There are too few labelled rows, or distinct times, for {count} folds. Ask for fewer.")
+    return rest, tested
+
+
+def split(rows: np.ndarray, given: np.ndarray, times: np.ndarray, strata: np.ndarray, share: float, seed: int) -> Split:
+    """Hold out some of `rows`, which are in order of time: those `given`, or else the newest, or else at random."""
+    if (held := given[rows]).any():
         return Split(rows[~held], rows[held], "as the labels file gives it")
     instants = times[rows]
     if instants[0] != instants[-1]:

@@ -1,0 +1,87 @@
+"""What the report says of a fitted model besides its metrics: what it leans on, and how a plain table would do."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from propsage import prediction, tasks
+from propsage.bundle import Bundle, Study
+from propsage.prediction import Labelled
+from propsage.sampling import plan_survey
+from propsage.training.boosting import MOST_CLASSES, plain_trees
+
+_SAMPLE, _MOST_COLUMNS, _MOST_TABLES = 128, 30, 20
+_POINTS, _BINS = 100, 10
+
+
+def study(bundle: Bundle, rows: Labelled, held: Labelled, scores: np.ndarray) -> Study:
+    binary = bundle.description.task.kind == "binary"
+    return Study(
+        own_columns=_own_columns(bundle, rows, held),
+        precision_recall=_precision_recall(scores, held.truth) if binary and held.truth.any() else (),
+        calibration=_calibration(scores, held.truth) if bundle.description.task.kind != "regression" else (),
+        **_importance(bundle, held),
+    )
+
+
+def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None:
+    """The headline metric of trees that read the target's own columns, and nothing of the graph."""
+    description, graph = bundle.description, bundle.graph
+    nodes = rows.examples.nodes
+    if description.scope.listed:
+        nodes = np.append(nodes, graph.base.links.take(nodes).values)
+    survey = plan_survey(graph, description.scope, description.encoding, nodes, most_slots=256)
+    anchors = tuple(anchor for anchor in survey.anchors if anchor.origin < description.scope.listed)
+    if description.task.outputs > MOST_CLASSES or not any(survey.slots[anchor.table] for anchor in anchors):
+        return None
+    summarizer = replace(description.summarizer(graph), survey=replace(survey, anchors=anchors, windows=()))
+    outputs = plain_trees(description, summarizer, rows, held)
+    return tasks.headline(description.task, tasks.activate(description.task, torch.from_numpy(outputs)), held.truth)[1]
+
+
+def _precision_recall(scores: np.ndarray, truth: np.ndarray) -> tuple[tuple[float, float], ...]:
+    _, rows, hits = tasks.ranked(scores, truth)
+    picks = np.unique(hits.searchsorted(np.linspace(1, hits[-1], _POINTS)))
+    return tuple(zip((hits[picks] / hits[-1]).tolist(), (hits[picks] / rows[picks]).tolist(), strict=True))
+
+
+def _calibration(scores: np.ndarray, truth: np.ndarray) -> tuple[tuple[float, float], ...]:
+    """Bins hold equal expected numbers of yes, so a rare label's few high scores are not lost in one."""
+    order = np.argsort(scores.ravel(), kind="stable")
+    scores, truth = scores.ravel()[order], truth.ravel()[order]
+    bins = np.split(np.arange(len(order)), np.cumsum(scores).searchsorted(scores.sum() * np.arange(1, _BINS) / _BINS))
+    return tuple((float(scores[rows].mean()), float(truth[rows].mean())) for rows in bins if len(rows))
+
+
+def _importance(bundle: Bundle, held: Labelled) -> dict[str, dict[str, float]]:
+    """The mean change in some validation rows' scores when a link is cut, or a column is emptied."""
+    description, graph, layout = bundle.description, bundle.graph, bundle.graph.layout
+    task, examples = description.task, held.examples
+    if description.scope.whole:  # one fold needs one pass
+        folds = graph.base.digest[examples.nodes, 1] % np.uint64(description.settings.folds)
+        examples = examples.take(np.flatnonzero(folds == folds[0]))
+    examples = examples.take(np.random.default_rng(0).permutation(len(examples))[:_SAMPLE])
+    scores = tasks.activate(task, prediction.run(bundle, graph, examples))
+
+    def change(other: Bundle, emptied: range = range(0)) -> float:
+        moved = tasks.activate(task, prediction.run(other, replace(graph, emptied=emptied), examples))
+        return float(np.abs(moved - scores).max(1).mean() * task.scale)
+
+    tables = {}
+    for number, table in list(enumerate(layout.tables))[:_MOST_TABLES]:
+        links = [link for link in layout.links if number in (link.table, link.parent)]
+        cut = [at for at, relation in enumerate(layout.relations) if layout.links[relation.link] in links]
+        if number != description.scope.table and cut:
+            tables[table.name] = change(bundle.without(cut))
+    encoders = sorted(description.encoding.encoders, key=lambda encoder: encoder.table != description.scope.table)
+    columns = {
+        f"{layout.tables[encoder.table].name}.{encoder.column}": change(
+            bundle, range(encoder.first, encoder.first + encoder.size)
+        )
+        for encoder in encoders[:_MOST_COLUMNS]
+    }
+    return {
+        name: dict(sorted(found.items(), key=lambda item: -item[1]))
+        for name, found in (("tables", tables), ("columns", columns))
+    }

@@ -1,0 +1,133 @@
+"""`explain`, tested by taking what it names out of the user's own data; and the report in a real browser."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import polars as pl
+import pytest
+from commands import run
+
+import propsage
+from propsage.example import make_shop, split_shop
+
+pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
+TRAP = "<script>document.title='ran'</script>"
+
+
+@pytest.fixture(scope="module")
+def case():
+    tables = make_shop(2500)
+    tables["users"] = tables["users"].rename({"age": TRAP})
+    old, new = split_shop(tables)
+    model = propsage.fit(
+        old, "payments.is_fraud", label_delay="1d", settings={"width": 16, "blend": False, "max_epochs": 8}
+    )
+    return model, new, model.predict(new).sort("probability", "payment_id").tail(40).gather_every(5)
+
+
+def score(model, tables, key):
+    return model.predict(tables, at=pl.DataFrame({"payment_id": [key]}))["probability"].item()
+
+
+def without(tables, factor, key):
+    table, _, column = factor.place.partition(".")
+    if factor.kind == "row":
+        return tables | {table: tables[table].filter(pl.col("payment_id") != factor.key)}
+    return tables | {table: tables[table].with_columns(pl.when(pl.col("payment_id") != key).then(column))}
+
+
+def test_taking_away_what_it_names_moves_the_score_more_than_taking_away_something_random(case):
+    model, new, top = case
+    generator, named, random = np.random.default_rng(0), [], []
+    for key, _, probability in top.rows():
+        found = model.explain(key, new)
+        assert found.score == pytest.approx(probability, abs=1e-6)
+        removable = [
+            factor
+            for factor in found.factors
+            if factor.key in new["payments"]["payment_id"].to_list()
+            or factor.place in ("payments.amount", "payments.device_id", "payments.card_id", "payments.user_id")
+        ]
+        moved = [
+            probability - score(model, without(new, factor, key), key)
+            for factor in (removable[0], generator.choice(removable[1:]))
+        ]
+        assert moved[0] == pytest.approx(removable[0].effect, abs=1e-5)
+        named.append(abs(moved[0]))
+        random.append(abs(moved[1]))
+    assert np.mean(named) > 2 * np.mean(random)
+
+
+def test_a_link_is_explained_in_the_users_names(case):
+    model, new, top = case
+    row = new["payments"].filter(payment_id=top["payment_id"][-1]).row(0, named=True)
+    earlier = make_shop(2500)["payments"].filter(pl.col("created_at") < row["created_at"], device_id=row["device_id"])
+    (text,) = (
+        factor.text for factor in model.explain(row["payment_id"], new).factors if factor.place == "payments.device_id"
+    )
+    assert text.startswith(
+        f"its device_id has {earlier.height} rows of payments; {earlier['card_id'].n_unique()} distinct card_id"
+    )
+
+
+def test_the_command_gives_text_json_and_a_picture(case, tmp_path):
+    case[0].save(tmp_path / "model")
+    assert re.match(
+        r"p900: probability .*\nWhat each", run("explain", tmp_path / "model", "p900", "--draw", tmp_path / "p.svg").out
+    )
+    found = json.loads(run("explain", tmp_path / "model", "p900", "--json").out)
+    assert len(ElementTree.parse(tmp_path / "p.svg").findall("{*}circle")) == len(found["nodes"]) > 3
+    refused = run("explain", tmp_path / "model", "p99999")
+    assert (refused.status, "remembers no row 'p99999'" in refused.error) == (2, True)
+
+
+@pytest.mark.parametrize("kind", ["whole graph", "labels with times", "no links"])
+def test_other_kinds_of_model_are_explained(shop, kind):
+    payments, options = shop[0]["payments"], {"epochs": 3, "settings": {"width": 16}}
+    if kind == "labels with times":
+        labels = payments.select("user_id", date="created_at", label="amount")
+        model, key = propsage.fit(shop[0], labels=labels, **options), labels.row(-1)[:2]
+        wanted = model.predict(at=labels.tail(1))["prediction"].item()
+    else:
+        tables = {"payments": payments.drop("created_at", *["user_id", "card_id", "device_id"] * (kind == "no links"))}
+        model, key = propsage.fit(tables, "payments.is_fraud", **options), "p7"
+        wanted = score(model, None, key)
+    found = model.explain(key)
+    assert found.score == pytest.approx(wanted, rel=1e-5)
+    assert found.factors[0].effect != 0
+
+
+def test_the_study_finds_that_the_graph_matters_here(case):
+    study, held = case[0].report.study, case[0].report.validation
+    assert study.own_columns < 0.75 < held.intervals["auroc"][0]
+    assert study.tables["devices"] > study.columns["users.country"]
+
+
+def test_a_notebook_shows_the_summary(case):
+    assert re.match(r'\s*<p class="verdict"><b>The graph helps: AUROC', case[0]._repr_html_())
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_report_in_a_browser(case, tmp_path):
+    case[0].save(tmp_path / "model")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom"
+    command = [
+        "chromium",
+        *flags.split(),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        (tmp_path / "model" / "report.html").as_uri(),
+    ]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--no-sandbox")
+    page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    assert "<title>payments.is_fraud - propsage</title>" in page
+    assert "&lt;script&gt;document.title" in page
+    assert not re.search(r"<script|\b(src|href)=", page)
+    assert page.count("<svg") == 3
+    assert page.index("The graph helps") < page.index("<table")
