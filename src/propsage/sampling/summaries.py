@@ -186,7 +186,7 @@ class Summarizer:
 
     @cached_property
     def _slot_names(self) -> dict[int, str]:
-        names = {}
+        names: dict[int, str] = {}
         for encoder in self.encoding.encoders:
             tokens = [f"{encoder.column} = {token}" for token in ("something rare", *encoder.vocabulary)]
             if encoder.kind == "vector":

@@ -58,7 +58,8 @@ def _cut_for(scores: np.ndarray, truth: np.ndarray, settings: Settings, notes: l
     if settings.review_rate:
         name, allowed, nearest = "review_rate", rows <= settings.review_rate * rows[-1], 0
     else:
-        name, allowed, nearest = "target_precision", hits / rows >= settings.target_precision, np.argmax(hits / rows)
+        precision = hits / rows
+        name, allowed, nearest = "target_precision", precision >= settings.target_precision, int(precision.argmax())
         allowed &= np.diff(hits, prepend=0) > 0  # a lower cut that finds no more only adds false alarms
     if not allowed.any():
         notes.append(Note("warning", name, "no threshold meets it on the validation rows, so the nearest is used"))
