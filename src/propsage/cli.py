@@ -127,6 +127,10 @@ def fit(
     time: Time = None,
     label_time: Annotated[str | None, typer.Option(metavar="COLUMN", help="When each label became known.")] = None,
     label_delay: Annotated[str | None, typer.Option(metavar="30d", help="How long a label takes to be known.")] = None,
+    weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="How much each row counts in training.")] = None,
+    amount: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also report recall weighted by this.")] = None,
+    effort: Annotated[str | None, typer.Option(metavar="low|medium|high", help="How much work to plan.")] = None,
+    folds: Annotated[int, typer.Option(metavar="N", help="Also cross-validate or, with times, backtest.")] = 0,
     preset: Annotated[
         str | None, typer.Option(metavar="propinit|hetsage", help="A paper's model, as published.")
     ] = None,
@@ -155,6 +159,10 @@ def fit(
         time=time or (),
         label_time=label_time,
         label_delay=label_delay,
+        weight=weight,
+        amount=amount,
+        effort=effort,
+        folds=folds,
         preset=preset,
         settings=settings,
         budget=limits,
@@ -167,11 +175,25 @@ def fit(
     asked = "--at KEYS " if labels else "" if target else "--at ATOMS "
     following = f"propsage predict {shlex.quote(str(output))} NEW_DATA {asked}-o scores.csv"
     _say([*summary.note_lines(report.notes, page), "", *summary.fact_lines(report), ""])
-    _say([*summary.metric_lines(summary.held_out(report)), "", f"Wrote {output}. Next: {following}"])
+    _say(
+        [
+            *summary.metric_lines(summary.held_out(report)),
+            *summary.verdict_lines(report),
+            "",
+            f"Wrote {output}. Next: {following}",
+        ]
+    )
 
 
 def _write(
-    method: str, noun: str, model: Path, data: list[str] | None, at: Path | None, output: str, replace: bool
+    method: str,
+    noun: str,
+    model: Path,
+    data: list[str] | None,
+    at: Path | None,
+    output: str,
+    replace: bool,
+    **options: bool,
 ) -> None:
     from propsage.report.summary import note_lines
     from propsage.sources import check_output, redact, write_table
@@ -182,7 +204,7 @@ def _write(
     ):
         raise SettingError(f"{output} is one of the inputs, and would be lost. Write the {noun} to another file.")
     notes: list[Note] = []
-    frame = getattr(propsage.load(model), method)(data or None, at=at, notes=notes)
+    frame = getattr(propsage.load(model), method)(data or None, at=at, notes=notes, **options)
     notes += write_table(frame, output, replace=replace)
     _say([*note_lines(notes), f"Wrote {frame.height:,} {noun} to {redact(output)}."])
 
@@ -194,9 +216,18 @@ def predict(model: ModelPath, output: Output, data: MoreData = None, at: At = No
 
 
 @app.command()
-def embed(model: ModelPath, output: Output, data: MoreData = None, at: At = None, replace: Replace = False) -> None:
+def embed(
+    model: ModelPath,
+    output: Output,
+    data: MoreData = None,
+    at: At = None,
+    replace: Replace = False,
+    summaries: Annotated[
+        bool, typer.Option("--summaries", help="Write the window summaries, by name, instead.")
+    ] = False,
+) -> None:
     """Write a vector for each of DATA's rows, or with no DATA for each remembered row."""
-    _write("embed", "vectors", model, data, at, output, replace)
+    _write("embed", "vectors", model, data, at, output, replace, summaries=summaries)
 
 
 @app.command()
@@ -209,16 +240,36 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Measure the model on labelled rows, beside a trivial baseline."""
-    from propsage.report.summary import metric_lines, note_lines
+    from propsage.report.summary import metric_lines, note_lines, slice_lines
 
     notes: list[Note] = []
     held = propsage.load(model).evaluate(data or None, labels=labels, pos=pos, neg=neg, notes=notes)
     if as_json:
         _say([json.dumps(asdict(held) | {"notes": list(map(asdict, notes))}, indent=1)])
         return
-    _say([*note_lines(notes), *metric_lines({"model": held})])
+    _say([*note_lines(notes), *metric_lines({"model": held}), *slice_lines(held)])
     if held.in_sample:
         _say([f"{held.in_sample:,} of these rows are in-sample, so expect less on new ones."])
+
+
+@app.command()
+def explain(
+    model: ModelPath,
+    key: Annotated[str, typer.Argument(metavar="KEY", help="The row's key; commas part a longer one, or a time.")],
+    data: MoreData = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+    draw: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the subgraph in this .svg file.")] = None,
+) -> None:
+    """Say which columns, links and nearby rows moved one score."""
+    from propsage.report.explanation import explanation_lines, write_picture
+    from propsage.report.summary import note_lines
+
+    notes: list[Note] = []
+    found = propsage.load(model).explain(key, data or None, notes=notes)
+    if draw:
+        write_picture(found, draw)
+    _say(note_lines(notes), error=True)
+    _say([json.dumps(asdict(found), indent=1)] if as_json else explanation_lines(found))
 
 
 @app.command()
