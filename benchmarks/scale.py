@@ -16,7 +16,9 @@ def measure(payments):
     from propsage.example import make_shop
 
     tables = make_shop(payments + 10_000)
-    rows = tables["payments"].with_columns(device_id=pl.when(pl.col("amount") > 120).then("device_id").otherwise(pl.lit("unknown")))
+    rows = tables["payments"].with_columns(
+        device_id=pl.when(pl.col("amount") > 120).then("device_id").otherwise(pl.lit("unknown"))
+    )
     old, new, start = tables | {"payments": rows.head(payments)}, rows.tail(10_000), time.perf_counter()
     model = propsage.fit(old, "payments.is_fraud", label_delay="3d", epochs=1)
     fit = time.perf_counter() - start
@@ -37,5 +39,15 @@ if __name__ == "__main__":
         runs = {size: in_new_process([sys.executable, __file__, size]) for size in (50_000, 500_000)}
         print_table(
             ["Payments", "Fit, s", "Peak, MB", "Weights", "One row, ms", "10,000 rows, s"],
-            [[f"{size:,}", f"{run['fit']:.0f}", f"{run['peak_mb']:.0f}", f"{run['weights']:,}", f"{run['one']:.1f}", f"{run['many']:.1f}"] for size, run in runs.items()],
+            [
+                [
+                    f"{size:,}",
+                    f"{run['fit']:.0f}",
+                    f"{run['peak_mb']:.0f}",
+                    f"{run['weights']:,}",
+                    f"{run['one']:.1f}",
+                    f"{run['many']:.1f}",
+                ]
+                for size, run in runs.items()
+            ],
         )

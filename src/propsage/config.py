@@ -38,8 +38,10 @@ class Settings(BaseModel):
     labels: bool = Field(True, description="Read neighbours' labels, where they were known.")
     tally: bool = Field(True, description="Also give each node its neighbours' label shares and count, by relation.")
     blend: bool = Field(True, description="Also train a network with no PropInit, and blend the two.")
-    trees: bool = Field(True, description="Dated examples: also train trees on window summaries, and blend them in.")
-    refit: bool = Field(True, description="Once the blend is chosen, refit the trees with the validation rows too.")
+    smoother: bool = Field(True, description="Whole graph: also blend in an attention network on columns alone.")
+    trees: bool = Field(True, description="Also train trees on window summaries, and blend them in.")
+    refit: bool = Field(True, description="Once the blend is chosen, refit with the validation rows too.")
+    twins: bool = Field(True, description="Undated: a refit also trains each network again, and averages the two.")
     tree_rows: int = Field(400_000, ge=10, description="The trees read at most this many of the newest training rows.")
     calibrate: bool = Field(True, description="Scale outputs so that probabilities hold on the validation rows.")
     study: bool = Field(True, description="Measure importance, and trees on the target's own columns, for the report.")
@@ -81,10 +83,19 @@ class Settings(BaseModel):
         return tuple(count for count in self.partitions if count > 1)
 
     @property
-    def members(self) -> tuple["Settings", ...]:
-        """Each network's settings. Where communities say nothing of the label, partitions only help to overfit."""
+    def members(self) -> dict[str, "Settings"]:
+        """Each network's name and settings.
+
+        Where communities say nothing of the label, partitions only help to overfit. And a network that reads labels
+        leans on them so soon that it learns little from the columns.
+        """
         plain = self.model_copy(update={"partitions": (), "rounds": 0})
-        return (self, plain) if self.blend and self.levels else (self,)
+        members = {"with PropInit" if self.levels or self.rounds else "without PropInit": self}
+        if self.blend and self.levels:
+            members["without PropInit"] = plain
+        if self.blend and self.smoother and self.labels:
+            members["on columns alone"] = plain.model_copy(update={"labels": False, "encoder": "gat"})
+        return members
 
     @property
     def reach(self) -> int:
@@ -98,7 +109,10 @@ _AS_PUBLISHED: dict[str, Any] = {
     "context": False,
     "tally": False,
     "blend": False,
+    "smoother": False,
     "trees": False,
+    "refit": False,
+    "twins": False,
     "calibrate": False,
     "study": False,
     "weight_decay": 0,

@@ -15,9 +15,10 @@ import polars as pl
 from propsage.digests import find, index_digests
 from propsage.kernels.features import TIMELESS
 from propsage.kernels.launch import launch
-from propsage.kernels.neighbors import Edges, find_runs, take_newest
+from propsage.kernels.neighbors import Edges, Walk, find_runs, take_newest
+from propsage.kernels.rows import RowArrays, gather_bytes, locate
 from propsage.layout import Layout
-from propsage.ragged import Ragged, group, offsets_of
+from propsage.ragged import Ragged, gather, group, offsets_of
 
 # Times that are not instants. An example sees what is strictly before its own time.
 ALWAYS = -TIMELESS  # an undated row
@@ -60,6 +61,12 @@ class Rows:
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(_take(getattr(self, field.name), rows) for field in fields(self)))
+
+    @cached_property
+    def arrays(self) -> RowArrays:
+        return RowArrays(
+            self.stub, self.time, self.known, *(part.arrays for part in (self.links, self.cells, self.labels))
+        )
 
 
 def _take(column: Any, rows: np.ndarray) -> Any:
@@ -166,13 +173,13 @@ class Graph:
     def runs(self, nodes: np.ndarray, limits: np.ndarray, manners: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """int64 [runs, 7], as `find_runs` describes."""
         runs = np.empty((self.layout.links_into[self.reader(nodes).get("table")].sum(), 7), np.int64)
-        return runs[: find_runs(*self._walkable, nodes, limits, manners, shifts, runs)]
+        return runs[: find_runs(*self.walk[:3], nodes, limits, manners, shifts, runs)]
 
     def newest(self, runs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sources and the owners of each run's newest edges, run after run."""
         offsets = offsets_of(counts)
         sources, owners = np.empty((2, offsets[-1]), np.int32)
-        launch(take_newest, offsets, *self._walkable[:2], self.overlaid, runs, offsets, sources, owners)
+        launch(take_newest, offsets, *self.walk[:2], self.overlaid, runs, offsets, sources, owners)
         return sources, owners
 
     @cached_property
@@ -184,13 +191,13 @@ class Graph:
         return self.overlaid[: self.overlaid.searchsorted(len(self.base))]
 
     @cached_property
-    def _walkable(self) -> tuple[Edges, Edges, Edges]:
-        """The base's edges, those that the overlay adds, and those that it takes away."""
+    def walk(self) -> Walk:
         replaced = self.base.take(self._replaced)
         return (
             self.edges.over(self.base),
             connect(self.overlay, self.overlaid, self.layout).over(self.overlay),
             connect(replaced, self._replaced, self.layout).over(replaced),
+            self.overlaid,
         )
 
 
@@ -205,25 +212,28 @@ def _empty_column(cells: Ragged, slots: range) -> Ragged:
     return Ragged.from_entries(len(cells), *map(np.concatenate, entries))
 
 
+def _as_bytes(column: np.ndarray) -> np.ndarray:
+    return (column if column.ndim == 2 else column[:, None]).view(np.uint8)
+
+
 class Reader:
     """The present rows of some nodes, each from the overlay if it is there and from the base if not."""
 
     def __init__(self, graph: Graph, nodes: np.ndarray) -> None:
-        self._graph, self._in_base, self._in_overlay = graph, nodes, nodes[:0]
-        if len(graph.overlaid):
-            places = graph.overlaid.searchsorted(nodes).clip(max=len(graph.overlaid) - 1)
-            overlaid = graph.overlaid[places] == nodes
-            self._in_base, self._in_overlay = nodes[~overlaid], places[overlaid]
-            self._order = np.where(overlaid, len(self._in_base) + overlaid.cumsum(), (~overlaid).cumsum()) - 1
+        self._graph, self._places = graph, np.empty(len(nodes), np.int64)
+        locate(graph.overlaid, len(graph.base), np.ascontiguousarray(nodes, np.int32), self._places)
 
     def get(self, field: str, keep: np.ndarray | None = None) -> Any:
         """One field of `Rows`. A ragged one is emptied where `keep` is false."""
-        column, rows = getattr(self._graph.base, field), self._in_base
-        if len(self._in_overlay):
-            later = _take(getattr(self._graph.overlay, field), self._in_overlay)
-            column, rows = _join([_take(column, rows), later]), self._order
-        found = _take(column, rows) if keep is None else column.take(rows, keep)
-        return _empty_column(found, self._graph.emptied) if field == "cells" and self._graph.emptied else found
+        base, overlay, places = getattr(self._graph.base, field), getattr(self._graph.overlay, field), self._places
+        if isinstance(base, Ragged):
+            found = gather(base, overlay, places, keep)
+            return _empty_column(found, self._graph.emptied) if field == "cells" and self._graph.emptied else found
+        if not len(overlay):
+            return base.take(places, axis=0)
+        out = np.empty((len(places), *base.shape[1:]), base.dtype)
+        gather_bytes(*(_as_bytes(column) for column in (base, overlay)), places, _as_bytes(out))
+        return out
 
     def rows(self) -> Rows:
         return Rows(*(self.get(field.name) for field in fields(Rows)))

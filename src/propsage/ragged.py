@@ -8,6 +8,9 @@ from typing import Self
 import numpy as np
 
 from propsage.kernels.aggregate import order_by_group, transpose
+from propsage.kernels.rows import count_entries, gather_entries
+
+_ALL = np.empty(0, bool)
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -54,6 +57,10 @@ class Ragged:
         return len(self.offsets) - 1
 
     @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.offsets, self.slots, self.values
+
+    @property
     def lengths(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]
 
@@ -66,17 +73,18 @@ class Ragged:
         end = self.offsets[rows]
         return type(self)(self.offsets[: rows + 1], self.slots[:end], self.values[:end])
 
-    def take(self, rows: np.ndarray, keep: np.ndarray | None = None) -> Self:
+    def take(self, rows: np.ndarray, keep: np.ndarray | None = None) -> "Ragged":
         """The given rows, emptied where `keep` is false."""
-        if not len(self.slots):
-            return self.empty(len(rows), self.values.dtype.type)
-        starts = self.offsets[rows]
-        lengths = self.offsets[1:][rows] - starts
-        if keep is not None:
-            lengths *= keep
-        offsets = offsets_of(lengths)
-        entries = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
-        return type(self)(offsets, self.slots[entries], self.values[entries])
+        return gather(self, self, np.ascontiguousarray(rows, np.int64), keep)
+
+
+def gather(base: Ragged, overlay: Ragged, places: np.ndarray, keep: np.ndarray | None) -> Ragged:
+    """Rows of either: a place below zero is -1 less a row of the overlay."""
+    offsets = np.empty(len(places) + 1, np.int64)
+    count_entries(base.offsets, overlay.offsets, places, _ALL if keep is None else keep, offsets)
+    out = Ragged(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], base.values.dtype))
+    gather_entries(base.arrays, overlay.arrays, places, out.arrays)
+    return out
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from commands import run
 import propsage
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
-SMALL = {"settings": {"width": 16, "mode": "sampled"}, "epochs": 2}
+SMALL = {"settings": {"width": 16, "mode": "sampled", "calibrate": False}, "epochs": 2}
 
 
 def probabilities(model, tables):

@@ -19,7 +19,7 @@ def test_plain_torch_trains_the_model_that_the_kernels_do(shop, monkeypatch, dev
     )
 
     def scores(device):
-        settings = {"device": device, "dropout": 0, "learning_rate": 1e-4, "width": 16}
+        settings = {"device": device, "calibrate": False, "dropout": 0, "learning_rate": 1e-4, "width": 16}
         model = propsage.fit(
             old, "payments.is_fraud", preset=preset, settings=settings, epochs=2, label_delay="1d" if dated else None
         )

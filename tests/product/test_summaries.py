@@ -117,7 +117,20 @@ def test_trees_learn_each_task(kind, monkeypatch):
     assert held.metrics["mae"] < held.baseline["mae"] / 3 if "mae" in held.metrics else held.metrics["micro_f1"] > 0.9
 
 
-def test_an_undated_model_has_no_summaries():
-    rows = pl.DataFrame({"size": np.arange(30.0) % 7, "bad": [0, 1] * 15})
-    with pytest.raises(propsage.SettingError, match="no times"):
-        propsage.fit({"rows": rows}, "rows.bad", epochs=1).embed(summaries=True)
+def test_rows_with_no_times_have_totals_and_extremes_and_no_labels():
+    boxes = pl.DataFrame({"box_id": range(30), "bad": [0, 1] * 15})
+    items = pl.DataFrame(
+        {"box_id": np.arange(200) % 29, "size": np.arange(200.0) % 7 + 0.5, "color": ["red", "blue"] * 100}
+    )
+    model = propsage.fit({"boxes": boxes, "items": items}, "boxes.bad", epochs=1)
+    found = model.embed(summaries=True).rename(lambda name: name.removeprefix("boxes > items.box_id: "))
+    wanted = items.group_by("box_id", maintain_order=True).agg(
+        pl.len().alias("count"),
+        pl.col("size").mean(),
+        pl.col("size").min().alias("least size"),
+        pl.col("size").max().alias("greatest size"),
+        (pl.col("color") == "red").sum().alias("total of color = red"),
+    )
+    np.testing.assert_allclose(found[wanted.columns].head(29).to_numpy(), wanted.to_numpy(), rtol=1e-6)
+    assert found[wanted.columns].row(29) == (29, 0, None, None, None, 0)
+    assert not [name for name in found.columns if "bad" in name]

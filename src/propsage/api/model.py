@@ -71,18 +71,13 @@ class Model:
     ) -> Any:
         """The vectors that scores are read from, as `vector_0` and so on. With no data, of each remembered row.
 
-        With `summaries`, a dated model gives its window summaries instead, by name.
+        With `summaries`, it gives the window summaries instead, by name.
         """
         found: list[Note] = []
         questions = self._ask(data, at, False, found)
         if summaries:
-            if self._bundle.description.cutoff is None:
-                raise SettingError(
-                    f"Summaries are of earlier rows, and the examples of {self.report.target} have no times."
-                )
-            summarizer = self._bundle.description.summarizer(questions.graph)
-            names = summarizer.summarize(questions.examples.take(slice(0)))[0]
-            vectors = prediction.summarize(summarizer, questions.examples)
+            summarizer = self._bundle.description.summarizer
+            names, vectors = summarizer.names, prediction.summarize(summarizer, questions.graph, questions.examples)
         else:
             vectors = prediction.run_networks(self._bundle, questions.graph, questions.examples, embed=True).numpy()
             names = [f"vector_{place}" for place in range(vectors.shape[1])]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -73,10 +74,13 @@ class Description:
     def sampler(self, graph: Graph) -> Sampler:
         return Sampler(graph, self.scope, self.encoding, self.settings.levels, self.settings.reach, self.task.outputs)
 
-    def summarizer(self, graph: Graph) -> Summarizer:
+    @cached_property
+    def summarizer(self) -> Summarizer:
+        """Undated summaries read no labels: trees would work a row's own out from the mean of all the others."""
         label, several = self.target.column, self.task.kind in ("multiclass", "multilabel")
         names = tuple(f"{label} = {name}" for name in self.task.classes) if several else (label,)
-        return Summarizer(graph, self.scope, self.encoding, self.survey, names)
+        outputs = names if self.scope.labels and self.encoding.dated else ()
+        return Summarizer(self.layout, self.scope, self.encoding, self.survey, outputs, bool(self.target.label_time))
 
 
 def counts_steps(schema: Schema) -> bool:
@@ -102,6 +106,10 @@ class Bundle:
     keys: pl.DataFrame  # the target table's keys as they were given, and NODE
     logic: Mapping[str, bytes] = field(default_factory=dict)  # the files of a remembered program, or of rules
     trees: Trees | None = None
+
+    @cached_property
+    def tree_inputs(self) -> Summarizer:
+        return self.description.summarizer.only(self.trees.columns if self.trees else ())
 
     def without(self, relations: Sequence[int]) -> "Bundle":
         """The model as it scores when it cannot see these relations."""

@@ -23,7 +23,6 @@ class TreeRun:
     share: float
     summaries: int
     score: float | None  # their own headline metric on the validation rows, before any refit
-    refitted: bool
 
 
 @dataclass(frozen=True)
@@ -74,4 +73,5 @@ class Report:
     parameters: int
     networks: tuple[Run, ...]
     trees: TreeRun | None
+    refitted: bool  # with the validation rows, whose scores are from before that
     notes: tuple[Note, ...]

@@ -10,6 +10,8 @@ from numpy import ndarray
 from propsage.kernels.launch import kernel
 
 Edges = tuple[ndarray, ndarray, ndarray, ndarray, ndarray, ndarray, ndarray]
+Walk = tuple[Edges, Edges, Edges, ndarray]  # the base's edges, those added, those removed, and the overlay's nodes
+Run = tuple[int, int, int, int]  # start and stop in the base, and in the added edges
 
 
 @kernel
@@ -21,6 +23,18 @@ def _first_at_least(values: ndarray, start: int, stop: int, wanted: int) -> int:
         else:
             stop = middle
     return start
+
+
+@kernel
+def overlay_row(overlaid: ndarray, base_size: int, node: np.int32) -> int:
+    """Where a node is in the overlay, or -1. New nodes are numbered without gaps, and come last."""
+    if not len(overlaid) or node < overlaid[0]:
+        return -1
+    if node >= base_size:
+        return int(len(overlaid) - 1 - (overlaid[-1] - node))
+    replaced = len(overlaid) - max(overlaid[-1] + 1 - base_size, 0)
+    place = _first_at_least(overlaid, np.int64(0), replaced, np.int64(node))
+    return place if place < replaced and overlaid[place] == node else -1
 
 
 @kernel
@@ -49,6 +63,12 @@ def _run(
 
 
 @kernel
+def shifted(time: int, shift: int) -> int:
+    """The limit on a relation's edges. None is before that of a closed one."""
+    return time + shift if shift > -(2**62) else -(2**63 - 1)
+
+
+@kernel
 def find_runs(
     base: Edges,
     added: Edges,
@@ -73,8 +93,7 @@ def find_runs(
             relation = np.int64(base[2][old] if old < old_end else added[2][new])
             if new < new_end:
                 relation = min(relation, added[2][new])
-            shift = shifts[manners[item], relation]
-            limit = limits[item] + shift if shift > -(2**62) else -(2**63 - 1)
+            limit = shifted(limits[item], shifts[manners[item], relation])
             old_start, old_stop, old = _run(base[2], base[4], base[5], old, old_end, relation, limit)
             new_start, new_stop, new = _run(added[2], added[4], added[5], new, new_end, relation, limit)
             gone_start, gone_stop, gone = _run(removed[2], removed[4], removed[5], gone, gone_end, relation, limit)
@@ -92,6 +111,31 @@ def find_runs(
 
 
 @kernel
+def _take(
+    base: Edges, added: Edges, overlaid: ndarray, run: Run, at: int, count: int, sources: ndarray, owners: ndarray
+) -> None:
+    """Write a run's newest edges from `at` on. Digests break ties in time.
+
+    `overlaid` lists the overlay's nodes, in order. Base edges that one of those made no longer count.
+    """
+    old, new = run[1] - 1, run[3] - 1
+    for edge in range(at, at + count):
+        while old >= run[0] and overlay_row(overlaid, len(base[5]), base[4][old]) >= 0:
+            old -= 1
+        from_base = new < run[2]
+        if not from_base and old >= run[0]:
+            first, second = base[4][old], added[4][new]
+            gap = base[5][first] > added[5][second]
+            from_base = gap or (base[5][first] == added[5][second] and base[6][first, 0] > added[6][second, 0])
+        if from_base:
+            sources[edge], owners[edge] = base[3][old], base[4][old]
+            old -= 1
+        else:
+            sources[edge], owners[edge] = added[3][new], overlaid[added[4][new]]
+            new -= 1
+
+
+@kernel
 def take_newest(
     start: int,
     stop: int,
@@ -103,29 +147,26 @@ def take_newest(
     sources: ndarray,
     owners: ndarray,
 ) -> None:
-    """Fill each run's share of `sources` and `owners` with its newest edges. Digests break ties in time.
+    """Fill each run's share of `sources` and `owners` with its newest edges."""
+    for at in range(start, stop):
+        run = runs[at, 3], runs[at, 4], runs[at, 5], runs[at, 6]
+        _take(base, added, overlaid, run, offsets[at], offsets[at + 1] - offsets[at], sources, owners)
 
-    `overlaid` lists the overlay's nodes, in order. Base edges that one of those made no longer count.
-    """
-    for run in range(start, stop):
-        old, new = runs[run, 4] - 1, runs[run, 6] - 1
-        for at in range(offsets[run], offsets[run + 1]):
-            while old >= runs[run, 3] and len(overlaid) and overlaid[0] <= base[4][old]:
-                place = _first_at_least(overlaid, np.int64(0), len(overlaid), np.int64(base[4][old]))
-                if place == len(overlaid) or overlaid[place] != base[4][old]:
-                    break
-                old -= 1
-            from_base = new < runs[run, 5]
-            if not from_base and old >= runs[run, 3]:
-                first, second = base[4][old], added[4][new]
-                gap = base[5][first] > added[5][second]
-                from_base = gap or (base[5][first] == added[5][second] and base[6][first, 0] > added[6][second, 0])
-            if from_base:
-                sources[at], owners[at] = base[3][old], base[4][old]
-                old -= 1
-            else:
-                sources[at], owners[at] = added[3][new], overlaid[added[4][new]]
-                new -= 1
+
+@kernel
+def newest_of(walk: Walk, node: int, relation: int, limit: int, most: int, sources: ndarray, owners: ndarray) -> int:
+    """Write up to `most` of one node's newest edges of one relation. Returns how many it has before `limit`."""
+    base, added, removed, overlaid = walk
+    start, stop = _edges_of(base[0], base[1], node)
+    old_start, old_stop, _ = _run(base[2], base[4], base[5], start, stop, relation, limit)
+    start, stop = _edges_of(added[0], added[1], node)
+    new_start, new_stop, _ = _run(added[2], added[4], added[5], start, stop, relation, limit)
+    start, stop = _edges_of(removed[0], removed[1], node)
+    gone_start, gone_stop, _ = _run(removed[2], removed[4], removed[5], start, stop, relation, limit)
+    count = old_stop - old_start + new_stop - new_start - (gone_stop - gone_start)
+    run = old_start, old_stop, new_start, new_stop
+    _take(base, added, overlaid, run, np.int64(0), min(count, most), sources, owners)
+    return count
 
 
 @kernel

@@ -54,7 +54,7 @@ class Network(nn.Module):
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__()
         width = settings.width
-        self.reach, self.partitioned = settings.reach, bool(settings.levels)
+        self.reach, self.partitioned, self.labelled = settings.reach, bool(settings.levels), settings.labels
         self.initializer = Initializer(shape.types, width, settings.levels, settings.rounds, settings.propagation)
         # Joining features to the starting vector through a layer per type is a sum of two products, and slots
         # belong to one type each. They start at zero, so a slot that training never meets has no effect.
@@ -82,7 +82,7 @@ class Network(nn.Module):
             read = topology.within(self.reach)
             states = self.join(states, topology, read)
             states = states + ops.aggregate(batch.features, self.features)
-            if len(batch.labels.entries.slots):
+            if self.labelled and len(batch.labels.entries.slots):
                 states = states + ops.aggregate(Sparse(batch.labels.entries.head(read), len(self.labels)), self.labels)
                 if self.tally is not None:
                     labels = ops.aggregate(batch.labels, torch.eye(len(self.labels)).to(states))
@@ -103,12 +103,16 @@ class Blend(nn.Module):
     shares: Tensor
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
+        """Any twins come after the originals, and have no share until they are trained."""
         super().__init__()
-        self.members = nn.ModuleList(Network(shape, member) for member in settings.members)
-        self.register_buffer("shares", torch.ones(len(self.members)) / len(self.members))
+        self.originals = len(settings.members)
+        self.members = nn.ModuleList(
+            Network(shape, member) for member in [*settings.members.values()] * (1 + settings.twins)
+        )
+        self.register_buffer("shares", (torch.arange(len(self.members)) < self.originals) / self.originals)
 
     def embed(self, batch: Batch) -> Tensor:
-        return torch.cat([member.embed(batch) for member in self.members], 1)  # type: ignore[operator]
+        return torch.cat([member.embed(batch) for member in list(self.members)[: self.originals]], 1)  # type: ignore[operator]
 
     def forward(self, batch: Batch) -> Tensor:
         parts = [share * member(batch) for member, share in zip(self.members, self.shares, strict=True) if share]

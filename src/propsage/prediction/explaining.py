@@ -11,6 +11,7 @@ from propsage import tasks
 from propsage.batch import Examples
 from propsage.bundle import NODE, Bundle
 from propsage.graph import UNKNOWN, Graph
+from propsage.kernels.windows import MOST_COMPARED
 from propsage.layout import Encoder
 from propsage.prediction.scoring import run
 from propsage.ragged import Ragged
@@ -165,9 +166,8 @@ class _View:
 
     def _evidence(self) -> dict[int, str]:
         """For each of the example's links, a sentence on that parent's newest rows, from the window summaries."""
-        summarizer = self.bundle.description.summarizer(self.graph)
-        names, (numbers,) = summarizer.summarize(self.example)
-        found, sentences = dict(zip(names, numbers, strict=True)), {}
+        summarizer, sentences = self.bundle.description.summarizer, {}
+        found = dict(zip(summarizer.names, summarizer.summarize(self.graph, self.example)[0], strict=True))
         for at, relation in reversed(summarizer.survey.windows):
             anchor, link = summarizer.survey.anchors[at], self.layout.relations[relation].link
             start, table = (
@@ -176,17 +176,16 @@ class _View:
             )
             if anchor.origin or not found[f"{start}: count"] > 0:
                 continue
-            window = {
-                name.removeprefix(f"{start}, last 16: "): value for name, value in found.items() if not np.isnan(value)
-            }
+            prefix = f"{start}, last 16: " if table.dated and summarizer.encoding.dated else f"{start}: "
+            window = {name.removeprefix(prefix): value for name, value in found.items() if not np.isnan(value)}
+            labels = [f"known {name}" for name in summarizer.outputs if f"known {name}" in window][:3]
             parts = [f"{value:.0f} {name}" for name, value in window.items() if name.startswith("distinct ")]
-            parts += [f"a mean {name} of {value:.2f}" for name, value in window.items() if name.startswith("known ")][
-                :3
-            ]
+            parts += [f"a mean {name} of {window[name]:.2f}" for name in labels]
             count, details = int(found[f"{start}: count"]), f"; {', '.join(parts)}" if parts else ""
-            latest = f" in {'the last ' if table.dated else ''}16 of them" if parts and count > 16 else ""
+            most, which = (16, "the last ") if "last 16" in prefix else (MOST_COMPARED, "")
+            among = f" in {which}{most} of them" if parts and count > most else ""
             sentences[anchor.link] = (
-                f"its {self._column(anchor.link)} has {count:,} rows of {table.name}{details}{latest}"
+                f"its {self._column(anchor.link)} has {count:,} rows of {table.name}{details}{among}"
             )
         return sentences
 

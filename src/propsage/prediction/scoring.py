@@ -1,8 +1,9 @@
 """Runs a fitted network over examples."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import torch
@@ -38,17 +39,14 @@ def in_groups(examples: Examples, size: int = _BATCH) -> list[Examples]:
     return [examples.take(slice(start, start + size)) for start in range(0, len(examples), size)]
 
 
-def summarize(summarizer: Summarizer, examples: Examples, columns: Sequence[int] | None = None) -> np.ndarray:
-    """float32 [examples, summaries], or just some of their columns."""
-
-    def summarize_group(group: Examples) -> np.ndarray:
-        return summarizer.summarize(group)[1][:, slice(None) if columns is None else list(columns)]
-
+def summarize(summarizer: Summarizer, graph: Graph, examples: Examples) -> np.ndarray:
+    """float32 [examples, summaries]."""
     if len(examples) <= _SUMMARY_BATCH:
-        return summarize_group(examples)
+        return summarizer.summarize(graph, examples)
     order = np.argsort(examples.times, kind="stable")  # neighbours in time share most of their rows
+    groups = in_groups(examples.take(order), _SUMMARY_BATCH)
     with ThreadPoolExecutor(threads()) as pool:
-        found = np.concatenate(list(pool.map(summarize_group, in_groups(examples.take(order), _SUMMARY_BATCH))))
+        found = np.concatenate(list(pool.map(partial(summarizer.summarize, graph), groups)))
     return found if (order[1:] > order[:-1]).all() else found[np.argsort(order)]
 
 
@@ -57,10 +55,8 @@ def run(bundle: Bundle, graph: Graph, examples: Examples) -> Tensor:
     trees = bundle.trees
     if trees is None or not trees.share or not len(examples):
         return run_networks(bundle, graph, examples)
-    summarizer = bundle.description.summarizer(graph)
-    pieces = [
-        trees.outputs(summarize(summarizer, group, trees.columns)) for group in in_groups(examples, 32 * _SUMMARY_BATCH)
-    ]
+    groups = in_groups(examples, 32 * _SUMMARY_BATCH)
+    pieces = [trees.outputs(summarize(bundle.tree_inputs, graph, group)) for group in groups]
     outputs = torch.from_numpy(np.concatenate(pieces))
     return outputs if trees.share == 1 else run_networks(bundle, graph, examples).lerp(outputs, trees.share)
 
@@ -71,7 +67,7 @@ def run_networks(bundle: Bundle, graph: Graph, examples: Examples, embed: bool =
     """The networks' outputs, or the vectors that their decoders read."""
     description = bundle.description
     sampler, forward = description.sampler(graph), bundle.network.embed if embed else bundle.network
-    width = description.settings.width * len(bundle.network.members) if embed else description.task.outputs
+    width = description.settings.width * bundle.network.originals if embed else description.task.outputs
     out = torch.empty(len(examples), width, dtype=torch.float32)
     if not len(examples):
         return out

@@ -130,8 +130,8 @@ def fact_lines(report: "Report") -> list[str]:
             f"  {trees.share:4.0%} trees on {trees.summaries} window summaries: "
             f"{metric} {spell_metric(trees.score)} alone"
         )
-        if trees.refitted:
-            parts.append("The trees were then refitted with the validation rows, whose scores are from before that.")
+    if report.refitted:
+        parts.append("It was then refitted with the validation rows, whose scores are from before that.")
     return [
         f"{report.target}: {report.task}, on {nodes}, using {mode}.",
         f"Trained on {report.training_rows:,} rows; split {report.split}.{cutoff}",

@@ -1,206 +1,178 @@
 """Window summaries: what the newest 1, 4, 16, 64 and 256 rows around an example were like, as of its time.
 
-Windows counted in rows need no time scale, and bound the work at a hub.
+Windows counted in rows need no time scale, and bound the work at a hub. Rows with no times have no order, so they
+get one window, with totals and extremes as well as means.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from propsage.batch import Examples
-from propsage.digests import number_pairs
-from propsage.graph import ALWAYS, CLOSED, NEVER, UNKNOWN, Graph, Reader
+from propsage.graph import Graph
+from propsage.kernels import windows as kernel
 from propsage.kernels.features import SPREAD_DATE
-from propsage.kernels.launch import launch
-from propsage.kernels.windows import window_links, window_means
-from propsage.layout import Encoding
-from propsage.ragged import Ragged, offsets_of
+from propsage.kernels.windows import GREATEST, LEAST, MEAN, SHARE, TOTAL, WINDOWS
+from propsage.layout import Encoding, Layout
+from propsage.ragged import offsets_of
 from propsage.sampling.subgraph import Scope
 from propsage.sampling.survey import Survey
 
-WINDOWS = np.array([1, 4, 16, 64, 256])
-_LINK_WINDOWS = WINDOWS[1:4]
+_ALL, _MIDDLE, _LAST = range(len(WINDOWS)), range(1, 4), len(WINDOWS) - 1
 
-Columns = Iterator[tuple[str, np.ndarray]]
-
-
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """Some rows of one table for each example, newest first. A row that several examples have is read once."""
-
-    table: int
-    offsets: np.ndarray  # int64 [examples + 1]
-    places: np.ndarray  # int32 [entries], into `nodes`
-    nodes: np.ndarray
-    reader: Reader
+_Summary = tuple[str, int, int, int]  # its name, measure, window and statistic
+_Measure = tuple[str, int, int, Sequence[int]]  # its name, number and statistic, and the windows that it has
 
 
 @dataclass(frozen=True, eq=False)
 class Summarizer:
-    graph: Graph
+    layout: Layout
     scope: Scope
     encoding: Encoding
     survey: Survey
-    outputs: tuple[str, ...]  # a name for each of the label's outputs
+    outputs: tuple[str, ...]  # a name for each of the label's outputs, or none if labels are not read
+    label_times: bool  # each label says when it became known
+    columns: tuple[int, ...] | None = None  # the summaries to give, if not all
 
-    def summarize(self, examples: Examples) -> tuple[list[str], np.ndarray]:
-        """The summaries' names, and their values as float32 [examples, summaries], NaN where there is none."""
-        names, columns = zip(*self._columns(examples), strict=True)
-        return list(names), np.stack(columns, 1, dtype=np.float64).clip(-1e38, 1e38).astype(np.float32)
+    def only(self, columns: Sequence[int]) -> Self:
+        return replace(self, columns=tuple(columns))
 
-    def _columns(self, examples: Examples) -> Columns:
-        layout, nows = self.graph.layout, examples.times
-        at_own_time = (self.graph.reader(examples.nodes).get("time") == nows) & (not self.scope.listed)
-        nodes: list[np.ndarray] = []  # per anchor and example, its node or -1
-        readable: list[np.ndarray] = []  # the same, where its row may be read too
-        titles: list[str] = []
-        for anchor in self.survey.anchors:
-            found, title = examples.nodes, layout.tables[anchor.table].name
-            shown = found
-            if anchor.origin >= 0:
-                start, title = readable[anchor.origin], titles[anchor.origin]
-                if anchor.newest >= 0:
-                    rows = self._newest(nodes[anchor.origin], anchor.newest, nows, at_own_time & False, 1)[0]
-                    start, title = (
-                        np.full(len(nows), -1, np.int32),
-                        f"{title} > newest {layout.tables[rows.table].name}",
-                    )
-                    start[np.diff(rows.offsets) > 0] = rows.nodes[rows.places]
-                column = "+".join(layout.links[anchor.link].columns)
-                found, title = self._parents(start, anchor.link), f"{title} > {column}" if anchor.origin else column
-                same_instant = at_own_time & (anchor.origin == 0 and anchor.table != self.scope.table)
-                reader = self.graph.reader(found.clip(min=0))
-                shown = np.where((reader.get("time") < nows + same_instant) & ~reader.get("stub"), found, -1)
-            nodes, readable, titles = [*nodes, found], [*readable, shown], [*titles, title]
-            rows = self._rows(anchor.table, shown >= 0, shown[shown >= 0])
-            yield f"{title}: has a row", np.where(found >= 0, shown >= 0, np.nan)
-            for name, values in self._describe(rows, examples, WINDOWS[:1], others=anchor.origin >= 0):
-                yield f"{title}: {name}", values[:, 0]
+    @cached_property
+    def names(self) -> list[str]:
+        return [summary[0] for _, summary in self._chosen]
 
-        for at, relation in self.survey.windows:
-            rows, degrees = self._newest(nodes[at], relation, nows, at_own_time & (at == 0), WINDOWS[-1])
-            own_link = layout.relations[relation].link
-            title = f"{titles[at]} > {layout.link_name(own_link)}"
-            yield f"{title}: count", np.where(nodes[at] >= 0, degrees, np.nan)
-            for name, values in self._describe(rows, examples, WINDOWS, others=True):
-                yield from (
-                    (f"{title}, last {size}: {name}", column) for size, column in zip(WINDOWS, values.T, strict=True)
-                )
-            for name, values in self._variety(rows, own_link, examples):
-                yield from (
-                    (f"{title}, last {size}: {name}", column)
-                    for size, column in zip(_LINK_WINDOWS, values.T, strict=True)
-                )
-
-    def _rows(self, table: int, counts: np.ndarray, nodes: np.ndarray) -> _Rows:
-        places, firsts = number_pairs(np.zeros(1, np.int32), nodes)
-        return _Rows(table, offsets_of(counts), places, nodes[firsts], self.graph.reader(nodes[firsts]))
-
-    def _parents(self, nodes: np.ndarray, link: int) -> np.ndarray:
-        links = self.graph.reader(nodes.clip(min=0)).get("links", keep=(nodes >= 0) & self._followed[link])
-        parents = np.full(len(nodes), -1, np.int32)
-        parents[links.rows[links.slots == link]] = links.values[links.slots == link]
-        return parents
-
-    def _newest(
-        self, nodes: np.ndarray, relation: int, nows: np.ndarray, at_own_time: np.ndarray, most: int
-    ) -> tuple[_Rows, np.ndarray]:
-        """The newest rows that link to each node by a relation, and how many there are in all."""
-        shifts = np.where(
-            np.arange(len(self.graph.layout.relations)) == relation, self.scope.shifts(self.graph.layout), CLOSED
+    def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
+        """float32 [examples, summaries], NaN where there is none."""
+        plan, out = self._plan, np.empty((len(examples), len(self.names)), np.float32)
+        scratch = kernel.Scratch(
+            np.empty((self._measures, len(WINDOWS), 4)),
+            np.empty(self._measures, np.int64),
+            np.empty((2, kernel.MOST_ROWS), np.int32),
+            np.empty((self._measures, kernel.MOST_COMPARED), np.int32),
+            np.empty(len(plan.followed), np.int32),
+            np.empty((2, len(plan.anchors)), np.int32),
         )
-        present, degrees = np.flatnonzero(nodes >= 0), np.zeros(len(nodes), np.int64)
-        runs = self.graph.runs(nodes[present], nows[present], at_own_time[present].astype(np.uint8), shifts)
-        degrees[present[runs[:, 0]]] = runs[:, 2]
-        owners = self.graph.newest(runs, runs[:, 2].clip(max=most))[1]
-        return self._rows(int(self.graph.layout.owner_of[relation]), degrees.clip(max=most), owners), degrees
+        rows, emptied = (graph.base.arrays, graph.overlay.arrays), np.array([graph.emptied.start, graph.emptied.stop])
+        kernel.summarize_examples(plan, graph.walk, *rows, emptied, examples.nodes, examples.times, scratch, out)
+        return out
 
-    def _describe(self, rows: _Rows, examples: Examples, windows: np.ndarray, others: bool) -> Columns:
-        """[examples, windows] for the rows' common cells and, if they are `others` than the example, age and labels."""
-        nows, times = examples.times, rows.reader.get("time")
-
-        def means(values: np.ndarray, ready: np.ndarray, places: np.ndarray = rows.places) -> np.ndarray:
-            out = np.empty((len(nows), len(values), len(windows)))
-            launch(
-                window_means, rows.offsets, rows.offsets, places, values, ready, nows, windows, out, cost=len(values)
-            )
-            return out.swapaxes(0, 1)
-
-        if others and self.graph.layout.tables[rows.table].dated:
-            counts = np.diff(rows.offsets)[:, None]
-            ends = rows.offsets[:-1, None] + np.minimum(windows, counts) - 1
-            oldest = np.append(times[rows.places], ALWAYS)[np.where(counts > 0, ends, -1)]
-            yield (
-                "time since the oldest" if len(windows) > 1 else "time since the row",
-                np.where(np.abs(oldest) < UNKNOWN, (nows[:, None] - oldest) / self.encoding.tick, np.nan),
-            )
-
-        slots, cells = np.array(self.survey.slots[rows.table], np.int64), rows.reader.get("cells")
-        if len(windows) > 1:  # recent rows' hours and weekdays only echo the example's own
-            slots = slots[~np.isin(slots, self._calendar)]
-        spreads = self.encoding.curves[0][slots, 0]
-        values = _dense(cells, slots, np.where(spreads > 0, np.nan, 0))
-        plain = spreads != SPREAD_DATE
-        yield from zip(
-            (self._slot_names[slot] for slot in slots[plain]),
-            means(values[plain], np.full(len(times), -NEVER)),
-            strict=True,
+    @cached_property
+    def _plan(self) -> kernel.Plan:
+        anchors, blocks = self.survey.anchors, [block for block, _ in self._chosen]
+        summaries = np.array([(*summary[1:], column) for column, (_, summary) in enumerate(self._chosen)], np.int64)
+        return kernel.Plan(
+            np.array([(anchor.origin, anchor.newest, anchor.link) for anchor in anchors], np.int64),
+            np.array(self._blocks, np.int64),
+            offsets_of(np.bincount(blocks, minlength=len(self._blocks))),
+            summaries[np.argsort(blocks, kind="stable")],
+            self._link_measures,
+            self._cell_measures,
+            self.encoding.curves[0][:, 0].astype(np.int64),
+            self.scope.shifts(self.layout),
+            self.scope.followed(self.layout),
+            self.scope.table,
+            self.scope.listed,
+            len(self.outputs),
+            self.scope.delay,
+            self.encoding.tick,
         )
-        for slot, dates in zip(slots[~plain], values[~plain], strict=True):
-            # A date that has not come yet takes no place in a window, and nor does a missing one.
-            ready = np.where(np.isnan(dates), NEVER, np.nan_to_num(dates).astype(np.int64) - 1)
-            if self.graph.layout.tables[rows.table].dated:
-                gaps = means((times - dates)[None], ready)[0]
-            else:
-                gaps = np.where(np.abs(nows) < UNKNOWN - 1, nows, np.nan)[:, None] - means(dates[None], ready)[0]
-            yield f"time since {self._slot_names[slot]}", gaps / self.encoding.tick
-
-        if others and self.scope.labels and rows.table == self.scope.table:
-            labels = _dense(rows.reader.get("labels"), np.arange(len(self.outputs)), np.zeros(len(self.outputs)))
-            ready = np.append(np.maximum(rows.reader.get("known"), times + self.scope.delay), NEVER)
-            own = rows.nodes[rows.places] == examples.nodes.repeat(np.diff(rows.offsets))
-            found = means(np.pad(labels, [(0, 0), (0, 1)]), ready, np.where(own, np.int32(len(times)), rows.places))
-            yield from zip((f"known {name}" for name in self.outputs), found, strict=True)
-
-    def _variety(self, rows: _Rows, own_link: int, examples: Examples) -> Columns:
-        """For each other link of the rows: how many parents they have, and how many have the example's own."""
-        for number, link in enumerate(self.graph.layout.links):
-            if link.table == rows.table and number != own_link:
-                out, name = np.empty((len(examples), 2, len(_LINK_WINDOWS))), "+".join(link.columns)
-                arguments = self._parents(rows.nodes, number), self._parents(examples.nodes, number), _LINK_WINDOWS, out
-                launch(window_links, rows.offsets, rows.offsets, rows.places, *arguments)
-                yield f"distinct {name}", out[:, 0]
-                if rows.table == self.scope.table:
-                    yield f"with this {name}", out[:, 1]
 
     @cached_property
-    def _followed(self) -> np.ndarray:
-        return self.scope.followed(self.graph.layout)
+    def _blocks(self) -> list[tuple[int, int, int]]:
+        own = [(at, -1, anchor.table) for at, anchor in enumerate(self.survey.anchors)]
+        return own + [(at, relation, int(self.layout.owner_of[relation])) for at, relation in self.survey.windows]
+
+    def _after_links(self, table: int, link: int) -> int:
+        """The first measure after those of the table's links before this one."""
+        earlier = sum(other.table == table for other in self.layout.links[:link])
+        return kernel.FIRST_FREE + len(self.outputs) + kernel.PER_LINK * earlier
 
     @cached_property
-    def _calendar(self) -> list[int]:
-        made = (encoder for encoder in self.encoding.encoders if encoder.calendar)
-        return [slot for encoder in made for slot in range(encoder.first, encoder.first + encoder.size)]
+    def _link_measures(self) -> np.ndarray:
+        return np.array([self._after_links(link.table, at) for at, link in enumerate(self.layout.links)], np.int64)
 
     @cached_property
-    def _slot_names(self) -> dict[int, str]:
-        names: dict[int, str] = {}
+    def _cell_measures(self) -> np.ndarray:
+        measures = np.full(self.encoding.size, -1, np.int64)
+        for table, slots in enumerate(self.survey.slots):
+            measures[list(slots)] = self._after_links(table, len(self.layout.links)) + np.arange(len(slots))
+        return measures
+
+    @cached_property
+    def _measures(self) -> int:
+        links = len(self.layout.links)
+        return max(self._after_links(table, links) + len(slots) for table, slots in enumerate(self.survey.slots))
+
+    @cached_property
+    def _chosen(self) -> list[tuple[int, _Summary]]:
+        """Each summary that is asked for, with its block."""
+        every = [(at, summary) for at, block in enumerate(self._blocks) for summary in self._summaries(*block)]
+        return every if self.columns is None else [every[column] for column in self.columns]
+
+    def _summaries(self, anchor: int, relation: int, table: int) -> Iterator[_Summary]:
+        title = self._title(anchor)
+        if relation < 0:
+            yield f"{title}: has a row", kernel.HEAD, 0, MEAN
+            if anchor and self.encoding.dated and self.layout.tables[table].dated:
+                yield f"{title}: time since the row", kernel.AGE, 0, GREATEST
+            for name, measure, statistic, _ in (*self._cells(table, True), *self._labels(table if anchor else -1)):
+                yield f"{title}: {name}", measure, 0, statistic
+            return
+        link = self.layout.relations[relation].link
+        title = f"{title} > {self.layout.link_name(link)}"
+        yield f"{title}: count", kernel.HEAD, 0, MEAN
+        measures = [*self._cells(table, False), *self._labels(table), *self._waits(table), *self._links(table, link)]
+        if self.encoding.dated and self.layout.tables[table].dated:
+            for name, measure, statistic, windows in [("time since the oldest", kernel.AGE, GREATEST, _ALL), *measures]:
+                yield from ((f"{title}, last {WINDOWS[at]}: {name}", measure, at, statistic) for at in windows)
+            return
+        for name, measure, statistic, _ in measures:
+            more = {MEAN: {"least": LEAST, "greatest": GREATEST}, SHARE: {"total of": TOTAL}}.get(statistic, {})
+            yield f"{title}: {name}", measure, _LAST, statistic
+            yield from ((f"{title}: {word} {name}", measure, _LAST, other) for word, other in more.items())
+
+    def _title(self, at: int) -> str:
+        anchor = self.survey.anchors[at]
+        if anchor.origin < 0:
+            return self.layout.tables[anchor.table].name
+        link = self.layout.links[anchor.link]
+        newest = [f"newest {self.layout.tables[link.table].name}"] * (anchor.newest >= 0)
+        return " > ".join([*[self._title(anchor.origin)] * (anchor.origin > 0), *newest, "+".join(link.columns)])
+
+    def _cells(self, table: int, calendar: bool) -> Iterator[_Measure]:
+        """Other rows' hours and weekdays only echo the example's own, so windows leave the `calendar` out."""
         for encoder in self.encoding.encoders:
             tokens = [f"{encoder.column} = {token}" for token in ("something rare", *encoder.vocabulary)]
             if encoder.kind == "vector":
                 tokens = [f"{encoder.column}[{place}]" for place in range(encoder.size - 1)]
             elif encoder.kind in ("number", "date", "boolean"):
                 tokens = [encoder.column]
-            names |= dict(enumerate([f"{encoder.column} is empty", *tokens], encoder.first))
-        return names
+            for slot, name in enumerate([f"{encoder.column} is empty", *tokens], encoder.first):
+                if encoder.table == table and self._cell_measures[slot] >= 0 and (calendar or not encoder.calendar):
+                    spread = self.encoding.curves[0][slot, 0]
+                    name = f"time since {name}" if spread == SPREAD_DATE else name
+                    yield name, int(self._cell_measures[slot]), MEAN if spread else SHARE, _ALL
 
+    def _labels(self, table: int) -> Iterator[_Measure]:
+        for measure, name in enumerate(self.outputs * (table == self.scope.table), kernel.FIRST_FREE):
+            yield f"known {name}", measure, MEAN, _ALL
 
-def _dense(entries: Ragged, slots: np.ndarray, absent: np.ndarray) -> np.ndarray:
-    """float64 [slots, rows], for rising slots."""
-    values = np.repeat(absent.astype(np.float64)[:, None], len(entries), 1)
-    places = slots.searchsorted(entries.slots)
-    kept = np.append(slots, -1)[places] == entries.slots
-    values[places[kept], entries.rows[kept]] = entries.values[kept]
-    return values
+    def _waits(self, table: int) -> Iterator[_Measure]:
+        """A label that is overdue, or that came late, says something itself."""
+        if self.outputs and self.label_times and table == self.scope.table:
+            yield "share with a label yet", kernel.IS_KNOWN, SHARE, _ALL
+            yield "wait for the label", kernel.WAIT, MEAN, _ALL
+
+    def _links(self, table: int, own: int) -> Iterator[_Measure]:
+        """For each other link of the rows: how many parents they have, and those rows that have the example's own."""
+        for number, link in enumerate(self.layout.links):
+            if link.table == table and number != own:
+                name, first = "+".join(link.columns), int(self._link_measures[number])
+                yield f"distinct {name}", first + kernel.DISTINCT, TOTAL, _MIDDLE
+                if table == self.scope.table:
+                    yield f"with this {name}", first + kernel.SAME, TOTAL, _MIDDLE
+                    if len(self.outputs) == 1:
+                        yield f"known {self.outputs[0]} with this {name}", first + kernel.SAME_LABEL, MEAN, (1, 3)

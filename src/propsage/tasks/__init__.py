@@ -1,9 +1,9 @@
-"""The kind of question being asked: its labels, loss, decisions and metrics."""
+"""The kind of question being asked: its labels, loss, row_losses, decisions and metrics."""
 
 from propsage.tasks.decisions import calibrate, choose_threshold
 from propsage.tasks.labels import Task, fit_task, read_labels, task_kind
 from propsage.tasks.metrics import headline, intervals, measure, measure_baseline, ranked
-from propsage.tasks.outputs import activate, loss, score_columns, starting_outputs
+from propsage.tasks.outputs import activate, loss, row_losses, score_columns, starting_outputs
 
 __all__ = [
     "Task",
@@ -18,6 +18,7 @@ __all__ = [
     "measure_baseline",
     "ranked",
     "read_labels",
+    "row_losses",
     "score_columns",
     "starting_outputs",
     "task_kind",

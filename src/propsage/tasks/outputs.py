@@ -9,17 +9,18 @@ from torch.nn import functional
 from propsage.tasks.labels import Task
 
 
+def row_losses(task: Task, outputs: Tensor, truth: Tensor | np.ndarray) -> Tensor:
+    truth = torch.as_tensor(truth, dtype=outputs.dtype, device=outputs.device)
+    if task.kind == "multiclass":
+        return functional.cross_entropy(outputs, truth, reduction="none")
+    measure = functional.smooth_l1_loss if task.kind == "regression" else functional.binary_cross_entropy_with_logits
+    return measure(outputs, truth, reduction="none").mean(1)
+
+
 def loss(task: Task, outputs: Tensor, truth: Tensor | np.ndarray, weights: Tensor | np.ndarray) -> Tensor:
     """The weighted mean over rows."""
-    truth, weights = (torch.as_tensor(part, dtype=outputs.dtype, device=outputs.device) for part in (truth, weights))
-    if task.kind == "multiclass":
-        losses = functional.cross_entropy(outputs, truth, reduction="none")
-    else:
-        measure = (
-            functional.smooth_l1_loss if task.kind == "regression" else functional.binary_cross_entropy_with_logits
-        )
-        losses = measure(outputs, truth, reduction="none").mean(1)
-    return losses @ weights / weights.sum().clamp(min=1e-30)
+    weights = torch.as_tensor(weights, dtype=outputs.dtype, device=outputs.device)
+    return row_losses(task, outputs, truth) @ weights / weights.sum().clamp(min=1e-30)
 
 
 def starting_outputs(task: Task) -> Tensor:

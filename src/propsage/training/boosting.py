@@ -40,23 +40,24 @@ def add_trees(
 ) -> tuple[Bundle, Bundle, Tensor, TreeRun]:
     """The model with its trees, before and after any refit, and the former's outputs on the held-out rows."""
     description, task = bundle.description, bundle.description.task
-    summarizer, rows = description.summarizer(bundle.graph), _newest(rows, description.settings.tree_rows)
-    common = _settings(description)
-    variants, columns = [common, common | {"extra_trees": True}], None
+    graph, summarizer = bundle.graph, description.summarizer
+    rows = _newest(rows, description.settings.tree_rows)
+    common = _settings(description) | {"min_data_in_leaf": min(20, max(2, len(rows) // 25))}
+    variants, columns = [common, common | {"extra_trees": True}], list(range(len(summarizer.names)))
     watcher.stage("Summarising the newest rows around each example")
     if len(rows) > _LARGE:
         variants = [common | {"num_leaves": 63, "learning_rate": 0.06, "min_data_in_leaf": 100}]
         sample = draw(rows, _LARGE, task, np.random.default_rng(description.seed))
         scouts = _boost(
-            common | {"learning_rate": 0.1}, task, prediction.summarize(summarizer, sample.examples), sample, 150
+            common | {"learning_rate": 0.1}, task, prediction.summarize(summarizer, graph, sample.examples), sample, 150
         )
         gains = np.sum([scout.feature_importance("gain") for scout in scouts], 0)
         columns = np.sort(np.argsort(-gains, kind="stable")[:_MOST_COLUMNS]).tolist()
-    train, check = (prediction.summarize(summarizer, part.examples, columns) for part in (rows, held))
+    train, check = (prediction.summarize(summarizer.only(columns), graph, part.examples) for part in (rows, held))
 
     watcher.stage("Training trees")
     forests = [_boost(variant, task, train, rows, _MOST_ROUNDS, (check, held)) for variant in variants]
-    trees = Trees(1.0, tuple(columns or range(train.shape[1])), _as_text(forests))
+    trees = Trees(1.0, tuple(columns), _as_text(forests))
     alone = torch.from_numpy(trees.outputs(check))
     trees = replace(trees, share=choose_share(task, alone, networks, held))
     judged = final = replace(bundle, trees=trees)
@@ -65,21 +66,24 @@ def add_trees(
         train, rows = np.concatenate([train, check]), rows.then(held)
         rounds = (max(booster.best_iteration for booster in forest) * 11 // 10 for forest in forests)
         forests = [_boost(variant, task, train, rows, count) for variant, count in zip(variants, rounds, strict=True)]
-        later = replace(description, cutoff=int(rows.examples.times.max()))
+        later = (
+            replace(description, cutoff=int(rows.examples.times.max())) if description.encoding.dated else description
+        )
         final = replace(bundle, description=later, trees=replace(trees, forests=_as_text(forests)))
     score = tasks.headline(task, tasks.activate(task, alone), held.truth)[1]
     return (
         judged,
         final,
         networks.lerp(alone, trees.share),
-        TreeRun(trees.share, len(trees.columns), score, final is not judged),
+        TreeRun(trees.share, len(trees.columns), score),
     )
 
 
-def plain_trees(description: Description, summarizer: Summarizer, rows: Labelled, held: Labelled) -> np.ndarray:
+def plain_trees(bundle: Bundle, summarizer: Summarizer, rows: Labelled, held: Labelled) -> np.ndarray:
     """The held-out outputs of one forest, for comparison."""
+    description = bundle.description
     rows = draw(rows, 2 * _LARGE, description.task, np.random.default_rng(description.seed))
-    train, check = (prediction.summarize(summarizer, part.examples) for part in (rows, held))
+    train, check = (prediction.summarize(summarizer, bundle.graph, part.examples) for part in (rows, held))
     settings = _settings(description) | {"learning_rate": 0.1, "feature_fraction": 0.8}
     return Trees(1.0, (), _as_text([_boost(settings, description.task, train, rows, 300, (check, held))])).outputs(
         check

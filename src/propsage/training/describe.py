@@ -118,10 +118,14 @@ def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
     settings = choose_settings(job.preset, job.changes, len(skeleton.split.train) if mode == "sampled" else None)
     # A listed example is one hop from the row that it is about.
     fixed: dict[str, object] = {"mode": mode, "layers": settings.layers + job.target.listed}
-    if not skeleton.dated or skeleton.task.outputs > MOST_CLASSES:
+    if skeleton.task.outputs > MOST_CLASSES:
         fixed["trees"] = False
     if job.epochs is not None:
-        fixed |= dict.fromkeys(("blend", "trees", "study"), False)
+        fixed |= dict.fromkeys(("blend", "trees", "refit", "study"), False)
+    if mode != "whole" or not (settings.features and settings.reach and any(rows.columns for rows in skeleton.tables)):
+        fixed["smoother"] = False
+    if skeleton.dated or job.epochs is not None or not settings.refit:
+        fixed["twins"] = False
     if skeleton.task.kind != "binary" and (settings.review_rate or settings.target_precision or job.target.amount):
         raise SettingError(
             f"review_rate, target_precision and --amount are for a yes/no target, and {job.target.place} is not one."

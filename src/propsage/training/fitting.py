@@ -15,7 +15,7 @@ from propsage.training.boosting import add_trees
 from propsage.training.describe import describe
 from propsage.training.job import Job
 from propsage.training.leaks import remove_leaks
-from propsage.training.loop import train
+from propsage.training.loop import train, train_twins
 from propsage.training.skeleton import Skeleton, build_skeleton, examples_are_apart
 from propsage.training.study import study
 
@@ -58,6 +58,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
         parameters=sum(weight.numel() for weight in bundle.network.parameters()),
         networks=fitted.networks,
         trees=fitted.trees,
+        refitted=fitted.final.network is not fitted.judged.network or fitted.final.trees != fitted.judged.trees,
         notes=tuple(dict.fromkeys(notes)),
     )
 
@@ -90,6 +91,10 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     outputs, trees = prediction.run(judged, graph, held.examples), None
     if description.settings.trees:
         judged, final, outputs, trees = add_trees(judged, rows, held, outputs, watcher)
+    if description.settings.twins and (trees is None or trees.share < 1):
+        final = replace(
+            final, network=train_twins(network, description, description.sampler(graph), rows.then(held), runs, watcher)
+        )
     task = description.task
     if description.settings.calibrate:
         task = tasks.calibrate(task, outputs, held.truth, held.weights)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -62,28 +62,82 @@ def train(
     settings = description.settings
     validation = Validation(sampler, held, description.task, settings, description.seed)
     steps = Steps(sampler, rows, description.task, settings, epochs is not None, description.seed)
-    names, found, outputs = ("with PropInit", "without PropInit"), [], []
+    found, outputs = [], []
     with _seeded(description.seed, settings.device), torch.enable_grad():
-        for place, network in enumerate(list(blend.members)):
+        for place, network in enumerate(list(blend.members)[: blend.originals]):
             assert isinstance(network, Network)
-            watcher.stage(f"Training network {place + 1} of {len(blend.members)}")
+            watcher.stage(f"Training network {place + 1} of {blend.originals}")
             trained, history, best = _train_one(network, description, steps, validation, epochs, watcher)
             outputs.append(validation.outputs(trained))
             blend.members[place] = trained.cpu()
             found.append((best, tuple(history)))
-    if len(outputs) == 2:
-        share = choose_share(description.task, outputs[0], outputs[1], validation.rows)
-        blend.shares.copy_(torch.tensor([share, 1 - share]))
+    shares, blended = [1.0], outputs[0]
+    for more in outputs[1:]:
+        share = choose_share(description.task, more, blended, validation.rows)
+        shares, blended = [*(earlier * (1 - share) for earlier in shares), share], blended.lerp(more, share)
+    blend.shares[: blend.originals] = torch.tensor(shares)
     blend.eval()
-    return tuple(
-        Run(names[not (member.levels or member.rounds)], share, *run)
-        for member, share, run in zip(settings.members, blend.shares.tolist(), found, strict=True)
-    )
+    return tuple(Run(name, share, *run) for name, share, run in zip(settings.members, shares, found, strict=True))
+
+
+@torch_on_one_thread()
+def train_twins(
+    blend: Blend, description: Description, sampler: Sampler, rows: Labelled, runs: Sequence[Run], watcher: Watcher
+) -> Blend:
+    """A copy in which each network in use gives half its share to a twin, trained for as long, on all these rows."""
+    blend, settings = copy.deepcopy(blend), description.settings
+    steps = Steps(sampler, rows, description.task, settings, False, description.seed + 1)
+    with _seeded(description.seed + 1, settings.device), torch.enable_grad():
+        for place, run in enumerate(runs):
+            twin, epochs = blend.members[place + blend.originals], math.ceil(run.best_epoch * 1.15)
+            assert isinstance(twin, Network)
+            if run.share:
+                watcher.stage(f"Training network {place + 1} again, with the validation rows")
+                learner = Learner(twin, description, steps)
+                for done in range(epochs):
+                    learner.epoch(lambda share, done=done, epochs=epochs: watcher.step(done + share, epochs))  # type: ignore[misc]
+                blend.members[place + blend.originals] = learner.averaged.cpu()
+                blend.shares[place :: blend.originals] = run.share / 2
+    return blend.eval()
 
 
 def choose_share(task: tasks.Task, first: Tensor, second: Tensor, rows: Labelled) -> float:
-    """The first's share of the blend with the least loss."""
-    return min(_SHARES, key=lambda share: tasks.loss(task, second.lerp(first, share), rows.truth, rows.weights).item())
+    """The first's share of the blend: the most even one whose loss is within a standard error of the least."""
+    weights = torch.from_numpy(rows.weights / (rows.weights.mean() or 1))
+    losses = {share: tasks.row_losses(task, second.lerp(first, share), rows.truth) * weights for share in _SHARES}
+    best = min(losses.values(), key=lambda found: found.mean().item())
+    gaps = {share: found - best for share, found in losses.items()}
+    return next((share for share, gap in gaps.items() if gap.mean() <= gap.std(correction=0) / len(gap) ** 0.5), 0.5)
+
+
+class Learner:
+    """A network in training, and the running mean of its weights."""
+
+    def __init__(self, network: Network, description: Description, steps: Steps) -> None:
+        self.network, self.settings, self.task, self.steps = network, description.settings, description.task, steps
+        network.to(self.settings.device)
+        with torch.no_grad():
+            network.decoder.bias.copy_(tasks.starting_outputs(self.task))
+            if network.tally is not None:
+                network.tally.overall.copy_(torch.tensor(self.task.prior))
+        self.optimizer, self.taken = _optimizer(network.parameters(), self.settings), 0
+        self.averaged = copy.deepcopy(network) if self.settings.average else network
+        self.live, self.kept = list(network.state_dict().values()), list(self.averaged.state_dict().values())
+
+    def epoch(self, report: Callable[[float], None]) -> float:
+        """The mean loss. `report` is told what share of the epoch is done."""
+        self.network.train()
+        total = 0.0
+        for step, (batch, rows) in enumerate(self.steps.epoch(self.network), 1):
+            self.optimizer.zero_grad()
+            loss = tasks.loss(self.task, self.network(batch), rows.truth, rows.weights)
+            loss.backward()
+            self.optimizer.step()
+            total, self.taken = total + loss.item(), self.taken + 1
+            if self.settings.average:
+                _move(self.kept, self.live, max(1 - self.settings.average, 2 / (self.taken + 1)))
+            report(step / self.steps.per_epoch)
+        return total / self.steps.per_epoch
 
 
 def _train_one(
@@ -95,29 +149,12 @@ def _train_one(
     watcher: Watcher,
 ) -> tuple[Network, list[Epoch], int]:
     """The network as it was at its best epoch, every epoch's record, and that epoch's number."""
-    settings, task = description.settings, description.task
-    network.to(settings.device)
-    with torch.no_grad():
-        network.decoder.bias.copy_(tasks.starting_outputs(task))
-        if network.tally is not None:
-            network.tally.overall.copy_(torch.tensor(task.prior))
-    optimizer = _optimizer(network.parameters(), settings)
-    averaged = copy.deepcopy(network) if settings.average else network
-    live, kept = list(network.state_dict().values()), list(averaged.state_dict().values())
+    settings, task, learner = description.settings, description.task, Learner(network, description, steps)
+    averaged, kept = learner.averaged, learner.kept
     history: list[Epoch] = []
-    best, best_loss, best_weights, taken = 0, math.inf, kept, 0
+    best, best_loss, best_weights = 0, math.inf, kept
     while len(history) < (planned := epochs or min(settings.max_epochs, best + settings.patience)):
-        network.train()
-        total = 0.0
-        for step, (batch, rows) in enumerate(steps.epoch(network.partitioned), 1):
-            optimizer.zero_grad()
-            loss = tasks.loss(task, network(batch), rows.truth, rows.weights)
-            loss.backward()
-            optimizer.step()
-            total, taken = total + loss.item(), taken + 1
-            if settings.average:
-                _move(kept, live, max(1 - settings.average, 2 / (taken + 1)))
-            watcher.step(len(history) + step / steps.per_epoch, planned)
+        loss = learner.epoch(lambda share: watcher.step(len(history) + share, planned))
         outputs = validation.outputs(averaged)
         held_loss = tasks.loss(task, outputs, validation.rows.truth, validation.rows.weights).item()
         if not math.isfinite(held_loss):
@@ -125,7 +162,7 @@ def _train_one(
                 break
             raise SettingError(f"Training diverged. Try a lower --set learning_rate than {settings.learning_rate}.")
         score = tasks.headline(task, tasks.activate(task, outputs), validation.rows.truth)
-        history.append(Epoch(len(history) + 1, total / steps.per_epoch, held_loss, *score))
+        history.append(Epoch(len(history) + 1, loss, held_loss, *score))
         watcher.epoch(history[-1])
         if held_loss < best_loss - 1e-5:
             best, best_loss, best_weights = len(history), held_loss, [weight.clone() for weight in kept]

@@ -100,7 +100,7 @@ def examples_are_apart(skeleton: Skeleton) -> bool:
     """Whether no path of links, however long, joins one example to another."""
     links, size = skeleton.graph.base.links, len(skeleton.graph)
     joined = coo_array((np.ones(len(links.values), bool), (links.rows, links.values)), (size, size))
-    islands = connected_components(joined, directed=False)[1][skeleton.examples.nodes]
+    islands = connected_components(joined, directed=False)[1][skeleton.rows.examples.nodes]
     return len(np.unique(islands)) == len(islands)
 
 

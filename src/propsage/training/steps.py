@@ -43,9 +43,11 @@ class Steps:
         self.size = len(train) if exact else min(len(train), settings.epoch_size or len(train))
         self.per_epoch = 1 if self.whole else math.ceil(self.size / settings.batch_size)
 
-    def epoch(self, partitioned: bool) -> Iterator[tuple[Batch, Labelled]]:
+    def epoch(self, network: Network) -> Iterator[tuple[Batch, Labelled]]:
+        partitioned = network.partitioned
         if self.whole is not None:
-            yield self._mask(self._forget(self.whole) if partitioned else self.whole)
+            batch = self._forget(self.whole) if partitioned else self.whole
+            yield self._mask(batch) if network.labelled else (batch, self.train)
             return
         rows = draw(self.train, self.size, self.task, self.generator)
         groups = [rows.take(group) for group in np.array_split(np.arange(len(rows)), self.per_epoch)]

@@ -35,8 +35,8 @@ def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None
     anchors = tuple(anchor for anchor in survey.anchors if anchor.origin < description.scope.listed)
     if description.task.outputs > MOST_CLASSES or not any(survey.slots[anchor.table] for anchor in anchors):
         return None
-    summarizer = replace(description.summarizer(graph), survey=replace(survey, anchors=anchors, windows=()))
-    outputs = plain_trees(description, summarizer, rows, held)
+    summarizer = replace(description.summarizer, survey=replace(survey, anchors=anchors, windows=()))
+    outputs = plain_trees(bundle, summarizer, rows, held)
     return tasks.headline(description.task, tasks.activate(description.task, torch.from_numpy(outputs)), held.truth)[1]
 
 
