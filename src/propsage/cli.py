@@ -273,6 +273,28 @@ def explain(
 
 
 @app.command()
+def serve(
+    model: ModelPath,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    store: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where rows are kept. [default: MODEL.store]")
+    ] = None,
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Holds the token, if PROPSAGE_TOKEN does not.")
+    ] = None,
+) -> None:
+    """Score and store rows over HTTP."""
+    try:
+        token = token_file.read_text(encoding="utf-8") if token_file else os.environ.get("PROPSAGE_TOKEN") or None
+    except (OSError, UnicodeError) as error:
+        raise SettingError(f"{token_file} cannot be read: {getattr(error, 'strerror', 'it is not text')}.") from None
+    from propsage.server import serve
+
+    serve(model, store, host, port, token and token.strip())
+
+
+@app.command()
 def example(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new folder to write to.")],
     payments: Annotated[int, typer.Option(metavar="N", min=200, help="How many payments to make up.")] = 8000,

@@ -7,6 +7,8 @@ from propsage.kernels.keys import digest_texts, fill_index, look_up
 from propsage.kernels.launch import launch
 from propsage.ragged import offsets_of
 
+_FEW = 256  # up to this many keys, Python is quicker than two Polars queries
+
 
 def digest_bytes(offsets: np.ndarray, content: np.ndarray, salt: int = 0) -> np.ndarray:
     """uint64 [rows, 2], the same on every machine and in every release."""
@@ -17,8 +19,12 @@ def digest_bytes(offsets: np.ndarray, content: np.ndarray, salt: int = 0) -> np.
 
 def digest_keys(keys: pl.Series, table: int) -> np.ndarray:
     """The digests of one table's keys, given as text with no nulls."""
-    content = np.frombuffer(bytearray(keys.str.join("").cast(pl.Binary).item()), np.uint8)
-    return digest_bytes(offsets_of(keys.str.len_bytes().to_numpy()), content, table)
+    if len(keys) <= _FEW:
+        spelt = [key.encode() for key in keys.to_list()]
+        content, lengths = b"".join(spelt), np.array([len(key) for key in spelt], np.int64)
+    else:
+        content, lengths = keys.str.join("").cast(pl.Binary).item(), keys.str.len_bytes().to_numpy()
+    return digest_bytes(offsets_of(lengths), np.frombuffer(bytearray(content), np.uint8), table)
 
 
 def index_digests(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -26,6 +26,18 @@ class ModelError(PropsageError):
     """A model folder cannot be read or written."""
 
 
+class RequestError(DataError):
+    """Live rows cannot be used, and none of them was stored. `status` is the HTTP status that says so."""
+
+    def __init__(self, text: str, status: int = 422, **place: str | int) -> None:
+        super().__init__(text)
+        self.status, self.place = status, place
+
+
+class StoreError(PropsageError):
+    """The store of live rows cannot be opened or written."""
+
+
 class PropsageWarning(UserWarning):
     """Something was left out or looks wrong, and the job went on."""
 

@@ -5,7 +5,7 @@ makes its own edges and they share its time, so replacing a row is the only kind
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -91,14 +91,17 @@ class Adjacency:
         return self.nodes, self.offsets, self.relations, self.sources, self.owners, rows.time, rows.digest
 
 
+def _oldest_first(times: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    if len(times) < 20_000:
+        return np.lexsort((ties, times))
+    return pl.DataFrame({"time": times, "tie": ties}).select(pl.arg_sort_by("time", "tie")).to_series().to_numpy()
+
+
 def connect(rows: Rows, nodes: np.ndarray, layout: Layout, everyone: bool = False) -> Adjacency:
     """The edges made by `rows`, which are the given nodes. With `everyone`, each node is listed as a target."""
     is_edge = layout.is_edge[rows.table]
     makers = np.flatnonzero(rows.links.lengths > is_edge)  # an edge needs both its ends
-    order = pl.DataFrame({"time": rows.time[makers], "tie": rows.digest[makers, 0]}).select(
-        pl.arg_sort_by("time", "tie")
-    )
-    makers = makers[order.to_series().to_numpy()].astype(np.int32)
+    makers = makers[_oldest_first(rows.time[makers], rows.digest[makers, 0])].astype(np.int32)
     links = rows.links.take(makers)
     owners = makers.repeat(links.lengths)
     sources = nodes[owners]
@@ -121,6 +124,7 @@ class Graph:
     overlaid: np.ndarray  # int32 [overlay rows], rising: base nodes that are replaced, then new ones
     overlay: Rows
     emptied: range = range(0)  # the slots of a column that reads as missing, to measure what it is worth
+    borrowed: Walk | None = None
 
     @classmethod
     def frozen(cls, layout: Layout, rows: Rows, index: np.ndarray, edges: Adjacency) -> Self:
@@ -161,6 +165,10 @@ class Graph:
             nodes, rows = nodes[order], rows.take(order)
         return type(self)(self.layout, self.base, self.index, self.edges, nodes.astype(np.int32), rows)
 
+    def walking_as(self, other: "Graph") -> "Graph":
+        """This graph's rows with the edges of one that it only added new nodes to. No walk reaches those nodes."""
+        return replace(self, borrowed=(*other.walk[:3], self.overlaid))
+
     def folded(self) -> Self:
         """The same graph with everything in its base."""
         if not len(self.base):
@@ -192,6 +200,8 @@ class Graph:
 
     @cached_property
     def walk(self) -> Walk:
+        if self.borrowed is not None:
+            return self.borrowed
         replaced = self.base.take(self._replaced)
         return (
             self.edges.over(self.base),

@@ -105,6 +105,11 @@ class Encoder:
     vocabulary: tuple[str, ...] = ()
     scale: float = 1.0  # for a vector
 
+    @cached_property
+    def token_slots(self) -> dict[str, int]:
+        """Each known token's slot, counted from the one for unknown tokens."""
+        return {token: slot for slot, token in enumerate(self.vocabulary, 1)}
+
 
 @dataclass(frozen=True)
 class Encoding:

@@ -1,15 +1,14 @@
 """`explain`, tested by taking what it names out of the user's own data; and the report in a real browser."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 import pytest
+from browser import rendered
 from commands import run
 
 import propsage
@@ -115,17 +114,7 @@ def test_a_notebook_shows_the_summary(case):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_report_in_a_browser(case, tmp_path):
     case[0].save(tmp_path / "model")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom"
-    command = [
-        "chromium",
-        *flags.split(),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        (tmp_path / "model" / "report.html").as_uri(),
-    ]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        command.append("--no-sandbox")
-    page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    page = rendered((tmp_path / "model" / "report.html").as_uri())
     assert "<title>payments.is_fraud - propsage</title>" in page
     assert "&lt;script&gt;document.title" in page
     assert not re.search(r"<script|\b(src|href)=", page)

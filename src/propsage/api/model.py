@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from propsage import bundle, interchange, logic, prediction, sources, tasks
+from propsage import bundle, construct, interchange, logic, prediction, sources, tasks
 from propsage.api import programs
 from propsage.bundle import Bundle, Held, Report
 from propsage.config import Settings
 from propsage.errors import DataError, Note, PropsageWarning, SettingError
 from propsage.graph import Graph
+from propsage.live import Form, replay
 from propsage.report.page import render_page
 from propsage.schema import Schema
+from propsage.sources import store
 from propsage.tables import conform, match_name
 
 _log = logging.getLogger("propsage")
@@ -152,14 +154,23 @@ class Model:
     ) -> tuple[Graph, dict[str, pl.DataFrame], dict[int, np.ndarray]]:
         """The graph with the data and all that rules derive from it, the data's frames, and their nodes."""
         derived: dict[str, pl.DataFrame] = {}
+        description, graph, (stored, data) = self._bundle.description, self._bundle.graph, store.separate(data)
+        if stored is not None:
+            if self._logic is not None:
+                raise SettingError("A model with rules cannot be served, so it cannot read a store of live rows.")
+            with store.reading(stored) as connection:
+                graph = construct.remove_rows(graph, replay.deleted_nodes(description, graph, connection))
+                graph, frames, nodes = replay.replay(Form(description), graph, connection, 0, notes)
+            if data is None:
+                return graph.tidied(), frames, nodes
         if isinstance(kept := self._logic, logic.KeptRules) and data is not None:
             rules, rest = logic.separate(data)
             frames = self._frames(rest or None, notes)
             derived = logic.derive_again(kept.rules, kept.rows, logic.name_files(rules, notes), frames, notes).frames
         else:
             frames = self._frames(data, notes)
-        graph, nodes = prediction.receive(self._bundle, frames | derived, notes, labels, whole=derived)
-        return graph, frames, nodes
+        graph, nodes = prediction.receive(description, graph, frames | derived, notes, labels, whole=derived)
+        return graph.tidied(), frames, nodes
 
     def _ask_labelled(self, data: Any, labels: Any, notes: list[Note]) -> tuple[prediction.Questions, pl.DataFrame]:
         description, target = self._bundle.description, self._bundle.description.target

@@ -122,7 +122,8 @@ def _extend(program: logic.Program, data: Any, given: Mapping[str, Any], notes: 
 
 def _about(bundle: Bundle, problem: logic.Problem, keys: pl.DataFrame, notes: list[Note]) -> prediction.Questions:
     frames, tables = problem.tabulated.frames, problem.tabulated.tables
-    graph, _ = prediction.receive(bundle, frames, notes, whole=[name for name in frames if not tables[name].key])
+    whole = [name for name in frames if not tables[name].key]
+    graph = prediction.receive(bundle.description, bundle.graph, frames, notes, whole=whole)[0].tidied()
     return prediction.about_keys(bundle.description, graph, keys, problem.program.target, notes)
 
 

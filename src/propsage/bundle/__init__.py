@@ -1,8 +1,8 @@
 """Everything that `fit` learns, and the folder that holds it."""
 
-from propsage.bundle.folder import FORMAT, check_destination, load, save
+from propsage.bundle.folder import FORMAT, check_destination, load, load_graph, read_stamp, save, save_graph
 from propsage.bundle.records import NODE, Bundle, Description, Target, build_network, counts_steps
-from propsage.bundle.results import Held, Report, Run, Slice, Study, TreeRun
+from propsage.bundle.results import Held, Report, Run, Slice, Study, TreeRun, Usual
 
 __all__ = [
     "FORMAT",
@@ -16,9 +16,13 @@ __all__ = [
     "Study",
     "Target",
     "TreeRun",
+    "Usual",
     "build_network",
     "check_destination",
     "counts_steps",
     "load",
+    "load_graph",
+    "read_stamp",
     "save",
+    "save_graph",
 ]

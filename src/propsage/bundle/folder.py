@@ -1,12 +1,14 @@
 """The model folder: written whole or not at all, checked when read, and free of pickles."""
 
+import hashlib
 import json
 import os
 import secrets
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -19,6 +21,7 @@ from propsage.bundle.records import Bundle, Description, build_network
 from propsage.bundle.results import Report
 from propsage.errors import ModelError, nearest
 from propsage.graph import Adjacency, Graph, Rows
+from propsage.layout import Layout
 from propsage.trees import Trees
 
 FORMAT = 1
@@ -38,18 +41,52 @@ def check_destination(path: Path) -> None:
         raise ModelError(f"{path} cannot be written, as {parent} is not a folder that you may write in.")
 
 
-def save(bundle: Bundle, report: Report, page: str, path: Path) -> None:
+def save(bundle: Bundle, report: Report, page: str, path: Path, over: str | None = None) -> None:
+    """With `over`, replace only the model that has that stamp."""
+    _replace(path, partial(_write, bundle, report, page), over)
+
+
+def save_graph(graph: Graph, about: dict[str, Any], path: Path) -> None:
+    """A folded graph alone, with a few facts about it."""
+
+    def write(folder: Path) -> None:
+        _write_graph(graph, folder)
+        (folder / "model.json").write_text(json.dumps(about))
+
+    _replace(path, write, None)
+
+
+def load_graph(layout: Layout, path: Path) -> tuple[Graph, dict[str, Any]]:
+    _verify(path, path)
+    return _read_graph(layout, path), json.loads((path / "model.json").read_bytes())
+
+
+def read_stamp(path: Path) -> tuple[str, str] | None:
+    """The id of the model in a folder, and a stamp that also changes when its remembered rows do."""
+    try:
+        checksums = json.loads(manifest := (path / _MANIFEST).read_bytes())["crc32"]
+        learned = [checksums[name] for name in ("model.json", "weights.safetensors", "trees.json")]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return hashlib.sha256(repr(learned).encode()).hexdigest()[:12], hashlib.sha256(manifest).hexdigest()
+
+
+def _replace(path: Path, write: Callable[[Path], None], over: str | None) -> None:
     check_destination(path)
     place = path.resolve()
     draft, aside = place.with_name(f".{place.name}.{secrets.token_hex(4)}.draft"), _aside(place)
     try:
         (draft / "graph").mkdir(parents=True)
-        _write(bundle, report, page, draft)
+        write(draft)
+        _seal(draft)
+        if over is not None and (read_stamp(place) or ("", ""))[1] != over:
+            raise ModelError(f"{path} was replaced by another model just now. Try again.")
         # No rename replaces a folder everywhere, so the old one steps aside first. `load` looks there too.
         if place.exists():
             shutil.rmtree(aside, ignore_errors=True)
             place.rename(aside)
         draft.rename(place)
+        _sync(place.parent)
         for entry in aside.iterdir() if aside.exists() else ():
             if entry.name != _LOGIC and not (place / entry.name).exists():  # the user's own file
                 entry.rename(place / entry.name)
@@ -70,8 +107,7 @@ def load(path: Path) -> tuple[Bundle, Report]:
     description = TypeAdapter(Description).validate_json((folder / "model.json").read_bytes())
     network = build_network(description)
     network.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
-    rows, index, edges = (_read_arrays(kind, folder / "graph" / name) for name, kind in _GRAPH.items())
-    graph = Graph.frozen(description.layout, rows, index, edges)
+    graph = _read_graph(description.layout, folder)
     trees: Trees | None = TypeAdapter(Trees | None).validate_json((folder / "trees.json").read_bytes())
     bundle = Bundle(description, network.eval(), graph, pl.read_ipc(folder / "graph" / "keys.arrow"), logic, trees)
     return bundle, TypeAdapter(Report).validate_json((folder / "report.json").read_bytes())
@@ -91,18 +127,37 @@ def _write(bundle: Bundle, report: Report, page: str, folder: Path) -> None:
     (folder / _PAGE).write_text(page, encoding="utf-8")
     (folder / "weights.safetensors").write_bytes(safetensors.torch.save(bundle.network.state_dict()))
     bundle.keys.write_ipc(folder / "graph" / "keys.arrow")
-    for name, part in zip(_GRAPH, (bundle.graph.base, bundle.graph.index, bundle.graph.edges), strict=True):
-        for stem, array in _arrays(part, name):
-            np.save(folder / "graph" / f"{stem}.npy", array, allow_pickle=False)
+    _write_graph(bundle.graph, folder)
     for name, content in bundle.logic.items():
         (folder / _LOGIC).mkdir(exist_ok=True)
         (folder / _LOGIC / name).write_bytes(content)
+
+
+def _write_graph(graph: Graph, folder: Path) -> None:
+    for name, part in zip(_GRAPH, (graph.base, graph.index, graph.edges), strict=True):
+        for stem, array in _arrays(part, name):
+            np.save(folder / "graph" / f"{stem}.npy", array, allow_pickle=False)
+
+
+def _read_graph(layout: Layout, folder: Path) -> Graph:
+    return Graph.frozen(layout, *(_read_arrays(kind, folder / "graph" / name) for name, kind in _GRAPH.items()))
+
+
+def _seal(folder: Path) -> None:
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     checksums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files if file.name != _PAGE}
     (folder / _MANIFEST).write_text(json.dumps({"format": FORMAT, "crc32": checksums}, indent=1))
-    for file in [*files, folder / _MANIFEST]:
-        with file.open("r+b") as handle:
-            os.fsync(handle.fileno())
+    for entry in [*folder.rglob("*"), folder]:
+        _sync(entry)
+
+
+def _sync(path: Path) -> None:
+    if path.is_file() or os.name == "posix":  # Windows cannot open a folder
+        handle = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def _arrays(record: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:

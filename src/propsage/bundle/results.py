@@ -55,6 +55,16 @@ class Held:
     in_sample: int  # how many of the rows the model was fitted on, or are no later than its cutoff
 
 
+@dataclass(frozen=True)
+class Usual:
+    """What the validation rows were like, to measure drift against."""
+
+    bounds: tuple[float, ...]  # the upper ends of all but the last bin of scores
+    shares: tuple[float, ...]  # of the rows, in each bin
+    unseen: dict[str, float]  # per category column of the target table, the share of values that are rare or new
+    unknown: dict[str, float]  # per link from it, the share of keys that no earlier row had
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     target: str
@@ -65,6 +75,7 @@ class Report:
     training_rows: int
     validation: Held
     study: Study | None
+    usual: Usual
     test: Held | None
     folds: tuple[Held, ...]
     threshold: float | None

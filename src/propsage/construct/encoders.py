@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from propsage import values
 from propsage.config import Settings
 from propsage.construct.parsing import Parsed
 from propsage.errors import DataError, Note
@@ -108,11 +109,11 @@ def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> Ra
     entries = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
     for encoder in encoding.encoders:
         if encoder.table == rows.table:
-            series = columns[encoder.column][1]
-            absent = series.is_null().to_numpy()
-            missing, filled = np.flatnonzero(absent), np.flatnonzero(~absent)
-            places, slots, weights = _cells(encoder, series.drop_nulls(), f"{name}.{encoder.column}", notes)
-            entries.append((missing, np.full(len(missing), encoder.first), np.ones(len(missing))))
+            filled, series = values.present(columns[encoder.column][1])
+            places, slots, weights = _cells(encoder, series, f"{name}.{encoder.column}", notes)
+            if len(filled) < len(rows):
+                missing = np.delete(np.arange(len(rows)), filled)
+                entries.append((missing, np.full(len(missing), encoder.first), np.ones(len(missing))))
             entries.append((filled[places], slots + encoder.first + 1, weights))
     return Ragged.from_entries(len(rows), *map(np.concatenate, zip(*entries, strict=True)))
 
@@ -136,11 +137,10 @@ def _cells(encoder: Encoder, series: pl.Series, place: str, notes: list[Note]) -
         numbers = (series.fill_null(0).to_numpy() * encoder.scale).clip(-100, 100)
         kept = np.flatnonzero(numbers)
         return rows[kept], kept % max(encoder.size - 1, 1), numbers[kept]
-    slots = (
-        (series.cast(pl.Enum(encoder.vocabulary), strict=False).to_physical().cast(pl.Int64) + 1)
-        .fill_null(0)
-        .to_numpy()
-    )
+    if len(series) <= values.FEW:
+        slots = np.array([encoder.token_slots.get(token, 0) for token in series.to_list()], np.int64)
+    else:
+        slots = values.filled(series.cast(pl.Enum(encoder.vocabulary), strict=False).to_physical(), -1) + 1
     if unknown := int(np.sum(slots == 0)):
         noun = "values" if encoder.kind == "category" else "tokens"
         notes.append(

@@ -1,6 +1,6 @@
 """Adds rows, bare keys and labels to a graph. Fitting starts from an empty one, so there is one way in."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,10 +23,7 @@ def add_keys(graph: Graph, tables: np.ndarray, digests: np.ndarray) -> tuple[Gra
     numbers, firsts = number_distinct(digests[new])
     nodes[new] = len(graph) + numbers
     firsts = new[firsts]
-    # A dated row that has not arrived has an unknown time, and so have the children that would inherit it.
-    times = np.array([UNKNOWN if table.dated else ALWAYS for table in graph.layout.tables])[tables[firsts]]
-    stubs = Rows.stubs(tables[firsts], digests[firsts], times, graph.base.parts.shape[1])
-    return graph.with_rows(nodes[firsts], stubs), nodes
+    return graph.with_rows(nodes[firsts], _stubs(graph, tables[firsts], digests[firsts])), nodes
 
 
 def add_tables(
@@ -58,12 +55,55 @@ def add_tables(
         links=Ragged.join([_links(rows, parents_of) for rows in tables]),
         cells=_cells(tables, encoding, layout, notes),
     )
-    heirs = np.setdiff1d(_heirs(before, nodes[nodes < len(before)]), nodes)
-    if len(heirs):
+    heirs = _heirs(before, nodes[nodes < len(before)])
+    if len(heirs) and len(heirs := np.setdiff1d(heirs, nodes)):
         nodes, rows = np.concatenate([nodes, heirs]), Rows.join([rows, before.reader(heirs).rows()])
     graph = graph.with_rows(nodes, rows)
     _inherit_times(graph, notes)
     return graph, nodes_of
+
+
+def amend_table(
+    graph: Graph, rows: Parsed, given: Collection[str], time: str | None, encoding: Encoding, notes: list[Note]
+) -> Graph:
+    """Change the `given` columns of rows that the graph has. Their other columns were parsed as empty, and are kept."""
+    layout, nodes = graph.layout, graph.find(rows.digests)
+    old, links = graph.reader(nodes).rows(), dict(rows.links)
+    for link in links:
+        if layout.links[link].columns[0] not in given:
+            had = old.links.slots == link
+            links[link] = old.links.rows[had], graph.reader(old.links.values[had]).get("digest")
+    graph = add_tables(
+        graph, [replace(rows, links=links, times=rows.times if time in given else old.time)], encoding, notes
+    )[0]
+
+    changed, columns = np.zeros(encoding.size, bool), np.zeros(encoding.size, np.int64)
+    for encoder in encoding.encoders:
+        span = slice(encoder.first, encoder.first + encoder.size)
+        changed[span], columns[span] = (time if encoder.calendar else encoder.column) in given, encoder.first
+    new = graph.reader(nodes).rows()
+    parts = [(cells, changed[cells.slots] == fresh) for cells, fresh in ((old.cells, False), (new.cells, True))]
+    entries = ((cells.rows[kept], cells.slots[kept], cells.values[kept]) for cells, kept in parts)
+    places, slots, numbers = map(np.concatenate, zip(*entries, strict=True))
+    order = np.argsort(columns[slots], kind="stable")
+    return graph.with_rows(
+        nodes, replace(new, cells=Ragged.from_entries(len(nodes), places[order], slots[order], numbers[order]))
+    )
+
+
+def remove_rows(graph: Graph, nodes: np.ndarray) -> Graph:
+    """Leave only the keys of these distinct nodes, as if their rows had never arrived."""
+    old, heirs = graph.reader(nodes), np.setdiff1d(_heirs(graph, nodes), nodes)
+    rows = Rows.join([_stubs(graph, old.get("table"), old.get("digest")), graph.reader(heirs).rows()])
+    graph = graph.with_rows(np.concatenate([nodes, heirs]), rows)
+    _inherit_times(graph, [])
+    return graph
+
+
+def _stubs(graph: Graph, tables: np.ndarray, digests: np.ndarray) -> Rows:
+    """A dated row that has not arrived has an unknown time, and so have the children that would inherit it."""
+    times = np.array([UNKNOWN if table.dated else ALWAYS for table in graph.layout.tables])[tables]
+    return Rows.stubs(tables, digests, times, graph.base.parts.shape[1])
 
 
 def with_cells(graph: Graph, tables: Sequence[Parsed], encoding: Encoding, notes: list[Note]) -> Graph:
@@ -97,8 +137,10 @@ def _cells(tables: Sequence[Parsed], encoding: Encoding | None, layout: Layout, 
 def _heirs(graph: Graph, nodes: np.ndarray) -> np.ndarray:
     """The rows whose time comes from these nodes, at any remove."""
     layout, heirs = graph.layout, [nodes[:0]]
+    if not layout.dating_order:
+        return heirs[0]
     shifts = np.array([[0 if layout.links[relation.link].dates else CLOSED for relation in layout.relations]])
-    while len(nodes) and layout.dating_order:
+    while len(nodes):
         runs = graph.runs(nodes, np.full(len(nodes), NEVER + 1), np.zeros(len(nodes), np.uint8), shifts)
         nodes = np.unique(graph.newest(runs, runs[:, 2])[1])
         heirs.append(nodes)

@@ -1,7 +1,7 @@
 """One table's keys, links, times and columns as typed values. Nothing is learned here."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -48,15 +48,17 @@ def parse(
         instants = read_times(frame[schema.time], place, spelling, notes)
         if empty := instants.null_count():
             notes.append(Note("warning", place, f"{empty:,} rows have no time, so no dated example sees them", empty))
-        times, calendar = instants.fill_null(UNKNOWN).to_numpy(writable=True), _calendar(instants, spelling)
+        times, calendar = values.filled(instants, UNKNOWN), _calendar(instants, spelling)
         content.append(instants)
-        spelt = frame.with_columns(instants)  # so that a key which holds the time is the same in any spelling
+        # A key that holds the time is then the same in any spelling.
+        spelt = frame.clone().replace_column(frame.get_column_index(schema.time), instants)
 
     links = {}
     for number, link in enumerate(layout.links):
         if link.table == table:
             keys = values.as_keys(spelt, link.columns)
-            links[number] = np.flatnonzero(keys.is_not_null().to_numpy()), digest_keys(keys.drop_nulls(), link.parent)
+            rows, named = values.present(keys)
+            links[number] = rows, digest_keys(named, link.parent)
             content.append(keys)
     if schema.key:
         digests = _key_digests(frame, values.as_keys(spelt, schema.key), name, schema.key, table)
@@ -65,10 +67,20 @@ def parse(
     return Parsed(table, digests, times, links, columns, calendar)
 
 
+def identify(
+    frame: pl.DataFrame, name: str, schema: TableSchema, layout: Layout, hidden: Collection[str]
+) -> np.ndarray:
+    """The rows' digests alone, for which a table with a key needs no other column."""
+    if schema.key:
+        time = schema.time if schema.time in schema.key else None
+        schema, layout = TableSchema(key=schema.key, time=time, formats=schema.formats), replace(layout, links=())
+    return parse(frame, name, schema, layout, hidden, []).digests
+
+
 def read_times(series: pl.Series, place: str, spelling: str | None, notes: list[Note]) -> pl.Series:
     instants = values.as_times(series, place, spelling, notes).alias(series.name)
-    if len(distant := instants.filter(instants.abs() >= _LATEST)):
-        raise DataError(f"{place} holds the time {distant[0]}, and the limit is 2^61. Use a coarser unit.")
+    if (np.abs(found := values.present(instants)[1].to_numpy()) >= _LATEST).any():
+        raise DataError(f"{place} holds the time {max(found, key=abs)}, and the limit is 2^61. Use a coarser unit.")
     return instants
 
 
@@ -92,8 +104,11 @@ def _typed(series: pl.Series, kind: Kind, place: str, spelling: str | None, note
 def _calendar(instants: pl.Series, spelling: str | None) -> dict[str, tuple[Kind, pl.Series]]:
     parts: dict[str, tuple[Kind, pl.Series]] = {instants.name: ("date", instants)}
     if spelling != STEPS:
-        parts[f"{instants.name} (hour)"] = "number", instants % (24 * _HOUR) / _HOUR
-        parts[f"{instants.name} (weekday)"] = "category", ((instants // (24 * _HOUR) + 3) % 7).cast(pl.String)
+        days, rest = np.divmod(values.filled(instants, 0), 24 * _HOUR)
+        hours, weekdays = pl.Series(rest / _HOUR), pl.Series((days + 3) % 7).cast(pl.String)
+        for name, kind, part in (("hour", "number", hours), ("weekday", "category", weekdays)):
+            part = part.set(instants.is_null(), None) if instants.has_nulls() else part
+            parts[f"{instants.name} ({name})"] = kind, part  # type: ignore[assignment]
     return parts
 
 

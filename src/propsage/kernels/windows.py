@@ -96,7 +96,7 @@ def _parent(rows: RowArrays, row: int, link: int) -> np.int32:
 def _measure_cells(
     plan: Plan, scratch: Scratch, rows: RowArrays, row: int, position: int, now: int, emptied: ndarray
 ) -> None:
-    before = -1
+    before = np.int64(-1)
     for at in range(rows.cells[0][row], rows.cells[0][row + 1]):
         slot, value, bucket = np.int64(rows.cells[1][at]), rows.cells[2][at], _bucket(position)
         if emptied[0] <= slot < emptied[1]:

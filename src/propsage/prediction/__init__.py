@@ -1,6 +1,7 @@
 """The one way from rows to scores, for validation, test, batch and live use."""
 
 from propsage.prediction.assessment import Labelled, assess, count_in_sample, evaluate, label
+from propsage.prediction.drift import observe, usual
 from propsage.prediction.explaining import Explanation, explain
 from propsage.prediction.questions import (
     TEST,
@@ -17,7 +18,7 @@ from propsage.prediction.questions import (
     subject,
 )
 from propsage.prediction.scoring import batches, in_groups, run, run_networks, summarize
-from propsage.prediction.updates import label_times, parse_tables, read_target, receive, store_labels
+from propsage.prediction.updates import amend, has_rows, label_times, parse_tables, read_target, receive, store_labels
 
 __all__ = [
     "TEST",
@@ -28,6 +29,7 @@ __all__ = [
     "about_key",
     "about_keys",
     "about_rows",
+    "amend",
     "as_examples",
     "assess",
     "batches",
@@ -35,11 +37,13 @@ __all__ = [
     "evaluate",
     "explain",
     "find_entities",
+    "has_rows",
     "in_groups",
     "keyed_nodes",
     "known_keys",
     "label",
     "label_times",
+    "observe",
     "parse_tables",
     "read_parts",
     "read_target",
@@ -49,4 +53,5 @@ __all__ = [
     "store_labels",
     "subject",
     "summarize",
+    "usual",
 ]

@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import polars as pl
 
-from propsage import construct, tasks
-from propsage.bundle import Bundle, Target
+from propsage import construct, tasks, values
+from propsage.bundle import Description, Target
 from propsage.errors import Note
 from propsage.graph import ALWAYS, NEVER, Graph, Rows
 from propsage.layout import Layout
+from propsage.ragged import Ragged
 from propsage.schema import Schema
 
 Frames = Mapping[str, pl.DataFrame]
@@ -52,7 +53,7 @@ def label_times(frame: pl.DataFrame, schema: Schema, target: Target, notes: list
         return np.full(frame.height, NEVER)
     spelling = schema.tables[target.table].formats.get(target.label_time)
     times = construct.read_times(frame[target.label_time], f"{target.table}.{target.label_time}", spelling, notes)
-    return times.fill_null(NEVER).to_numpy(writable=True)
+    return values.filled(times, NEVER)
 
 
 def _retract(graph: Graph, table: int, nodes: Mapping[int, np.ndarray]) -> Graph:
@@ -63,15 +64,20 @@ def _retract(graph: Graph, table: int, nodes: Mapping[int, np.ndarray]) -> Graph
 
 
 def receive(
-    bundle: Bundle, frames: Frames, notes: list[Note], labels: bool = True, whole: Collection[str] = ()
+    description: Description,
+    graph: Graph,
+    frames: Frames,
+    notes: list[Note],
+    labels: bool = True,
+    whole: Collection[str] = (),
 ) -> tuple[Graph, dict[int, np.ndarray]]:
-    """The remembered graph with these rows in it, and the nodes of each table's rows. The model is not changed.
+    """A graph with these rows in it too, and the nodes of each table's rows.
 
     The `whole` tables are given in full, so their other remembered rows go: a derived fact can cease to hold.
     """
-    description, target = bundle.description, bundle.description.target
+    target = description.target
     tables = parse_tables(frames, description.schema, description.layout, target, notes)
-    graph, nodes = construct.add_tables(bundle.graph, tables, description.encoding, notes)
+    graph, nodes = construct.add_tables(graph, tables, description.encoding, notes)
     for name in whole:
         graph = _retract(graph, description.layout.numbers[name], nodes)
     construct.note_links(graph, tables, set(description.schema.tables), notes)
@@ -82,16 +88,52 @@ def receive(
                 text = f"{count:,} links are ignored, as training saw none of their kind. Fit again to use them"
                 notes.append(Note("warning", description.layout.link_name(link), text, count))
 
-    frame = frames.get(target.table, pl.DataFrame())
-    if labels and target.examples is None and target.column in frame.columns:
-        given = read_target(frame, description.schema, target, notes)
-        filled = np.flatnonzero(given.is_not_null().to_numpy())
-        labelled, known = (
-            nodes[description.scope.table][filled],
-            label_times(frame[filled], description.schema, target, notes),
-        )
+    frame = frames.get(target.table)
+    if labels and target.examples is None and frame is not None and target.column in frame.columns:
+        filled, given = values.present(read_target(frame, description.schema, target, notes))
+        frame = frame if len(filled) == frame.height else frame[filled]
+        labelled, known = nodes[description.scope.table][filled], label_times(frame, description.schema, target, notes)
         if known is not None:  # a label sent again without its time keeps the one it had
             known = np.where(known == NEVER, graph.reader(labelled).get("known"), known)
-        truth = description.task.truth(given.drop_nulls(), target.place, notes)
+        truth = description.task.truth(given, target.place, notes)
         graph = store_labels(graph, labelled, truth, known, description.task)
-    return graph.tidied(), nodes
+    return graph, nodes
+
+
+def amend(description: Description, graph: Graph, name: str, frame: pl.DataFrame, notes: list[Note]) -> Graph:
+    """The graph with the frame's columns changed in the rows that it names by key. An empty label takes one away.
+
+    Rows that the graph lacks are passed over.
+    """
+    table, target = description.schema.tables[name], description.target
+    whole = frame.with_columns(pl.lit(None, pl.String).alias(column) for column in table.used if column not in frame)
+
+    def parse(rows: pl.DataFrame) -> construct.Parsed:
+        return construct.parse(rows, name, table, description.layout, target.hidden(name), [])
+
+    nodes = graph.find((rows := parse(whole)).digests)
+    if not (found := has_rows(graph, nodes)).all():
+        frame, rows, nodes = frame.filter(found), parse(whole.filter(found)), nodes[found]
+    if set(frame.columns) - {*table.key, *target.hidden(name)}:
+        graph = construct.amend_table(graph, rows, frame.columns, table.time, description.encoding, notes)
+    if name != target.table or target.examples is not None:
+        return graph
+    known = label_times(frame, description.schema, target, notes)
+    if known is not None and target.label_time not in frame.columns:
+        known = graph.reader(nodes).get("known")
+    if target.column in frame:
+        filled, given = values.present(read_target(frame, description.schema, target, notes))
+        graph = construct.set_labels(graph, nodes, Ragged.empty(len(nodes), np.float32), np.full(len(nodes), NEVER))
+        truth = description.task.truth(given, target.place, notes)
+        return store_labels(graph, nodes[filled], truth, None if known is None else known[filled], description.task)
+    labels = graph.reader(nodes).get("labels")
+    return (
+        graph if known is None else construct.set_labels(graph, nodes, labels, np.where(labels.lengths, known, NEVER))
+    )
+
+
+def has_rows(graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    """Whether each answer of `graph.find` is a row, and not a bare key or nothing."""
+    found = nodes >= 0
+    found[found] = ~graph.reader(nodes[found]).get("stub")
+    return found

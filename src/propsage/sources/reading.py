@@ -9,9 +9,11 @@ import polars as pl
 
 from propsage.errors import DataError, Note
 from propsage.schema import PartialSchema, Schema
+from propsage.sources import store
 from propsage.sources.databases import is_url, parse_url, read_database
 from propsage.sources.files import Found, read_path
 from propsage.sources.frames import from_frame, is_frame, stack
+from propsage.sources.merging import with_store
 from propsage.sources.rdf import rdf_tables
 from propsage.sources.request import Request
 from propsage.tables import Tables, match_name, squash
@@ -55,6 +57,9 @@ def read(
     `schema` is a fitted model's, or what the user has stated. It says how values are spelt, and with `ignore`
     and `target`, what to fetch from a database.
     """
+    stored, data = store.separate(data)
+    if stored is not None:
+        return with_store(Tables({}) if data is None else read(data, schema, ignore=ignore, target=target), stored)
     request = Request(schema, ignore, target or "")
     parts: dict[str, list[pl.DataFrame]] = {}
     found = list(_find(data, request))

@@ -1,5 +1,7 @@
 """From the network's outputs to a loss, to probabilities, and to the columns that users get."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 import torch
@@ -7,6 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from propsage.tasks.labels import Task
+
+_TYPES: dict[str, tuple[pl.DataType, Callable[[str], object]]] = {
+    "text": (pl.String(), str),
+    "integer": (pl.Int64(), int),
+    "boolean": (pl.Boolean(), "true".__eq__),
+}
 
 
 def row_losses(task: Task, outputs: Tensor, truth: Tensor | np.ndarray) -> Tensor:
@@ -50,16 +58,15 @@ def decide(task: Task, scores: np.ndarray) -> np.ndarray:
 def score_columns(task: Task, scores: np.ndarray) -> list[pl.Series]:
     if task.kind == "regression":
         return [pl.Series("prediction", scores[:, 0] * task.scale + task.center)]
-    classes, chosen = pl.Series("prediction", task.classes), decide(task, scores)
-    if task.typed != "text":
-        classes = classes.cast(pl.Int64) if task.typed == "integer" else classes == "true"
-    if task.kind == "binary":
-        return [classes.gather(chosen[:, 0].astype(np.int64)), pl.Series("probability", scores[:, 0])]
-    if task.kind == "multiclass":
-        prediction = classes.gather(chosen.argmax(1))
+    kind, read = _TYPES[task.typed]
+    classes, chosen = np.array([read(name) for name in task.classes], object), decide(task, scores)
+    if task.kind == "multilabel":
+        prediction = pl.Series("prediction", [classes[row].tolist() for row in chosen], pl.List(kind))
     else:
-        names = classes.to_numpy()
-        prediction = pl.Series("prediction", [names[row].tolist() for row in chosen], pl.List(classes.dtype))
+        picks = chosen[:, 0].astype(np.int64) if task.kind == "binary" else chosen.argmax(1)
+        prediction = pl.Series("prediction", classes[picks].tolist(), kind)
+    if task.kind == "binary":
+        return [prediction, pl.Series("probability", scores[:, 0])]
     return [
         prediction,
         *(pl.Series(f"probability_{name}", column) for name, column in zip(task.classes, scores.T, strict=True)),

@@ -50,6 +50,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
         training_rows=len(rows),
         validation=prediction.assess(fitted.judged, graph, held, fitted.scores),
         study=study(fitted.judged, rows, held, fitted.scores) if description.settings.study else None,
+        usual=prediction.usual(description, graph, held.examples, fitted.scores),
         test=_test(bundle, skeleton.test, notes),
         folds=tuple(_test_fold(job, fold, watcher) for fold in range(job.folds)),
         threshold=task.threshold if task.kind in ("binary", "multilabel") else None,

@@ -1,10 +1,12 @@
 """From a column as it was read, text or typed, to the values that it stands for."""
 
+from propsage.values.arrays import FEW, filled, present
 from propsage.values.numbers import as_booleans, as_numbers, as_vectors, is_boolean
 from propsage.values.text import as_categories, as_keys, as_lists, as_text, as_words
 from propsage.values.times import as_times, parse_delay
 
 __all__ = [
+    "FEW",
     "as_booleans",
     "as_categories",
     "as_keys",
@@ -14,6 +16,8 @@ __all__ = [
     "as_times",
     "as_vectors",
     "as_words",
+    "filled",
     "is_boolean",
     "parse_delay",
+    "present",
 ]

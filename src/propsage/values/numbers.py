@@ -1,9 +1,11 @@
 """Numbers, yes/no values and vectors."""
 
+import numpy as np
 import polars as pl
 
 from propsage.errors import DataError, Note
 from propsage.schema import DECIMAL_COMMA, DECIMAL_POINT
+from propsage.values.arrays import FEW, present
 from propsage.values.text import MISSING, apply, as_categories, is_list, spelling
 
 _TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(("0", "false", "f", "no", "n"), False)
@@ -115,9 +117,8 @@ def as_numbers(series: pl.Series, place: str, fmt: str | None, notes: list[Note]
         # A Float32 or a decimal goes through its digits, so that it equals the same number read from a file.
         text = series.cast(pl.String) if series.dtype.is_numeric() else spelling(series)
         numbers = _from_text(text, place, fmt if series.dtype == pl.String else DECIMAL_POINT)
-    finite = numbers.is_finite()
-    if not finite.all():
-        numbers = numbers.set(~finite.fill_null(True), None)
+    if not np.isfinite(present(numbers)[1].to_numpy()).all():
+        numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
     _note_unread(series, numbers, place, "a finite number", notes)
     return numbers
 
@@ -126,7 +127,11 @@ def as_booleans(series: pl.Series, place: str, notes: list[Note]) -> pl.Series:
     """True or false from 1/0, true/false, yes/no, t/f or y/n in any letter case, and null for the rest."""
     if series.dtype == pl.Boolean:
         return series
-    truth = as_categories(series).replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+    words = as_categories(series)
+    if len(words) <= FEW:
+        truth = pl.Series(series.name, [_TRUTH.get(word) for word in words.to_list()], pl.Boolean)
+    else:
+        truth = words.replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
     _note_unread(series.fill_nan(None) if series.dtype.is_float() else series, truth, place, "yes or no", notes)
     return truth
 

@@ -1,8 +1,11 @@
 """Keys, categories, lists and words: one spelling for each value, whatever type it arrived in."""
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
+
+from propsage.values.arrays import FEW
 
 KEY_SEPARATOR = "\x1f"  # between the parts of a two-column key
 
@@ -11,6 +14,7 @@ MISSING = ("", "\\N", "NULL", "null", "Null", "N/A", "n/a", "#N/A", "<NA>", "NaN
 
 # What a type adds to a value's spelling: 12.0 for 12, and midnight for a date.
 _PADDING = r"^(-?\d+)\.0+$|^(\d{4}-\d\d-\d\d)[T ]00:00:00$"
+_PLAIN = re.compile(r"(?!.*(?:\.0+|00:00:00)$)[!-~](?:[ -~]*[!-~])?")  # ASCII, with nothing to trim and no padding
 _LIST_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,;|\s][^,;|]*"""
 
 _value = pl.first()
@@ -64,7 +68,14 @@ _WORDS = trimmed(_value).str.normalize("NFKC").str.to_lowercase().str.extract_al
 
 
 def _respelt(series: pl.Series, expression: pl.Expr) -> pl.Series:
-    return series.cast(pl.String) if series.dtype.is_integer() else apply(spelling(series), expression)
+    if series.dtype.is_integer():
+        return series.cast(pl.String)
+    series = spelling(series)
+    if len(series) > FEW or not all(text is None or _PLAIN.fullmatch(text) for text in series.to_list()):
+        return apply(series, expression)
+    if expression is _CATEGORY:
+        return pl.Series(series.name, [text and text.lower() for text in series.to_list()], pl.String)
+    return series
 
 
 def as_keys(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:

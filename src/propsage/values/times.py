@@ -182,6 +182,8 @@ def as_times(series: pl.Series, place: str, fmt: str | None, notes: list[Note]) 
         if steps.null_count() > series.null_count():
             _refuse_unread(spelling(series), steps, place, "a whole number, as this column's times are")
         return steps
+    if isinstance(series.dtype, pl.Datetime) and series.dtype.time_unit == "us":
+        return series.cast(pl.Int64)
     if series.dtype in (pl.Datetime, pl.Date):
         return series.dt.epoch("us")
     text = spelling(series) if series.dtype == pl.String else as_text(series)

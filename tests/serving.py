@@ -1,0 +1,49 @@
+"""A real `propsage serve` on loopback, and a client for it."""
+
+import http.client
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import closing
+
+
+class Server:
+    def __init__(self, model, *options, before=None, **environment):
+        command = [sys.executable, "-m", "propsage", "serve", str(model), "--port", "0", *map(str, options)]
+        self.process = subprocess.Popen(
+            command,
+            env=os.environ | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            preexec_fn=before,
+        )
+        line = self.process.stdout.readline()
+        assert line.startswith("Serving"), line + self.process.stdout.read()
+        self.port = int(re.search(r"127\.0\.0\.1:(\d+)", line)[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.kill()
+
+    def kill(self):
+        """Returns what it logged."""
+        self.process.kill()
+        return "" if self.process.stdout.closed else self.process.communicate()[0]
+
+    def ask(self, method, path, body=None, **headers):
+        """The status, and the answer."""
+        content = body if isinstance(body, bytes | None) else json.dumps(body, default=str).encode()
+        headers = {"Content-Type": "application/json"} | {
+            name.replace("_", "-"): value for name, value in headers.items()
+        }
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
+            connection.request(method, path, content, headers)
+            response = connection.getresponse()
+            text = response.read().decode()
+        return response.status, json.loads(text) if "json" in response.getheader("content-type") else text
