@@ -73,12 +73,29 @@ def main(names):
         means = {field: statistics.mean(run[field] for run in found) for field in found[0]}
         cells = [
             f"{means[field] * scale:.2f}" if field in means else ""
-            for field in ("with PropInit", "without PropInit", "trees", "validation")
+            for field in (
+                "with PropInit",
+                "without PropInit",
+                "on labels alone",
+                "on columns alone",
+                "trees",
+                "validation",
+            )
         ]
         parts.append([name, *cells, f"{means['share']:.0%}" if "share" in means else ""])
     print_table(["Task", "Test score", "Slowest fit, s", "Peak, MB"], scores)
     print_table(
-        ["Validation score", "Network with PropInit", "Network without", "Trees", "Blend", "Trees' share"], parts
+        [
+            "Validation score",
+            "Network with PropInit",
+            "Network without",
+            "On labels alone",
+            "On columns alone",
+            "Trees",
+            "Blend",
+            "Trees' share",
+        ],
+        parts,
     )
 
 

@@ -38,10 +38,12 @@ class Settings(BaseModel):
     labels: bool = Field(True, description="Read neighbours' labels, where they were known.")
     tally: bool = Field(True, description="Also give each node its neighbours' label shares and count, by relation.")
     blend: bool = Field(True, description="Also train a network with no PropInit, and blend the two.")
-    smoother: bool = Field(True, description="Whole graph: also blend in an attention network on columns alone.")
+    extremes: bool = Field(
+        True, description="Whole graph: also blend in networks on labels alone and on columns alone."
+    )
     trees: bool = Field(True, description="Also train trees on window summaries, and blend them in.")
     refit: bool = Field(True, description="Once the blend is chosen, refit with the validation rows too.")
-    twins: bool = Field(True, description="Undated: a refit also trains each network again, and averages the two.")
+    twins: int = Field(1, ge=0, le=16, description="Undated: a refit trains each network this many more times.")
     tree_rows: int = Field(400_000, ge=10, description="The trees read at most this many of the newest training rows.")
     calibrate: bool = Field(True, description="Scale outputs so that probabilities hold on the validation rows.")
     study: bool = Field(True, description="Measure importance, and trees on the target's own columns, for the report.")
@@ -87,13 +89,14 @@ class Settings(BaseModel):
         """Each network's name and settings.
 
         Where communities say nothing of the label, partitions only help to overfit. And a network that reads labels
-        leans on them so soon that it learns little from the columns.
+        and columns leans on whichever it can memorise sooner, and learns little from the other.
         """
         plain = self.model_copy(update={"partitions": (), "rounds": 0})
         members = {"with PropInit" if self.levels or self.rounds else "without PropInit": self}
         if self.blend and self.levels:
             members["without PropInit"] = plain
-        if self.blend and self.smoother and self.labels:
+        if self.blend and self.extremes and self.labels:
+            members["on labels alone"] = plain.model_copy(update={"features": False})
             members["on columns alone"] = plain.model_copy(update={"labels": False, "encoder": "gat"})
         return members
 
@@ -109,10 +112,10 @@ _AS_PUBLISHED: dict[str, Any] = {
     "context": False,
     "tally": False,
     "blend": False,
-    "smoother": False,
+    "extremes": False,
     "trees": False,
     "refit": False,
-    "twins": False,
+    "twins": 0,
     "calibrate": False,
     "study": False,
     "weight_decay": 0,

@@ -92,9 +92,12 @@ def build_network(description: Description) -> Blend:
     """An untrained network, drawn from the model's seed. The caller's random state is left as it was."""
     layout, encoding = description.layout, description.encoding
     channels = int(encoding.channel_offsets(layout)[-1])
+    columns = max((encoder.first + encoder.size for encoder in encoding.encoders), default=0)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(description.seed)
-        shape = Shape(layout.node_types, len(layout.relations), channels, encoding.size, description.task.outputs)
+        shape = Shape(
+            layout.node_types, len(layout.relations), channels, encoding.size, columns, description.task.outputs
+        )
         return Blend(shape, description.settings).float()
 
 

@@ -1,7 +1,7 @@
 """Statistics over the newest rows around each example. Sums run in a fixed order, so every path gives identical bits.
 
-A block is some rows of one table: an anchor's one row, or the newest that link to an anchor. Each row adds to
-several measures, in the bucket of the smallest window that holds it. A summary is one statistic of one measure.
+A block is some rows of one table: an anchor's one row, the newest that link to an anchor, or where those are edges
+the rows at their far ends. Each row adds to several measures, in the bucket of the smallest window that holds it. A summary is one statistic of one measure.
 """
 
 import math
@@ -27,7 +27,7 @@ MEAN, TOTAL, LEAST, GREATEST, SHARE = range(5)
 
 class Plan(NamedTuple):
     anchors: ndarray  # int64 [anchors, 3]: the anchor that leads here, any relation to its newest row, and the link
-    blocks: ndarray  # int64 [blocks, 3]: an anchor, a relation into it or -1 for its own row, and the rows' table
+    blocks: ndarray  # int64 [blocks, 4]: an anchor, a relation into it or -1, the rows' table, and 1 for far ends
     offsets: ndarray  # int64 [blocks + 1], into `summaries`
     summaries: ndarray  # int64 [summaries, 4]: measure, window, statistic, and column of the output
     link_measures: ndarray  # int64 [links], the first of each
@@ -204,12 +204,15 @@ def summarize_examples(
             if found[anchor] >= 0:
                 _add(scratch.tally, np.int64(HEAD), np.int64(0), float(count))
             for position in range(min(count, MOST_ROWS)):
-                rows, row = _row_of(base, overlay, walk[3], listed[position])
+                node = scratch.nodes[1 - plan.blocks[block, 3], position]
+                rows, row = _row_of(base, overlay, walk[3], node)
                 time, label = rows.time[row], math.nan
+                if plan.blocks[block, 3] and time >= now:
+                    continue
                 if abs(time) < TIMELESS:
                     _add(scratch.tally, np.int64(AGE), _bucket(position), (now - time) / plan.tick)
                 _measure_cells(plan, scratch, rows, row, position, now, emptied)
-                known = max(rows.known[row], time + plan.delay) < now and listed[position] != nodes[example]
+                known = max(rows.known[row], time + plan.delay) < now and node != nodes[example]
                 if known and plan.outputs and table == plan.table:
                     _add(scratch.tally, np.int64(IS_KNOWN), _bucket(position), 1.0)
                     label = _measure_label(plan, scratch, rows, row)

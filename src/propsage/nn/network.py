@@ -22,6 +22,7 @@ class Shape:
     relations: int
     channels: int
     slots: int
+    column_slots: int  # how many of them, at the start, a network with no features passes over
     outputs: int
 
 
@@ -60,6 +61,7 @@ class Network(nn.Module):
         # belong to one type each. They start at zero, so a slot that training never meets has no effect.
         self.join = Typed(shape.types, width, slope=1.0) if shape.slots or settings.labels else None
         self.features = nn.Parameter(torch.zeros(shape.slots, width))
+        self.unread = 0 if settings.features else shape.column_slots
         self.labels = nn.Parameter(torch.zeros(shape.outputs + 1, width))
         self.tally = Tally(shape.relations, shape.outputs, width) if settings.labels and settings.tally else None
         self.layers = nn.ModuleList(_layer(shape, settings) for _ in range(settings.layers))
@@ -81,7 +83,8 @@ class Network(nn.Module):
         if self.join is not None:
             read = topology.within(self.reach)
             states = self.join(states, topology, read)
-            states = states + ops.aggregate(batch.features, self.features)
+            features = topology.plan(_from_slot, batch.features, self.unread) if self.unread else batch.features
+            states = states + ops.aggregate(features, self.features)
             if self.labelled and len(batch.labels.entries.slots):
                 states = states + ops.aggregate(Sparse(batch.labels.entries.head(read), len(self.labels)), self.labels)
                 if self.tally is not None:
@@ -122,6 +125,12 @@ class Blend(nn.Module):
 def _types_alone(topology: Topology, types: int) -> Sparse:
     count = len(topology.types)
     return Sparse(Ragged(np.arange(count + 1), topology.types, np.ones(count, np.float32)), types)
+
+
+def _from_slot(topology: Topology, features: Sparse, first: int) -> Sparse:
+    old = features.entries
+    kept = np.flatnonzero(old.slots >= first)
+    return Sparse(Ragged(kept.searchsorted(old.offsets), old.slots[kept], old.values[kept]), features.columns)
 
 
 def _layer(shape: Shape, settings: Settings) -> nn.Module:

@@ -81,9 +81,16 @@ class Summarizer:
         )
 
     @cached_property
-    def _blocks(self) -> list[tuple[int, int, int]]:
-        own = [(at, -1, anchor.table) for at, anchor in enumerate(self.survey.anchors)]
-        return own + [(at, relation, int(self.layout.owner_of[relation])) for at, relation in self.survey.windows]
+    def _blocks(self) -> list[tuple[int, int, int, bool]]:
+        layout, blocks = self.layout, [(at, -1, anchor.table, False) for at, anchor in enumerate(self.survey.anchors)]
+        for at, relation in self.survey.windows:
+            blocks.append((at, relation, table := int(layout.owner_of[relation]), False))
+            if layout.tables[table].edges and not self._is_ordered(table):
+                blocks.append((at, relation, layout.relations[relation].source, True))
+        return blocks
+
+    def _is_ordered(self, table: int) -> bool:
+        return self.encoding.dated and self.layout.tables[table].dated
 
     def _after_links(self, table: int, link: int) -> int:
         """The first measure after those of the table's links before this one."""
@@ -112,20 +119,24 @@ class Summarizer:
         every = [(at, summary) for at, block in enumerate(self._blocks) for summary in self._summaries(*block)]
         return every if self.columns is None else [every[column] for column in self.columns]
 
-    def _summaries(self, anchor: int, relation: int, table: int) -> Iterator[_Summary]:
+    def _summaries(self, anchor: int, relation: int, table: int, far: bool) -> Iterator[_Summary]:
         title = self._title(anchor)
         if relation < 0:
             yield f"{title}: has a row", kernel.HEAD, 0, MEAN
-            if anchor and self.encoding.dated and self.layout.tables[table].dated:
+            if anchor and self._is_ordered(table):
                 yield f"{title}: time since the row", kernel.AGE, 0, GREATEST
             for name, measure, statistic, _ in (*self._cells(table, True), *self._labels(table if anchor else -1)):
                 yield f"{title}: {name}", measure, 0, statistic
             return
         link = self.layout.relations[relation].link
         title = f"{title} > {self.layout.link_name(link)}"
-        yield f"{title}: count", kernel.HEAD, 0, MEAN
-        measures = [*self._cells(table, False), *self._labels(table), *self._waits(table), *self._links(table, link)]
-        if self.encoding.dated and self.layout.tables[table].dated:
+        measures = [*self._cells(table, False), *self._labels(table)]
+        if far:
+            title = f"{title} > {self.layout.tables[table].name}"
+        else:
+            yield f"{title}: count", kernel.HEAD, 0, MEAN
+            measures += [*self._waits(table), *self._links(table, link)]
+        if self._is_ordered(table) and not far:
             for name, measure, statistic, windows in [("time since the oldest", kernel.AGE, GREATEST, _ALL), *measures]:
                 yield from ((f"{title}, last {WINDOWS[at]}: {name}", measure, at, statistic) for at in windows)
             return

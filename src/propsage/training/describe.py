@@ -20,6 +20,7 @@ from propsage.training.skeleton import Skeleton
 
 # Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
 _LARGEST_WHOLE = 120_000
+_FEW_EXAMPLES = 400  # a network's luck then matters most, and on a small graph more of them cost little
 _FAR = 24  # hops; as good as all that is connected to the examples
 
 
@@ -123,9 +124,11 @@ def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
     if job.epochs is not None:
         fixed |= dict.fromkeys(("blend", "trees", "refit", "study"), False)
     if mode != "whole" or not (settings.features and settings.reach and any(rows.columns for rows in skeleton.tables)):
-        fixed["smoother"] = False
+        fixed["extremes"] = False
     if skeleton.dated or job.epochs is not None or not settings.refit:
-        fixed["twins"] = False
+        fixed["twins"] = 0
+    elif len(skeleton.split.train) < _FEW_EXAMPLES and len(graph) < _LARGEST_WHOLE / 4 and "twins" not in job.changes:
+        fixed["twins"] = 4
     if skeleton.task.kind != "binary" and (settings.review_rate or settings.target_precision or job.target.amount):
         raise SettingError(
             f"review_rate, target_precision and --amount are for a yes/no target, and {job.target.place} is not one."

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -20,6 +22,7 @@ from propsage.sampling import Sampler
 from propsage.training.steps import Steps, Validation
 
 _SHARES = 0.5, 0.25, 0.75, 0.0, 1.0  # few, since few rows may be choosing
+_SLOPES = 1.0, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4
 
 
 def _optimizer(parameters: Iterable[Tensor], settings: Settings) -> torch.optim.Optimizer:
@@ -84,27 +87,33 @@ def train(
 def train_twins(
     blend: Blend, description: Description, sampler: Sampler, rows: Labelled, runs: Sequence[Run], watcher: Watcher
 ) -> Blend:
-    """A copy in which each network in use gives half its share to a twin, trained for as long, on all these rows."""
+    """A copy in which each network in use shares its part with twins, trained for as long, on all these rows."""
     blend, settings = copy.deepcopy(blend), description.settings
     steps = Steps(sampler, rows, description.task, settings, False, description.seed + 1)
     with _seeded(description.seed + 1, settings.device), torch.enable_grad():
-        for place, run in enumerate(runs):
-            twin, epochs = blend.members[place + blend.originals], math.ceil(run.best_epoch * 1.15)
+        for place in range(len(runs), len(blend.members)):
+            twin, run = blend.members[place], runs[place % len(runs)]
             assert isinstance(twin, Network)
             if run.share:
-                watcher.stage(f"Training network {place + 1} again, with the validation rows")
-                learner = Learner(twin, description, steps)
+                watcher.stage(f"Training the network {run.name} again, with the validation rows")
+                learner, epochs = Learner(twin, description, steps), math.ceil(run.best_epoch * 1.15)
                 for done in range(epochs):
-                    learner.epoch(lambda share, done=done, epochs=epochs: watcher.step(done + share, epochs))  # type: ignore[misc]
-                blend.members[place + blend.originals] = learner.averaged.cpu()
-                blend.shares[place :: blend.originals] = run.share / 2
+                    learner.epoch(partial(watcher.step, planned=epochs), done)
+                blend.members[place] = learner.averaged.cpu()
+    blend.shares.copy_(blend.shares[: len(runs)].repeat(1 + settings.twins) / (1 + settings.twins))
     return blend.eval()
 
 
 def choose_share(task: tasks.Task, first: Tensor, second: Tensor, rows: Labelled) -> float:
     """The first's share of the blend: the most even one whose loss is within a standard error of the least."""
     weights = torch.from_numpy(rows.weights / (rows.weights.mean() or 1))
-    losses = {share: tasks.row_losses(task, second.lerp(first, share), rows.truth) * weights for share in _SHARES}
+
+    def losses_at(share: float) -> Tensor:
+        """Calibration comes later, so a part gains nothing just by toning the other down."""
+        blended, slopes = second.lerp(first, share), _SLOPES[: 1 if task.kind == "regression" else None]
+        return min((tasks.row_losses(task, blended * slope, rows.truth) * weights for slope in slopes), key=torch.mean)
+
+    losses = {share: losses_at(share) for share in _SHARES}
     best = min(losses.values(), key=lambda found: found.mean().item())
     gaps = {share: found - best for share, found in losses.items()}
     return next((share for share, gap in gaps.items() if gap.mean() <= gap.std(correction=0) / len(gap) ** 0.5), 0.5)
@@ -124,8 +133,8 @@ class Learner:
         self.averaged = copy.deepcopy(network) if self.settings.average else network
         self.live, self.kept = list(network.state_dict().values()), list(self.averaged.state_dict().values())
 
-    def epoch(self, report: Callable[[float], None]) -> float:
-        """The mean loss. `report` is told what share of the epoch is done."""
+    def epoch(self, report: Callable[[float], None], done: int) -> float:
+        """The mean loss. `report` is told how many epochs are done, with part of this one."""
         self.network.train()
         total = 0.0
         for step, (batch, rows) in enumerate(self.steps.epoch(self.network), 1):
@@ -136,7 +145,7 @@ class Learner:
             total, self.taken = total + loss.item(), self.taken + 1
             if self.settings.average:
                 _move(self.kept, self.live, max(1 - self.settings.average, 2 / (self.taken + 1)))
-            report(step / self.steps.per_epoch)
+            report(done + step / self.steps.per_epoch)
         return total / self.steps.per_epoch
 
 
@@ -154,7 +163,7 @@ def _train_one(
     history: list[Epoch] = []
     best, best_loss, best_weights = 0, math.inf, kept
     while len(history) < (planned := epochs or min(settings.max_epochs, best + settings.patience)):
-        loss = learner.epoch(lambda share: watcher.step(len(history) + share, planned))
+        loss = learner.epoch(partial(watcher.step, planned=planned), len(history))
         outputs = validation.outputs(averaged)
         held_loss = tasks.loss(task, outputs, validation.rows.truth, validation.rows.weights).item()
         if not math.isfinite(held_loss):
