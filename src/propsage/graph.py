@@ -53,20 +53,31 @@ class Rows:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        columns = ([getattr(part, name) for part in parts] for name in _FIELDS)
         return cls(*(_join(column) for column in columns))
 
     def __len__(self) -> int:
         return len(self.table)
 
+    def head(self, count: int) -> Self:
+        columns = (getattr(self, name) for name in _FIELDS)
+        return type(self)(*(part.head(count) if isinstance(part, Ragged) else part[:count] for part in columns))
+
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(*(_take(getattr(self, field.name), rows) for field in fields(self)))
+        return type(self)(*(_take(getattr(self, name), rows) for name in _FIELDS))
 
     @cached_property
     def arrays(self) -> RowArrays:
         return RowArrays(
             self.stub, self.time, self.known, *(part.arrays for part in (self.links, self.cells, self.labels))
         )
+
+
+_FIELDS = [field.name for field in fields(Rows)]
+
+
+def _among(nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return (nodes[:, None] == others).any(1) if len(nodes) * len(others) < 20_000 else np.isin(nodes, others)
 
 
 def _take(column: Any, rows: np.ndarray) -> Any:
@@ -89,6 +100,9 @@ class Adjacency:
 
     def over(self, rows: Rows) -> Edges:
         return self.nodes, self.offsets, self.relations, self.sources, self.owners, rows.time, rows.digest
+
+
+_NO_EDGES = Adjacency(np.empty(0, np.int32), np.zeros(1, np.int64), *(np.empty(0, np.int32) for _ in range(3)))
 
 
 def _oldest_first(times: np.ndarray, ties: np.ndarray) -> np.ndarray:
@@ -157,12 +171,17 @@ class Graph:
 
     def with_rows(self, nodes: np.ndarray, rows: Rows) -> Self:
         """A graph in which the nodes, which are distinct, have these rows. New nodes continue the numbering."""
-        if len(self.overlaid):
-            kept = np.flatnonzero(~np.isin(self.overlaid, nodes))
+        if not len(nodes):
+            return self
+        # Live rows come last, so most of the overlay is copied without being looked at.
+        before = int(self.overlaid.searchsorted(nodes.min()))
+        if len(kept := before + np.flatnonzero(~_among(self.overlaid[before:], nodes))):
             nodes, rows = np.concatenate([self.overlaid[kept], nodes]), Rows.join([self.overlay.take(kept), rows])
         if (nodes[1:] < nodes[:-1]).any():
             order = np.argsort(nodes, kind="stable")
             nodes, rows = nodes[order], rows.take(order)
+        if before:
+            nodes, rows = np.concatenate([self.overlaid[:before], nodes]), Rows.join([self.overlay.head(before), rows])
         return type(self)(self.layout, self.base, self.index, self.edges, nodes.astype(np.int32), rows)
 
     def walking_as(self, other: "Graph") -> "Graph":
@@ -202,13 +221,11 @@ class Graph:
     def walk(self) -> Walk:
         if self.borrowed is not None:
             return self.borrowed
-        replaced = self.base.take(self._replaced)
-        return (
-            self.edges.over(self.base),
-            connect(self.overlay, self.overlaid, self.layout).over(self.overlay),
-            connect(replaced, self._replaced, self.layout).over(replaced),
-            self.overlaid,
-        )
+        added = connect(self.overlay, self.overlaid, self.layout)
+        removed, replaced = _NO_EDGES, self.overlay
+        if len(self._replaced):
+            removed = connect(replaced := self.base.take(self._replaced), self._replaced, self.layout)
+        return self.edges.over(self.base), added.over(self.overlay), removed.over(replaced), self.overlaid
 
 
 def _empty_column(cells: Ragged, slots: range) -> Ragged:
@@ -246,4 +263,4 @@ class Reader:
         return out
 
     def rows(self) -> Rows:
-        return Rows(*(self.get(field.name) for field in fields(Rows)))
+        return Rows(*(self.get(name) for name in _FIELDS))

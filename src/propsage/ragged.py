@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from propsage.kernels.aggregate import order_by_group, transpose
 from propsage.kernels.rows import count_entries, gather_entries
 
-_ALL = np.empty(0, bool)
+_ALL, _ZERO = np.empty(0, bool), np.zeros(1, np.int64)
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
+    offsets[1:] = lengths
+    return np.add.accumulate(offsets, out=offsets)
 
 
 def group(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -47,8 +48,9 @@ class Ragged:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        starts = accumulate((len(part.slots) for part in parts), initial=0)
         return cls(
-            offsets_of(np.concatenate([part.lengths for part in parts])),
+            np.concatenate([_ZERO, *(part.offsets[1:] + start for part, start in zip(parts, starts, strict=False))]),
             np.concatenate([part.slots for part in parts]),
             np.concatenate([part.values for part in parts]),
         )

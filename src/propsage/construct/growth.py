@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -16,14 +17,17 @@ from propsage.ragged import Ragged
 
 def add_keys(graph: Graph, tables: np.ndarray, digests: np.ndarray) -> tuple[Graph, np.ndarray]:
     """The node for each key, in a graph that has a stub for every key that was new."""
+    nodes, stubs = _number_keys(graph, tables, digests)
+    return graph.with_rows(np.arange(len(graph), len(graph) + len(stubs), dtype=np.int32), stubs), nodes
+
+
+def _number_keys(graph: Graph, tables: np.ndarray, digests: np.ndarray) -> tuple[np.ndarray, Rows]:
+    """The node for each key, and stubs for the new ones, which continue the graph's numbering."""
     nodes = graph.find(digests)
-    new = np.flatnonzero(nodes < 0)
-    if not len(new):
-        return graph, nodes
+    new = (nodes < 0).nonzero()[0]
     numbers, firsts = number_distinct(digests[new])
     nodes[new] = len(graph) + numbers
-    firsts = new[firsts]
-    return graph.with_rows(nodes[firsts], _stubs(graph, tables[firsts], digests[firsts])), nodes
+    return nodes, _stubs(graph, tables[new[firsts]], digests[new[firsts]])
 
 
 def add_tables(
@@ -35,29 +39,38 @@ def add_tables(
     """
     if not tables:
         return graph, {}
-    layout, before = graph.layout, graph
+    layout, size = graph.layout, len(graph)
     links = [(link, *filled) for rows in tables for link, filled in rows.links.items()]
     named = [(rows.table, rows.digests) for rows in tables] + [
         (layout.links[link].parent, keys) for link, _, keys in links
     ]
     sizes = [len(digests) for _, digests in named]
     kinds = np.array([table for table, _ in named], np.int32).repeat(sizes)
-    graph, everyone = add_keys(graph, kinds, np.concatenate([digests for _, digests in named]))
-    found = np.split(everyone, np.cumsum(sizes)[:-1])
+    everyone, stubs = _number_keys(graph, kinds, np.concatenate([digests for _, digests in named]))
+    found = [everyone[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
     nodes_of = {rows.table: nodes for rows, nodes in zip(tables, found, strict=False)}
     parents_of = {link: parents for (link, _, _), parents in zip(links, found[len(tables) :], strict=True)}
 
     nodes = np.concatenate(found[: len(tables)])
+    # New keys are numbered in order of appearance, so those that have rows come first among the stubs.
+    old = nodes < size
+    filled = len(nodes) - np.count_nonzero(old)
+    rows = stubs.head(filled)
+    if filled < len(nodes):
+        rows = Rows.join([graph.reader(nodes[old]).rows(), rows]).take(np.argsort(np.argsort(~old, kind="stable")))
     rows = replace(
-        graph.reader(nodes).rows(),
+        rows,
         stub=np.zeros(len(nodes), bool),
         time=np.concatenate([rows.times for rows in tables]),
         links=Ragged.join([_links(rows, parents_of) for rows in tables]),
         cells=_cells(tables, encoding, layout, notes),
     )
-    heirs = _heirs(before, nodes[nodes < len(before)])
+    if len(stubs) > filled:
+        bare = np.arange(filled, len(stubs), dtype=np.int32)
+        nodes, rows = np.concatenate([nodes, bare + np.int32(size)]), Rows.join([rows, stubs.take(bare)])
+    heirs = _heirs(graph, nodes[nodes < size])
     if len(heirs) and len(heirs := np.setdiff1d(heirs, nodes)):
-        nodes, rows = np.concatenate([nodes, heirs]), Rows.join([rows, before.reader(heirs).rows()])
+        nodes, rows = np.concatenate([nodes, heirs]), Rows.join([rows, graph.reader(heirs).rows()])
     graph = graph.with_rows(nodes, rows)
     _inherit_times(graph, notes)
     return graph, nodes_of
@@ -150,8 +163,8 @@ def _heirs(graph: Graph, nodes: np.ndarray) -> np.ndarray:
 def _inherit_times(graph: Graph, notes: list[Note]) -> None:
     """Give the overlay's undated children the time of their latest dated parent, before anything has read them."""
     layout, overlay = graph.layout, graph.overlay
-    dates = np.array([link.dates for link in layout.links])
     for table in layout.dating_order:
+        dates = np.array([link.dates for link in layout.links])
         rows = np.flatnonzero((overlay.table == table) & ~overlay.stub)
         links = overlay.links.take(rows)
         times, dating = np.full(len(rows), ALWAYS), dates[links.slots]

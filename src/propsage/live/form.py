@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +20,7 @@ from propsage.bundle import Description
 from propsage.errors import DataError, Note, RequestError, nearest
 from propsage.schema import STEPS, TableSchema
 from propsage.sources.frames import from_frame
-from propsage.sources.store import Row, as_frame, column_types
+from propsage.sources.store import DTYPES, Row, as_frame, column_types
 from propsage.tables import match_name
 
 MOST_ROWS = 10_000
@@ -71,24 +71,22 @@ class Field:
                     raise ValueError
                 return _text(value) if _text(value).strip() else None
             case "boolean":
-                return None if self._parse(values.as_booleans, _text(value)) is None else _text(value)
+                return _yes_or_no(_text(value))
             case "number":
                 return (
-                    self._parse(values.as_numbers, _text(value), self.spelling)
-                    if isinstance(value, str)
-                    else _number(value)
+                    _parse(values.as_numbers, _text(value), self.spelling) if isinstance(value, str) else _number(value)
                 )
             case "time":
                 return self._time(value)
             case "steps":
-                return self._parse(construct.read_times, _text(value), STEPS)
+                return _parse(construct.read_times, _text(value), STEPS)
             case "list":
                 items = values.as_lists(pl.Series([_text(value)])).to_list()[0] if isinstance(value, str) else value
                 if not isinstance(items, list | None):
                     raise ValueError
                 return items and [_text(item) for item in items if item is not None]
             case "vector":
-                numbers = self._parse(values.as_vectors, _text(value)) if isinstance(value, str) else value
+                numbers = _parse(values.as_vectors, _text(value)) if isinstance(value, str) else value
                 if not isinstance(numbers, list | None) or (numbers and len(numbers) != (self.size or len(numbers))):
                     raise ValueError
                 return [_number(number) for number in numbers] if numbers else None
@@ -100,19 +98,26 @@ class Field:
         text = value.isoformat() if isinstance(value, date) else _text(value)
         if (plain := _ISO.match(text)) and "%" not in (self.spelling or ""):
             return datetime.fromisoformat(plain[0]).isoformat()
-        instant = self._parse(construct.read_times, text, self.spelling)
+        instant = _parse(construct.read_times, text, self.spelling)
         return None if instant is None else str(np.datetime64(instant, "us"))
 
-    def _parse(self, read: Callable[..., pl.Series], text: str, *spelling: str | None) -> Any:
-        """As a file's cell is read, except that one which cannot be is refused, and not left empty."""
-        notes: list[Note] = []
-        try:
-            (value,) = read(pl.Series([text], dtype=pl.String), "", *spelling, notes).to_list()
-        except DataError:
-            raise ValueError from None
-        if notes and value is None:
-            raise ValueError
-        return value
+
+def _parse(read: Callable[..., pl.Series], text: str, *spelling: str | None) -> Any:
+    """As a file's cell is read, except that one which cannot be is refused, and not left empty."""
+    notes: list[Note] = []
+    try:
+        (value,) = read(pl.Series([text], dtype=pl.String), "", *spelling, notes).to_list()
+    except DataError:
+        raise ValueError from None
+    if notes and value is None:
+        raise ValueError
+    return value
+
+
+@lru_cache(maxsize=64)
+def _yes_or_no(text: str) -> str | None:
+    """It is stored as it was spelt, so that a refit gives predictions in the user's words."""
+    return None if _parse(values.as_booleans, text) is None else text
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +175,25 @@ class Form:
         checked = [reader.read(row, number) for number, row in enumerate(listed)]
         columns = [name for name in self.asked_fields if name in self.asked.key or any(name in row for row in checked)]
         return as_frame(checked, {name: self.asked_fields[name].type for name in columns})
+
+    def checked_frame(self, name: str, rows: Sequence[Row]) -> pl.DataFrame:
+        """`frame` in a single call, which checks no types, for rows that `check` has just given."""
+        schema, times = self._schemas[name]
+        typed = [
+            row | {column: int(np.datetime64(row[column], "us").view(np.int64)) for column in times if row.get(column)}
+            for row in rows
+        ]
+        return pl.DataFrame(typed, schema)
+
+    @cached_property
+    def _schemas(self) -> dict[str, tuple[pl.Schema, list[str]]]:
+        return {
+            name: (
+                pl.Schema({column: DTYPES[field.type] for column, field in fields.items()}),
+                [column for column, field in fields.items() if field.type == "time"],
+            )
+            for name, fields in self.fields.items()
+        }
 
     def frame(self, name: str, rows: Sequence[Row], columns: Sequence[str] | None = None) -> pl.DataFrame:
         """Rows that were checked, perhaps for an earlier model whose columns were of other kinds."""

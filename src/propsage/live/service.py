@@ -4,14 +4,13 @@ import hashlib
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 from pydantic_core import to_json
 
 from propsage import bundle, construct, prediction, tasks
@@ -19,14 +18,13 @@ from propsage.batch import Examples
 from propsage.errors import DataError, Note, RequestError, SettingError
 from propsage.graph import Graph
 from propsage.live import changes
+from propsage.live.changes import Grown, Tables
 from propsage.live.form import Purpose, as_list
 from propsage.live.keeper import Keeper, Served, State
 from propsage.live.storage import Receipt
 from propsage.prediction.drift import Observed
 from propsage.sources.store import Row
 from propsage.tables import match_name
-
-Tables = dict[str, list[Row]]
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,6 @@ class Answer:
     scores: list[Row] = field(default_factory=list)  # the key as it was given, then the columns that `predict` has
     rows: int = 0  # how many were stored, changed or deleted; 0 for a request that was made before
     notes: list[Note] = field(default_factory=list)
-
-
-@dataclass(frozen=True, eq=False)
-class _Grown:
-    graph: Graph
-    frames: dict[str, pl.DataFrame]
-    nodes: dict[int, np.ndarray]
 
 
 class Live:
@@ -77,6 +68,13 @@ class Live:
     def state(self) -> State:
         return self._keeper.state
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a write would have to wait for another thread."""
+        if free := self._keeper.lock.acquire(blocking=False):
+            self._keeper.lock.release()
+        return not free
+
     def refresh(self) -> None:
         """Do now what is otherwise done in the background: take up a new model, and fold stored rows in."""
         self._keeper.tend()
@@ -87,7 +85,7 @@ class Live:
         if store:
             return self._write(rows, request_id, "add", partial(self._scores, rows=rows, at=at))
         state, notes = self.state, list[Note]()
-        grown = _grow(state, state.model.form.check(rows, "add", notes), notes)
+        grown = changes.grow(state, state.model.form.check(rows, "add", notes), notes)
         return Answer(state.model.id, self._scores(state.model, grown, notes, rows, at), notes=_distinct(notes))
 
     def score_each(self, requests: Sequence[Any]) -> list[Answer | DataError]:
@@ -152,7 +150,7 @@ class Live:
         model, parts = state.model, list(key) if isinstance(key, tuple | list) else [key]
         if not all(isinstance(part, str | int | float | date) for part in parts):
             raise RequestError("key should be a key, or a list of its parts and perhaps a time.", field="key")
-        grown = _grow(state, model.form.check({} if rows is None else rows, "add", notes), notes)
+        grown = changes.grow(state, model.form.check({} if rows is None else rows, "add", notes), notes)
         asked = prediction.about_key(model.bundle.description, grown.graph, [*map(str, parts)], notes)
         keys = prediction.known_keys(model.bundle, asked.graph, grown.frames, grown.nodes)
         return prediction.explain(
@@ -164,39 +162,23 @@ class Live:
         rows: Any,
         request_id: str | None,
         purpose: Purpose,
-        score: Callable[[Served, _Grown, list[Note]], list[Row]] | None = None,
+        score: Callable[[Served, Grown, list[Note]], list[Row]] | None = None,
     ) -> Answer:
         keeper, notes = self._keeper, list[Note]()
         with keeper.lock:
             state, model = keeper.state, keeper.state.model
             checked = model.form.check(rows, purpose, notes)
             if keeper.storage.is_repeat(receipt := _receipt(request_id, purpose, checked)):
-                return Answer(model.id, score(model, _grow(state, checked, notes), notes) if score else [])
-            entries, edit = {}, changes.added if purpose == "add" else changes.changed
-            for name, table in checked.items():
-                digests = changes.identify(model.form, name, table)
-                if (
-                    purpose == "change"
-                    and not (found := prediction.has_rows(state.graph, state.graph.find(digests))).all()
-                ):
-                    row = int(found.argmin())
-                    raise RequestError(
-                        f"{name}[{row}] names no known row. Add it whole first.", 404, table=name, row=row
-                    )
-                olds = keeper.storage.entries(keys := [*map(bytes, digests)])
-                entries[name] = {
-                    key: edit(model.bundle.description, name, old, row)
-                    for key, old, row in zip(keys, olds, table, strict=True)
-                }
-            whole = {name: [entry.whole for entry in table.values() if entry.whole] for name, table in entries.items()}
-            grown = _grow(state, {name: table for name, table in whole.items() if table}, notes)
-            grown = replace(grown, graph=changes.with_patches(model.form, grown.graph, entries, notes))
+                return Answer(model.id, score(model, changes.grow(state, checked, notes), notes) if score else [])
+            grown, entries = (changes.add if purpose == "add" else changes.change)(
+                state, keeper.storage, checked, notes
+            )
             scores = score(model, grown, notes) if score else []
             keeper.storage.put(entries, receipt)
             keeper.publish(grown.graph)
         return Answer(model.id, scores, sum(map(len, checked.values())), _distinct(notes))
 
-    def _scores(self, model: Served, grown: _Grown, notes: list[Note], rows: Any, at: Any) -> list[Row]:
+    def _scores(self, model: Served, grown: Grown, notes: list[Note], rows: Any, at: Any) -> list[Row]:
         description, target = model.bundle.description, model.bundle.description.target
         if at is not None:
             asked = prediction.about_keys(description, grown.graph, model.form.check_asked(at, notes), "at", notes)
@@ -226,7 +208,7 @@ class Live:
         Such a row is out of its own sight once a walk has left it, so it scores the same with no edges leading to it.
         """
         description = state.model.bundle.description
-        grown = _grow(state, {description.target.table: rows}, notes := list[Note]())
+        grown = changes.grow(state, {description.target.table: rows}, notes := list[Note]())
         nodes = grown.nodes[description.scope.table]
         if (
             _distinct(notes)
@@ -242,13 +224,9 @@ class Live:
         scores = tasks.activate(description.task, prediction.run(model.bundle, graph, examples))
         if self._watch is not None and len(examples):
             self._watch(model, prediction.observe(description, graph, examples, scores))
-        return pl.DataFrame(tasks.score_columns(description.task, scores)).to_dicts()
-
-
-def _grow(state: State, rows: Tables, notes: list[Note]) -> _Grown:
-    frames = {name: state.model.form.frame(name, table) for name, table in rows.items()}
-    graph, nodes = prediction.receive(state.model.bundle.description, state.graph, frames, notes)
-    return _Grown(graph, frames, nodes)
+        named = tasks.score_values(description.task, scores)
+        columns = (column.tolist() if isinstance(column, np.ndarray) else column for column in named.values())
+        return [dict(zip(named, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _rows_of(rows: Any, name: str) -> list[Row]:

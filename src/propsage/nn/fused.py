@@ -19,6 +19,18 @@ from propsage.ragged import Ragged, Sparse
 SPAN = 1024  # rows per partial sum; fixed, so that gradients do not depend on the number of threads
 
 
+class _NoGradient:
+    needs_input_grad = ()
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """There will be no backward pass."""
+
+
+def call(function: type[Function], *arguments: Any) -> Tensor:
+    """On one example's subgraph, autograd's bookkeeping would cost as much as the kernel."""
+    return function.apply(*arguments) if torch.is_grad_enabled() else function.forward(_NoGradient(), *arguments)
+
+
 def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 

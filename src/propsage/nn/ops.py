@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from propsage.kernels.lanes import LANES
 from propsage.nn import reference
-from propsage.nn.fused import SPAN, Aggregate, Attend, Multiply
+from propsage.nn.fused import SPAN, Aggregate, Attend, Multiply, call
 from propsage.ragged import Sparse, offsets_of
 
 
@@ -20,7 +20,7 @@ def aggregate(
     _check_rows(matrix, states)
     if not _fusable(states):
         return reference.aggregate(matrix, states, bias, slope, weights)
-    out = Aggregate.apply(matrix, _widen(states), None if bias is None else _widen(bias), float(slope), weights)
+    out = call(Aggregate, matrix, _widen(states), None if bias is None else _widen(bias), float(slope), weights)
     return _narrow(out, states.shape[1])
 
 
@@ -29,7 +29,7 @@ def attend(matrix: Sparse, states: Tensor, vectors: Tensor, bias: Tensor, slope:
     _check_rows(matrix, states)
     if not _fusable(states):
         return reference.attend(matrix, states, vectors, bias, slope)
-    return _narrow(Attend.apply(matrix, _widen(states), _widen(vectors), _widen(bias), float(slope)), states.shape[1])
+    return _narrow(call(Attend, matrix, _widen(states), _widen(vectors), _widen(bias), float(slope)), states.shape[1])
 
 
 def multiply(rows: Tensor, spans: np.ndarray, groups: np.ndarray, matrices: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ def multiply(rows: Tensor, spans: np.ndarray, groups: np.ndarray, matrices: Tens
     if not _fusable(rows):
         return reference.multiply(rows, spans, groups, matrices)
     wide = _widen(_widen(matrices.mT).mT) if rows.shape[1] % LANES else _widen(matrices)
-    return _narrow(Multiply.apply(_widen(rows), spans, groups, wide), matrices.shape[2])
+    return _narrow(call(Multiply, _widen(rows), spans, groups, wide), matrices.shape[2])
 
 
 def linear(rows: Tensor, matrix: Tensor) -> Tensor:
@@ -53,6 +53,8 @@ def cut_spans(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     >>> cut_spans(np.array([3, 0, 1500]))
     (array([   0,    3, 1027, 1503]), array([0, 2, 2]))
     """
+    if sizes.max(initial=0) <= SPAN:
+        return offsets_of(sizes[(groups := sizes.nonzero()[0])]), groups
     pieces, offsets = -(-sizes // SPAN), offsets_of(sizes)
     groups = np.arange(len(sizes)).repeat(pieces)
     starts = offsets[groups] + SPAN * (np.arange(len(groups)) - offsets_of(pieces)[groups])

@@ -53,8 +53,8 @@ def factor(messages: Messages, targets: int, sources: int, thrifty: bool) -> Fac
         )
         gathered, scattered = new | ~early, new | early
         weights_in, weights_out = (np.where(side, 1, messages.weights[order]) for side in (early, ~early))
-    row, rows = np.cumsum(new, dtype=np.int32) - 1, int(sizes.sum())
-    offsets = np.append(np.flatnonzero(new[gathered]), gathered.sum())
+    row, rows = new.cumsum(dtype=np.int32) - 1, int(sizes.sum())
+    offsets = np.concatenate([new[gathered].nonzero()[0], [np.count_nonzero(gathered)]])
     gather = Ragged(offsets, messages.sources[order[gathered]], weights_in[gathered])
     scatter = Ragged.from_entries(targets, messages.targets[order[scattered]], row[scattered], weights_out[scattered])
     return Factors(Sparse(gather, sources), *cut_spans(sizes), Sparse(scatter, rows), order)
@@ -76,7 +76,8 @@ def _changes(values: np.ndarray) -> np.ndarray:
 
 def _shares(new: np.ndarray) -> np.ndarray:
     """For each item, one over the length of its run."""
-    lengths = np.diff(np.flatnonzero(new), append=len(new))
+    starts = np.concatenate([new.nonzero()[0], [len(new)]])
+    lengths = starts[1:] - starts[:-1]
     return (1 / lengths).astype(np.float32).repeat(lengths)
 
 

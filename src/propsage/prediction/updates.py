@@ -70,17 +70,19 @@ def receive(
     notes: list[Note],
     labels: bool = True,
     whole: Collection[str] = (),
+    dangling: bool = True,
 ) -> tuple[Graph, dict[int, np.ndarray]]:
     """A graph with these rows in it too, and the nodes of each table's rows.
 
     The `whole` tables are given in full, so their other remembered rows go: a derived fact can cease to hold.
+    Links to absent rows are counted unless `dangling` is false.
     """
     target = description.target
     tables = parse_tables(frames, description.schema, description.layout, target, notes)
     graph, nodes = construct.add_tables(graph, tables, description.encoding, notes)
     for name in whole:
         graph = _retract(graph, description.layout.numbers[name], nodes)
-    construct.note_links(graph, tables, set(description.schema.tables), notes)
+    construct.note_links(graph, tables, set(description.schema.tables if dangling else ()), notes)
     ignored = {description.layout.relations[relation].link for relation in description.scope.ignored}
     for rows in tables:
         for link in sorted(ignored & rows.links.keys()):
@@ -89,7 +91,7 @@ def receive(
                 notes.append(Note("warning", description.layout.link_name(link), text, count))
 
     frame = frames.get(target.table)
-    if labels and target.examples is None and frame is not None and target.column in frame.columns:
+    if labels and target.examples is None and frame is not None and _has_values(frame, target.column):
         filled, given = values.present(read_target(frame, description.schema, target, notes))
         frame = frame if len(filled) == frame.height else frame[filled]
         labelled, known = nodes[description.scope.table][filled], label_times(frame, description.schema, target, notes)
@@ -98,6 +100,10 @@ def receive(
         truth = description.task.truth(given, target.place, notes)
         graph = store_labels(graph, labelled, truth, known, description.task)
     return graph, nodes
+
+
+def _has_values(frame: pl.DataFrame, column: str) -> bool:
+    return column in frame.columns and frame[column].null_count() < frame.height
 
 
 def amend(description: Description, graph: Graph, name: str, frame: pl.DataFrame, notes: list[Note]) -> Graph:

@@ -18,12 +18,18 @@ from propsage.server.queues import Lane, Scorer
 from propsage.server.specification import specify
 
 MOST_BYTES = 8 << 20
+_SMALL = 2048
 
 
 def make_app(live: Live, metrics: Metrics) -> FastAPI:
     app = FastAPIOffline(title="propsage", redoc_url=None, swagger_ui_parameters={"validatorUrl": None})
     app.openapi = lambda: specify(live.state.model)  # type: ignore[method-assign]
     scorer, writer, explainer = Scorer(live), Lane("writer"), Lane("explainer")
+
+    def is_alone(request: Request) -> bool:
+        return (
+            _size(request) <= _SMALL and scorer.waiting + writer.waiting + explainer.waiting == 1 and not live.is_busy
+        )
 
     async def health(request: Request) -> Response:
         return reply({"status": "ok", "model": live.state.model.id})
@@ -40,7 +46,8 @@ def make_app(live: Live, metrics: Metrics) -> FastAPI:
             body = await _read(request, (), ("rows", "at", "request_id"))
             rows, at, name = body.get("rows"), body.get("at"), _request_id(request, body)
             if store or at is not None:
-                answer = await lane.run(partial(live.score, rows, at=at, store=store, request_id=name))
+                work = partial(live.score, rows, at=at, store=store, request_id=name)
+                answer = await lane.run(work, here=store and at is None and is_alone(request))
             else:
                 answer = await scorer.score({} if rows is None else rows)
         return _answer(answer, scores=answer.scores)

@@ -1,6 +1,7 @@
 """Hands requests to two threads: one that scores whatever is waiting in a batch, and one that writes in order."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from propsage.live import Answer, Live
 
 MOST_WAITING, MOST_WAITING_BYTES = 256, 128 << 20  # for each thread
 _BATCH = 128
+_QUICK = 0.02  # seconds
 
 T = TypeVar("T")
 
@@ -21,6 +23,7 @@ class Lane:
 
     def __init__(self, name: str) -> None:
         self.pool, self.waiting, self._bytes = ThreadPoolExecutor(1, f"propsage-{name}"), 0, 0
+        self._quick = True
 
     @contextmanager
     def admit(self, size: int) -> Iterator[None]:
@@ -32,8 +35,16 @@ class Lane:
         finally:
             self.waiting, self._bytes = self.waiting - 1, self._bytes - size
 
-    async def run(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self.pool.submit(work))
+    async def run(self, work: Callable[[], T], here: bool = False) -> T:
+        """Waking another core takes a third of a small request's time, so one that holds up no other may run `here`.
+
+        That blocks the event loop, and so stops for as long as such requests are slow, as on a slow disk.
+        """
+        start = time.perf_counter()
+        try:
+            return work() if here and self._quick else await asyncio.wrap_future(self.pool.submit(work))
+        finally:
+            self._quick = time.perf_counter() - start < _QUICK
 
 
 class Scorer(Lane):

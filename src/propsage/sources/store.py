@@ -32,13 +32,14 @@ CREATE TABLE requests (id INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE, conten
 
 Row = dict[str, Any]
 
-_DTYPES: dict[str, pl.DataType] = {
+DTYPES: dict[str, pl.DataType] = {
+    **dict.fromkeys(("key", "text", "boolean"), pl.String()),
+    "time": pl.Datetime("us"),
     "number": pl.Float64(),
     "steps": pl.Int64(),
     "list": pl.List(pl.String),
     "vector": pl.List(pl.Float64),
 }
-_INSTANT = pl.Datetime("us")
 _CHUNK = 20_000
 
 
@@ -59,10 +60,11 @@ def as_frame(rows: Sequence[Row], types: Mapping[str, str]) -> pl.DataFrame:
 
     def column(name: str, kind: str) -> pl.Series:
         found = [row.get(name) for row in rows]
-        if kind != "time":
-            return pl.Series(name, found, _DTYPES.get(kind, pl.String()))
-        instants = np.array(found, "datetime64[us]")
-        return pl.Series(name, instants) if None in found else pl.Series(name, instants.view(np.int64)).cast(_INSTANT)
+        return (
+            pl.Series(name, np.array(found, "datetime64[us]"))
+            if kind == "time"
+            else pl.Series(name, found, DTYPES[kind])
+        )
 
     return pl.DataFrame([column(name, kind) for name, kind in types.items()])
 

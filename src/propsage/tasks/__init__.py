@@ -3,7 +3,7 @@
 from propsage.tasks.decisions import calibrate, choose_threshold
 from propsage.tasks.labels import Task, fit_task, read_labels, task_kind
 from propsage.tasks.metrics import headline, intervals, measure, measure_baseline, ranked
-from propsage.tasks.outputs import activate, loss, row_losses, score_columns, starting_outputs
+from propsage.tasks.outputs import activate, loss, row_losses, score_columns, score_values, starting_outputs
 
 __all__ = [
     "Task",
@@ -20,6 +20,7 @@ __all__ = [
     "read_labels",
     "row_losses",
     "score_columns",
+    "score_values",
     "starting_outputs",
     "task_kind",
 ]

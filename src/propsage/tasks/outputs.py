@@ -1,6 +1,7 @@
 """From the network's outputs to a loss, to probabilities, and to the columns that users get."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -41,10 +42,13 @@ def starting_outputs(task: Task) -> Tensor:
 
 def activate(task: Task, outputs: Tensor) -> np.ndarray:
     """float64 [rows, outputs]: probabilities, or for regression the scaled values."""
-    outputs = outputs.detach().cpu().double() * task.slope + task.shift
-    if task.kind != "regression":
-        outputs = outputs.softmax(1) if task.kind == "multiclass" else torch.sigmoid(outputs)
-    return outputs.numpy()
+    scaled = outputs.numpy(force=True).astype(np.float64) * task.slope + task.shift
+    if task.kind == "regression":
+        return scaled
+    if task.kind != "multiclass":
+        return np.exp(-np.logaddexp(0, -scaled))
+    powers = np.exp(scaled - scaled.max(1, keepdims=True))
+    return powers / powers.sum(1, keepdims=True)
 
 
 def decide(task: Task, scores: np.ndarray) -> np.ndarray:
@@ -55,19 +59,19 @@ def decide(task: Task, scores: np.ndarray) -> np.ndarray:
     return (scores >= task.threshold) | (likeliest & task.never_empty)
 
 
-def score_columns(task: Task, scores: np.ndarray) -> list[pl.Series]:
+def score_values(task: Task, scores: np.ndarray) -> dict[str, np.ndarray | list[Any]]:
+    """The columns that users get, by name."""
     if task.kind == "regression":
-        return [pl.Series("prediction", scores[:, 0] * task.scale + task.center)]
-    kind, read = _TYPES[task.typed]
-    classes, chosen = np.array([read(name) for name in task.classes], object), decide(task, scores)
-    if task.kind == "multilabel":
-        prediction = pl.Series("prediction", [classes[row].tolist() for row in chosen], pl.List(kind))
-    else:
-        picks = chosen[:, 0].astype(np.int64) if task.kind == "binary" else chosen.argmax(1)
-        prediction = pl.Series("prediction", classes[picks].tolist(), kind)
+        return {"prediction": scores[:, 0] * task.scale + task.center}
+    classes, chosen = np.array([*map(_TYPES[task.typed][1], task.classes)], object), decide(task, scores)
     if task.kind == "binary":
-        return [prediction, pl.Series("probability", scores[:, 0])]
-    return [
-        prediction,
-        *(pl.Series(f"probability_{name}", column) for name, column in zip(task.classes, scores.T, strict=True)),
-    ]
+        return {"prediction": classes[chosen[:, 0].astype(np.int64)].tolist(), "probability": scores[:, 0]}
+    several = task.kind == "multilabel"
+    prediction = [classes[row].tolist() for row in chosen] if several else classes[chosen.argmax(1)].tolist()
+    return {"prediction": prediction} | {f"probability_{name}": scores[:, at] for at, name in enumerate(task.classes)}
+
+
+def score_columns(task: Task, scores: np.ndarray) -> list[pl.Series]:
+    kind = pl.Float64() if task.kind == "regression" else _TYPES[task.typed][0]
+    kinds = {"prediction": pl.List(kind) if task.kind == "multilabel" else kind}
+    return [pl.Series(name, column, kinds.get(name)) for name, column in score_values(task, scores).items()]
