@@ -1,5 +1,6 @@
 """One epoch of the default network on the synthetic shop, with the kernels on the CPU and with plain torch on a GPU."""
 
+import sys
 import warnings
 
 from harness import print_table, time_epochs
@@ -7,22 +8,31 @@ from harness import print_table, time_epochs
 import propsage
 from propsage.example import make_shop
 
+# Payments, whether they have times, the width, and the batch size.
+CASES = [(10_000, True, 64, 128), (10_000, True, 256, 1024), (20_000, False, 64, 0), (20_000, False, 256, 0)]
 
-def milliseconds(tables, device, width):
+
+def milliseconds(payments, dated, width, batch, device):
+    tables = make_shop(payments)
+    tables["payments"] = tables["payments"].drop([] if dated else "created_at")
+
     def run(epochs):
-        model = propsage.fit(tables, "payments.is_fraud", settings={"device": device, "width": width}, epochs=epochs)
+        settings = {"device": device, "width": width, "batch_size": batch or 1}
+        model = propsage.fit(tables, "payments.is_fraud", settings=settings, epochs=epochs)
         return model.report.validation.metrics["auroc"]
 
-    return f"{1000 * time_epochs(run, 1, 6 if 'created_at' in tables['payments'] else 41)['epoch']:.0f}"
+    found = time_epochs(run, 1, 4 if dated else 21)
+    print(payments, dated, width, device, found, file=sys.stderr, flush=True)
+    return f"{1000 * found['epoch']:.0f}"
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", propsage.PropsageWarning)
-    shop = make_shop(20_000)
-    modes = {"sampled": shop, "whole graph": shop | {"payments": shop["payments"].drop("created_at")}}
     rows = [
-        [f"{mode}, width {width}", *(milliseconds(tables, device, width) for device in ("cpu", "cuda"))]
-        for mode, tables in modes.items()
-        for width in (64, 256)
+        [
+            f"{case[0]:,} payments, {f'batches of {case[3]}' if case[1] else 'whole graph'}, width {case[2]}",
+            *(milliseconds(*case, device) for device in ("cpu", "cuda")),
+        ]
+        for case in CASES
     ]
-    print_table(["20,000 synthetic payments", "CPU, ms", "GPU, ms"], rows)
+    print_table(["An epoch on synthetic payments", "CPU, ms", "GPU, ms"], rows)

@@ -168,6 +168,7 @@ def fit(
         budget=limits,
         epochs=epochs,
         seed=seed,
+        checkpoints=output.resolve().with_name(f".{output.resolve().name}.checkpoints"),
         progress=True,
     )
     model.save(output)

@@ -69,7 +69,7 @@ class Settings(BaseModel):
     threshold: float | None = Field(None, gt=0, lt=1, description="The probability that means yes; fitted if unset.")
     target_precision: float | None = Field(None, gt=0, le=1, description="Fit the threshold to this precision.")
     review_rate: float | None = Field(None, gt=0, lt=1, description="Fit it so that this share of rows is a yes.")
-    device: Literal["cpu", "cuda"] = Field("cpu", description="Where to train. Scoring is always on the CPU.")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where to train. Scoring is on the CPU.")
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

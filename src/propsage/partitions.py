@@ -3,6 +3,8 @@
 from importlib.util import find_spec
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from propsage.errors import Note
 from propsage.kernels.neighbors import vote
@@ -11,6 +13,7 @@ from propsage.ragged import Ragged, Sparse, offsets_of
 # A node with more neighbours than this, such as a placeholder id, touches every part and only slows METIS down.
 _HUB = 10_000
 _SMALLEST_PART = 4
+_LARGEST = 250_000  # nodes that METIS is given; a larger graph is coarsened first
 
 
 def partition(edges: Ragged, levels: tuple[int, ...], nested: bool, seed: int, notes: list[Note]) -> np.ndarray:
@@ -21,24 +24,53 @@ def partition(edges: Ragged, levels: tuple[int, ...], nested: bool, seed: int, n
     if find_spec("pymetis") is None:
         notes.append(Note("warning", "partitions", "pymetis is not installed, so nodes start from their type alone"))
         return parts
-    ends = np.stack([edges.rows, edges.slots]).astype(np.int64)
-    ends = ends[:, (ends[0] != ends[1]) & (edges.lengths[ends] <= _HUB).all(0)]
-    # METIS needs each edge once in each direction, and does not check.
-    pairs = np.sort(np.concatenate([ends[0] << 32 | ends[1], ends[1] << 32 | ends[0]]))
-    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-    first, second = pairs >> 32, pairs & 0xFFFFFFFF
+    rows, small = edges.rows, edges.lengths <= _HUB
+    kept = small[rows] & small[edges.slots]
+    graph = _joined(rows[kept], edges.slots[kept], None, len(edges))
+    graph.data[:] = 1
+    clusters, sizes = np.arange(len(edges), dtype=np.int32), np.ones(len(edges), np.int64)
+    while len(sizes) > _LARGEST:
+        merged = _merge(graph, sizes, np.random.default_rng(seed))
+        pairs, sizes = graph.tocoo(), np.bincount(merged, sizes).astype(np.int64)
+        graph, clusters = _joined(merged[pairs.row], merged[pairs.col], pairs.data, len(sizes)), merged[clusters]
+    parts = parts[: len(sizes)]
     within, coarser = np.zeros_like(parts[:, 0]), 1
     for level, count in enumerate(levels):
         for piece in range(coarser):
-            members = within == piece
-            number, inside = np.cumsum(members) - 1, members[first] & members[second]
-            found = _cut(
-                int(members.sum()), number[first[inside]], number[second[inside]], count // coarser, seed + level
-            )
+            members = np.flatnonzero(within == piece)
+            found = _cut(graph[members][:, members], sizes[members], count // coarser, seed + level)
             parts[members, level] = piece * (count // coarser) + found
         if nested:
             within, coarser = parts[:, level], count
-    return parts
+    return parts[clusters]
+
+
+def _joined(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None, nodes: int) -> csr_array:
+    """METIS needs each edge once in each direction and no loops, and does not check."""
+    apart = first != second
+    graph = csr_array(
+        (np.ones(apart.sum(), np.int32) if weights is None else weights[apart], (first[apart], second[apart])),
+        (nodes, nodes),
+    )
+    graph = graph.maximum(graph.T).tocsr()
+    graph.sort_indices()
+    return graph
+
+
+def _merge(graph: csr_array, sizes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Each node's cluster, of at most half as many: it joins the neighbour that it has the most edges to for its size."""
+    lengths = np.diff(graph.indptr)
+    linked, alone = np.flatnonzero(lengths), np.flatnonzero(lengths == 0)
+    pull = (
+        graph.data
+        * (generator.uniform(1, 1.1, len(sizes)) / (sizes * lengths.clip(min=1))).astype(np.float32)[graph.indices]
+    )
+    best = np.flatnonzero(pull == np.maximum.reduceat(pull, graph.indptr[linked]).repeat(lengths[linked]))
+    partners = np.empty(len(sizes), np.int64)
+    partners[linked] = graph.indices[best[best.searchsorted(graph.indptr[linked])]]
+    partners[alone] = alone[np.arange(len(alone)) // 2 * 2]  # islands pair off, which cuts nothing
+    choices = csr_array((np.ones(len(sizes), bool), partners, np.arange(len(sizes) + 1)), graph.shape)
+    return connected_components(choices, directed=False)[1]
 
 
 def starting_slots(edges: Ragged, types: np.ndarray, fitted: np.ndarray, levels: tuple[int, ...], count: int) -> Sparse:
@@ -55,12 +87,13 @@ def starting_slots(edges: Ragged, types: np.ndarray, fitted: np.ndarray, levels:
     return Sparse(Ragged(offsets_of(present.sum(1)), slots, np.ones(len(slots), np.float32)), int(firsts[-1]) * count)
 
 
-def _cut(nodes: int, first: np.ndarray, second: np.ndarray, count: int, seed: int) -> np.ndarray:
+def _cut(graph: csr_array, sizes: np.ndarray, count: int, seed: int) -> np.ndarray:
     import pymetis
 
-    count = min(count, nodes // _SMALLEST_PART)
-    if count < 2 or not len(first):
-        return np.zeros(nodes, np.int64)
-    adjacency = pymetis.CSRAdjacency(offsets_of(np.bincount(first, minlength=nodes)), second)
+    count = min(count, len(sizes) // _SMALLEST_PART)
+    if count < 2 or not graph.nnz:
+        return np.zeros(len(sizes), np.int64)
+    adjacency = pymetis.CSRAdjacency(graph.indptr.astype(np.int64), graph.indices.astype(np.int64))
     options = pymetis.Options(seed=seed * 101 % 2**30 + 2)  # its seeds 0 and 1 give the same answer
-    return np.asarray(pymetis.part_graph(count, adjacency, options=options).vertex_part)
+    weights = {"vweights": sizes, "eweights": graph.data.astype(np.int64)} if sizes.max() > 1 else {}
+    return np.asarray(pymetis.part_graph(count, adjacency, options=options, **weights).vertex_part)

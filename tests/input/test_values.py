@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from propsage import values
+from propsage.digests import digest_keys
 from propsage.errors import DataError, SettingError
 from propsage.schema import DAY_FIRST, DECIMAL_COMMA, DECIMAL_POINT, MONTH_FIRST, STEPS
 
@@ -226,3 +227,20 @@ def test_delays():
     ]:
         with pytest.raises(SettingError):
             values.parse_delay(text, steps)
+
+
+@given(
+    st.lists(
+        st.none() | st.text("aZ09 .-:_ß\t", max_size=6) | st.sampled_from(["2024-01-31 00:00:00", "12.00"]), max_size=5
+    )
+)
+def test_a_few_values_read_as_they_do_among_many(texts):
+    few, many = (pl.Series("a", part, pl.String) for part in (texts, texts + ["1"] * 300))
+    for read in (
+        values.as_text,
+        values.as_categories,
+        lambda series: values.as_keys(series.to_frame(), ["a"]),
+        lambda series: values.as_booleans(series, "a", []),
+    ):
+        assert read(few).to_list() == read(many).to_list()[: len(texts)]
+    assert (digest_keys(few.fill_null(""), 1) == digest_keys(many.fill_null(""), 1)[: len(texts)]).all()

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
-@pytest.mark.parametrize("page", ["usage.md", "pyg.md"])
+@pytest.mark.parametrize("page", ["usage.md", "pyg.md", "serving.md"])
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
@@ -45,7 +45,15 @@ def test_the_table_of_settings_is_true():
 
 
 def test_the_public_names():
-    errors = ["DataError", "ModelError", "PropsageError", "PropsageWarning", "SchemaError", "SettingError"]
+    errors = [
+        "DataError",
+        "ModelError",
+        "PropsageError",
+        "PropsageWarning",
+        "SchemaError",
+        "SettingError",
+        "StoreError",
+    ]
     assert [getattr(propsage, name).__name__ for name in dir(propsage)] == sorted(
-        [*errors, "Model", "fit", "inspect", "load"]
+        [*errors, "Live", "Model", "fit", "inspect", "load"]
     )

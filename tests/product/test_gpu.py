@@ -1,10 +1,14 @@
 """Training on a GPU takes the plain-torch operations, whose arithmetic is checked here on the CPU too."""
 
+import copy
+
 import pytest
 import torch
 
 import propsage
+from propsage.bundle import NODE
 from propsage.nn import ops
+from propsage.prediction import as_examples
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 on_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -13,22 +17,29 @@ on_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=on_a_gpu)])
 @pytest.mark.parametrize("preset", [None, "propinit", "hetsage"])
 @pytest.mark.parametrize("dated", [True, False])
-def test_plain_torch_trains_the_model_that_the_kernels_do(shop, monkeypatch, device, preset, dated):
-    old, new = (
-        {name: frame.drop([] if dated else "created_at", strict=False) for name, frame in part.items()} for part in shop
+def test_plain_torch_gives_the_outputs_and_gradients_that_the_kernels_do(shop, monkeypatch, device, preset, dated):
+    old = {name: frame.drop([] if dated else "created_at", strict=False) for name, frame in shop[0].items()}
+    settings = {"device": device, "dropout": 0, "width": 16}
+    delay = "1d" if dated else None
+    bundle = propsage.fit(
+        old, "payments.is_fraud", preset=preset, settings=settings, epochs=3, label_delay=delay
+    )._bundle
+    nodes = bundle.keys[NODE].to_numpy(writable=True)[-100:]
+    batch = bundle.description.sampler(bundle.graph).batch(
+        as_examples(bundle.graph, bundle.description.scope.table, nodes)
     )
 
-    def scores(device):
-        settings = {"device": device, "calibrate": False, "dropout": 0, "learning_rate": 1e-4, "width": 16}
-        model = propsage.fit(
-            old, "payments.is_fraud", preset=preset, settings=settings, epochs=2, label_delay="1d" if dated else None
-        )
-        return model.predict(new)["probability"].to_numpy()
+    def outputs_and_gradients(device):
+        network = copy.deepcopy(bundle.network).to(device).train()
+        outputs = network(batch)
+        (outputs[:, 0] @ torch.linspace(-1, 2, 100, device=device)).backward()
+        gradients = [weight.grad.flatten() for weight in network.parameters() if weight.grad is not None]
+        return outputs.detach().cpu(), torch.cat(gradients).cpu()
 
-    wanted = scores("cpu")
+    wanted = outputs_and_gradients("cpu")
     monkeypatch.setattr(ops, "_fusable", lambda states: False)
-    assert scores(device) == pytest.approx(wanted, abs=2e-3)
-    assert wanted.std() > 2e-3
+    for found, right in zip(outputs_and_gradients(device), wanted, strict=True):
+        assert (found - right).abs().max() < 2e-3 * right.abs().max()
 
 
 @on_a_gpu

@@ -1,11 +1,13 @@
 """`propsage.fit`."""
 
+import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -50,6 +52,7 @@ def fit(
     budget: Mapping[str, Any] | None = None,
     epochs: int | None = None,
     seed: int = 0,
+    checkpoints: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> Model:
     """Train a model that predicts `target` ("TABLE.COLUMN"), or the examples in `labels` (a path or a frame).
@@ -57,6 +60,7 @@ def fit(
     `data` is a path, a list of paths, a dict from table names to pandas, Polars or Arrow frames, or a `HeteroData`.
     `schema` is a YAML file or a dict. The other arguments are those of `propsage fit`, with `settings` for `--set`.
     A logic program's `pos` and `neg` are each a path, or a list of paths or of atoms as strings.
+    A fit that is killed resumes from the folder `checkpoints`, which it empties of its files when it ends.
     Progress is shown on a terminal, unless `progress` says otherwise.
     """
     _check_options(labels, label_time, label_delay, epochs, folds, seed)
@@ -90,6 +94,7 @@ def fit(
             _with_columns(job, weight, amount),
             insisted=job.insisted | {find_column(Tables(dict(job.frames)), name) for name in as_list(keep)},
             label_delay=None if label_delay is None else str(label_delay),
+            checkpoints=None if checkpoints is None else Path(checkpoints).expanduser(),
             preset=preset,
             changes=settings,
             folds=int(folds),

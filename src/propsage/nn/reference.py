@@ -1,5 +1,7 @@
 """The three graph operations in plain torch. They run on any device and dtype, and the kernels are tested on them."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,19 +10,26 @@ from torch.nn import functional
 from propsage.kernels.attention import LIMIT, SLOPE
 from propsage.ragged import Sparse
 
+_moved: WeakKeyDictionary[Sparse, dict[tuple[str, torch.device], Tensor]] = WeakKeyDictionary()
 
-def _indices(array: np.ndarray, like: Tensor) -> Tensor:
-    return torch.from_numpy(array).to(like.device).long()
+
+def _part(matrix: Sparse, name: str, like: Tensor) -> Tensor:
+    """One of the matrix's arrays on the device. A whole graph is moved there once, and not in every epoch."""
+    parts = _moved.setdefault(matrix, {})
+    if (name, like.device) not in parts:
+        with torch.inference_mode(False):
+            tensor = torch.from_numpy(getattr(matrix.entries, name)).to(like.device, non_blocking=True)
+            parts[name, like.device] = tensor if name == "values" else tensor.long()
+    return parts[name, like.device]
 
 
 def aggregate(matrix: Sparse, states: Tensor, bias: Tensor | None, slope: float, weights: Tensor | None) -> Tensor:
-    edges = matrix.entries
     total = functional.embedding_bag(
-        _indices(edges.slots, states),
+        _part(matrix, "slots", states),
         states,
-        _indices(edges.offsets, states),
+        _part(matrix, "offsets", states),
         mode="sum",
-        per_sample_weights=torch.from_numpy(edges.values).to(states) if weights is None else weights,
+        per_sample_weights=_part(matrix, "values", states).to(states) if weights is None else weights,
         include_last_offset=True,
     )
     return functional.leaky_relu(total if bias is None else total + bias, slope)
@@ -34,7 +43,7 @@ def multiply(rows: Tensor, spans: np.ndarray, groups: np.ndarray, matrices: Tens
 
 
 def attend(matrix: Sparse, states: Tensor, vectors: Tensor, bias: Tensor, slope: float) -> Tensor:
-    sources, targets = _indices(matrix.entries.slots, states), _indices(matrix.entries.rows, states)
+    sources, targets = _part(matrix, "slots", states), _part(matrix, "rows", states)
     scores = (states @ vectors.T).clamp(-LIMIT, LIMIT)
     scores = functional.leaky_relu(scores[sources, 0] + scores[targets, 1], SLOPE)
     nothing = scores.new_zeros(len(matrix.entries))

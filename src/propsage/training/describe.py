@@ -21,6 +21,7 @@ from propsage.training.skeleton import Skeleton
 # Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
 _LARGEST_WHOLE = 120_000
 _FEW_EXAMPLES = 400  # a network's luck then matters most, and on a small graph more of them cost little
+_WORTH_A_GPU = 32_768  # examples in a step, times the width. Below it, launching kernels costs more than they save
 _FAR = 24  # hops; as good as all that is connected to the examples
 
 
@@ -135,6 +136,9 @@ def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
         )
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise SettingError("The setting device cannot be 'cuda', as torch finds no GPU here.")
+    if settings.device == "auto":
+        heavy = mode == "whole" or settings.batch_size * settings.width >= _WORTH_A_GPU
+        fixed["device"] = "cuda" if heavy and torch.cuda.is_available() else "cpu"
     return settings.model_copy(update=fixed)
 
 

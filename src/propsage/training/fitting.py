@@ -11,6 +11,7 @@ from propsage.errors import DataError, Note
 from propsage.graph import NEVER, Graph
 from propsage.progress import Watcher
 from propsage.schema import Schema
+from propsage.training import checkpoints
 from propsage.training.boosting import add_trees
 from propsage.training.describe import describe
 from propsage.training.job import Job
@@ -41,7 +42,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     rows, held = skeleton.rows.take(skeleton.split.train), skeleton.rows.take(skeleton.split.validation)
     watcher.stage("Writing the report")
     counts = np.bincount(graph.base.table, minlength=len(graph.layout.tables)).tolist()
-    return bundle, Report(
+    report = Report(
         target=job.target.place,
         task=task.kind,
         mode=description.settings.mode,
@@ -62,6 +63,8 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
         refitted=fitted.final.network is not fitted.judged.network or fitted.final.trees != fitted.judged.trees,
         notes=tuple(dict.fromkeys(notes)),
     )
+    checkpoints.clear(job.checkpoints)
+    return bundle, report
 
 
 def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fitted:
@@ -85,7 +88,8 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     rows, held = skeleton.rows.take(skeleton.split.train), skeleton.rows.take(skeleton.split.validation)
     sampler = description.sampler(graph if skeleton.dated else _without_labels(graph, held.examples.nodes))
     network = build_network(description)
-    runs = train(network, description, sampler, rows, held, job.epochs, watcher)
+    saved = checkpoints.Checkpoints(job.checkpoints, description, graph, rows, job.epochs)
+    runs = train(network, description, sampler, rows, held, job.epochs, saved, watcher)
 
     watcher.stage("Scoring held-out rows")
     judged = final = Bundle(description, network, graph, keys, job.logic)
@@ -94,7 +98,10 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
         judged, final, outputs, trees = add_trees(judged, rows, held, outputs, watcher)
     if description.settings.twins and (trees is None or trees.share < 1):
         final = replace(
-            final, network=train_twins(network, description, description.sampler(graph), rows.then(held), runs, watcher)
+            final,
+            network=train_twins(
+                network, description, description.sampler(graph), rows.then(held), runs, saved, watcher
+            ),
         )
     task = description.task
     if description.settings.calibrate:

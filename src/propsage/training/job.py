@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -20,6 +21,7 @@ class Job:
     insisted: frozenset[tuple[str, str]] = frozenset()  # columns to use even if they look like leaks
     logic: Mapping[str, bytes] = field(default_factory=dict)  # for `Bundle.logic`
     may_be_apart: bool = False  # look for examples that are each a graph of their own, as molecules are
+    checkpoints: Path | None = None  # a folder for the networks' state, so that a killed fit can resume
     preset: str | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)
     epochs: int | None = None

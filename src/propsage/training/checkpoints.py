@@ -1,0 +1,78 @@
+"""Each network's state between epochs, saved now and then, so that a killed fit resumes and ends with the same model."""
+
+import hashlib
+import json
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from pydantic_core import to_json
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from propsage.bundle import Description
+from propsage.errors import SettingError
+from propsage.graph import Graph
+from propsage.prediction import Labelled
+from propsage.schema.saving import replacing
+
+_EVERY = 20.0  # seconds
+_SUFFIX = ".checkpoint"
+
+State = tuple[dict[str, Tensor], dict[str, Any]]
+
+
+class Checkpoints:
+    """The clock decides only when a state is saved. Training from any of them gives the same weights."""
+
+    def __init__(
+        self, folder: Path | None, description: Description, graph: Graph, rows: Labelled, epochs: int | None
+    ) -> None:
+        self._folder, self._job, self._saved = folder, (description, graph, rows, epochs), time.monotonic()
+
+    @cached_property
+    def _name(self) -> str:
+        """Other data or settings give another name, so their checkpoints are never mixed up."""
+        description, graph, rows, epochs = self._job
+        base = graph.base
+        arrays = [base.digest, base.time, base.known, base.parts, rows.examples.nodes, rows.truth, rows.weights]
+        arrays += [array for part in (base.links, base.cells, base.labels) for array in part.arrays]
+        facts = description, epochs, [zlib.crc32(array.ravel().data) for array in arrays]
+        return hashlib.sha256(to_json(facts, inf_nan_mode="strings")).hexdigest()[:16]
+
+    def load(self, network: int) -> State | None:
+        if self._folder is None or not self._folder.is_dir():
+            return None
+        try:
+            with safe_open(self._folder / f"{self._name}-{network}{_SUFFIX}", "pt") as file:
+                return {name: file.get_tensor(name).clone() for name in file.keys()}, json.loads(
+                    file.metadata()["facts"]
+                )  # noqa: SIM118
+        except (OSError, SafetensorError):
+            return None
+
+    def offer(self, network: int, state: Callable[[], State]) -> None:
+        """A full disk costs the checkpoint, and not the fit."""
+        if self._folder is not None and time.monotonic() - self._saved >= _EVERY:
+            tensors, facts = state()
+            with suppress(OSError, SettingError):
+                self._folder.mkdir(parents=True, exist_ok=True)
+                with replacing(self._folder / f"{self._name}-{network}{_SUFFIX}") as scratch:
+                    copies = {
+                        name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
+                    }
+                    scratch.write_bytes(safetensors.torch.save(copies, {"facts": json.dumps(facts)}))
+            self._saved = time.monotonic()
+
+
+def clear(folder: Path | None) -> None:
+    if folder is not None:
+        with suppress(OSError):
+            for file in folder.glob(f"*{_SUFFIX}"):
+                file.unlink()
+            folder.rmdir()
