@@ -1,6 +1,7 @@
 """The live object, against batch `predict` over the rows that ought to be present."""
 
 import random
+import re
 import sqlite3
 from contextlib import closing, suppress
 from datetime import timedelta
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose
 import propsage
 from propsage.digests import digest_keys
 from propsage.errors import RequestError
+from propsage.live.storage import Entry, Storage
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 KEYS = {"payments": "payment_id", "users": "user_id", "cards": "card_id", "lines": "line_id"}
@@ -295,3 +297,18 @@ def test_values_in_other_spellings_score_the_same(folder, shop):
         assert [numbers(live.score({"Payments": [row | other]})) for other in spellings] == [wanted] * 2
         found = live.score({"payments": [{name.upper(): value for name, value in row.items()} | {"extra": 1}]})
         assert (numbers(found), [note.kind for note in found.notes]) == (wanted, ["dropped"])
+
+
+def test_no_stale_copy_of_a_deleted_row_stays_on_a_rebalanced_page(tmp_path):
+    chance, storage, present, gone = random.Random(3), Storage(tmp_path / "store"), {}, set()
+    storage.connection.execute("PRAGMA synchronous = OFF")
+    for step in range(300):
+        keys = [chance.choice([*present]) if present and chance.random() < 0.5 else step * 60 + at for at in range(60)]
+        present |= {key: chance.randbytes(16) for key in keys if key not in present}
+        rows = {present[key]: Entry({"card": f"CARD{key:06}" + "x" * chance.randrange(400)}, None) for key in keys}
+        storage.put({"rows": rows}, None)
+        gone.update(chosen := chance.sample([*present], 15))
+        storage.delete({"rows": [present.pop(key) for key in chosen]}, {"rows": 0}, None)
+    assert storage.wipe()
+    assert {int(key) for key in re.findall(rb"CARD(\d{6})", on_disk(tmp_path))} & gone == set()
+    storage.close()

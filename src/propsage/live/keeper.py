@@ -107,7 +107,8 @@ class Keeper:
         with self._tending:
             with self.lock:  # a deletion changes the stamp too
                 stamps, served = bundle.read_stamp(self.folder), self.state.model.stamp
-                self._wiped = self._wiped or self.storage.wipe()
+                with suppress(StoreError):  # a full disk
+                    self._wiped = self._wiped or self.storage.wipe()
             if stamps is not None and stamps[1] not in (served, self._refused):
                 self._refused = stamps[1]
                 self._adopt(_load(self.folder))

@@ -95,12 +95,18 @@ class Storage:
     def delete(self, digests: Mapping[str, Sequence[bytes]], salts: Mapping[str, int], receipt: Receipt | None) -> None:
         rows = [(digest, name, salts[name]) for name, table in digests.items() for digest in table]
         with self._transaction(receipt) as connection:
-            connection.executemany("DELETE FROM rows WHERE digest = ?", [row[:1] for row in rows])
+            if connection.executemany("DELETE FROM rows WHERE digest = ?", [row[:1] for row in rows]).rowcount:
+                connection.execute("REPLACE INTO facts VALUES ('unwiped', '')")
             connection.executemany("REPLACE INTO deleted VALUES (?, ?, ?)", rows)
 
     def wipe(self) -> bool:
-        """Empty the log, which holds old copies of deleted rows. False if a reader is in the way."""
+        """Leave no copy of a deleted row. False if a reader keeps the log from being emptied.
+
+        `secure_delete` misses about one row in a thousand, whose old place on a rebalanced page is never cleared.
+        """
         with self._refusing():
+            if self.connection.execute("SELECT 1 FROM facts WHERE name = 'unwiped'").fetchone():
+                self.connection.executescript("VACUUM; DELETE FROM facts WHERE name = 'unwiped'")
             return not self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
     def adopt(self, description: Description, digests: Mapping[int, bytes]) -> None:
