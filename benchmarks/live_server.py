@@ -166,8 +166,8 @@ def clients(options):
     async def client(port, numbers):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         for number in numbers:
-            head = f"POST /score HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(bodies[number])}"
-            writer.write(f"{head}\r\n\r\n".encode() + bodies[number])
+            head = "POST /score HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length:"
+            writer.write(f"{head} {len(bodies[number])}\r\n\r\n".encode() + bodies[number])
             head = await reader.readuntil(b"\r\n\r\n")
             assert head.startswith(b"HTTP/1.1 200"), head
             answers[number] = await reader.readexactly(int(re.search(rb"length: (\d+)", head)[1]))
@@ -220,9 +220,8 @@ def kills(options):
                 {row["tailnum"] for rows in store.stored_rows(connection, name, "whole") for row in rows}
                 for name in ("flights", "planes")
             )
-    print(
-        f"100 kills: {len(acknowledged):,} acknowledged, {len(acknowledged - first)} lost, {len(first ^ second)} half stored"
-    )
+    lost, halved = len(acknowledged - first), len(first ^ second)
+    print(f"100 kills: {len(acknowledged):,} requests acknowledged, {lost} lost, {halved} half stored")
 
 
 if __name__ == "__main__":

@@ -1,53 +1,59 @@
-"""The default on synthetic shops of two sizes, where most payments share one placeholder device.
+"""The default network on synthetic shops of two sizes, and partitions of a coarsened graph beside plain METIS.
 
-Gives the time and memory of `fit --epochs 1`, and how long Python takes to score one new row and ten thousand.
+python benchmarks/scale.py
 """
 
-import statistics
 import sys
+import tempfile
 import time
+from pathlib import Path
+from unittest.mock import patch
 
-import polars as pl
-from harness import finish, in_new_process, print_table
+from harness import finish, in_new_process, print_table, remembered
+
+import propsage
+from propsage import partitions
+from propsage.example import make_shop
+from propsage.training import describe
 
 
-def measure(payments):
-    import propsage
-    from propsage.example import make_shop
+def write(payments, folder):
+    for name, frame in make_shop(int(payments)).items():
+        frame.write_parquet(Path(folder, f"{name}.parquet"))
+    return {}
 
-    tables = make_shop(payments + 10_000)
-    rows = tables["payments"].with_columns(
-        device_id=pl.when(pl.col("amount") > 120).then("device_id").otherwise(pl.lit("unknown"))
-    )
-    old, new, start = tables | {"payments": rows.head(payments)}, rows.tail(10_000), time.perf_counter()
-    model = propsage.fit(old, "payments.is_fraud", label_delay="3d", epochs=1)
-    fit = time.perf_counter() - start
 
-    def seconds(rows):
-        start = time.perf_counter()
-        model.predict({"payments": rows})
-        return time.perf_counter() - start
+def fit(folder, largest):
+    """One pass over every training row. The cut is the share of edges between two of the 64 finest parts."""
+    found = {}
 
-    one = statistics.median(seconds(new[row]) for row in range(100))
-    return {"fit": fit, "one": 1000 * one, "many": seconds(new), "weights": model.report.parameters}
+    def partition(edges, *arguments):
+        start, parts = time.perf_counter(), partitions.partition(edges, *arguments)
+        found.update(metis=time.perf_counter() - start, cut=(parts[edges.rows, -1] != parts[edges.slots, -1]).mean())
+        return parts
+
+    with patch.object(describe, "partition", partition), patch.object(partitions, "_LARGEST", int(largest)):
+        report = propsage.fit(folder, "payments.is_fraud", label_delay="3d", epochs=1).report
+    return found | {"weights": report.parameters, "auroc": report.validation.metrics["auroc"]}
+
+
+def measure(payments, largest):
+    with tempfile.TemporaryDirectory() as folder:
+        in_new_process([sys.executable, __file__, "write", payments, folder])
+        return in_new_process([sys.executable, __file__, "fit", folder, largest])
+
+
+def row(title, payments, largest=partitions._LARGEST):
+    run = remembered(f"scale/{payments} {largest}", lambda: measure(payments, largest))
+    figures = f"{run['seconds']:.0f}", f"{run['peak_mb']:,.0f}", f"{run['weights']:,}", f"{100 * run['auroc']:.2f}"
+    return [title, *figures, f"{run['metis']:.1f}", f"{run['cut']:.2%}"]
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        finish(measure(int(sys.argv[1])))
+        finish({"write": write, "fit": fit}[sys.argv[1]](*sys.argv[2:]))
     else:
-        runs = {size: in_new_process([sys.executable, __file__, size]) for size in (50_000, 500_000)}
         print_table(
-            ["Payments", "Fit, s", "Peak, MB", "Weights", "One row, ms", "10,000 rows, s"],
-            [
-                [
-                    f"{size:,}",
-                    f"{run['fit']:.0f}",
-                    f"{run['peak_mb']:.0f}",
-                    f"{run['weights']:,}",
-                    f"{run['one']:.1f}",
-                    f"{run['many']:.1f}",
-                ]
-                for size, run in runs.items()
-            ],
+            ["Synthetic payments", "Fit, s", "Peak, MB", "Weights", "Validation AUROC", "Partitions, s", "Edges cut"],
+            [row("50,000", 50_000), row("500,000", 500_000), row("500,000, plain METIS", 500_000, 2**31)],
         )

@@ -60,8 +60,7 @@ class Rows:
         return len(self.table)
 
     def head(self, count: int) -> Self:
-        columns = (getattr(self, name) for name in _FIELDS)
-        return type(self)(*(part.head(count) if isinstance(part, Ragged) else part[:count] for part in columns))
+        return type(self)(*(_head(getattr(self, name), count) for name in _FIELDS))
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(_take(getattr(self, name), rows) for name in _FIELDS))
@@ -78,6 +77,10 @@ _FIELDS = [field.name for field in fields(Rows)]
 
 def _among(nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
     return (nodes[:, None] == others).any(1) if len(nodes) * len(others) < 20_000 else np.isin(nodes, others)
+
+
+def _head(column: Any, count: int) -> Any:
+    return column.head(count) if isinstance(column, Ragged) else column[:count]
 
 
 def _take(column: Any, rows: np.ndarray) -> Any:

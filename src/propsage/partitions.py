@@ -58,7 +58,7 @@ def _joined(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None, n
 
 
 def _merge(graph: csr_array, sizes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """Each node's cluster, of at most half as many: it joins the neighbour that it has the most edges to for its size."""
+    """About halves the nodes, or better: each joins the neighbour that it has the most edges to, for its size."""
     lengths = np.diff(graph.indptr)
     linked, alone = np.flatnonzero(lengths), np.flatnonzero(lengths == 0)
     pull = (

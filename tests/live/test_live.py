@@ -312,3 +312,18 @@ def test_no_stale_copy_of_a_deleted_row_stays_on_a_rebalanced_page(tmp_path):
     assert storage.wipe()
     assert {int(key) for key in re.findall(rb"CARD(\d{6})", on_disk(tmp_path))} & gone == set()
     storage.close()
+
+
+def test_an_explanation_names_stored_rows_by_key(folder, shop):
+    rows = shop[1]["payments"].head(2).with_columns(device_id=pl.lit("shared"), user_id=pl.lit("has no row"))
+    with propsage.Live(folder) as live:
+        live.add({"payments": rows})
+        found = live.explain(rows["payment_id"][1])
+    assert rows["payment_id"][0] in [factor.key for factor in found.factors]
+
+
+def test_a_deleted_row_cannot_be_explained(folder, shop):
+    with propsage.Live(folder) as live:
+        live.remove({"payments": [{"payment_id": "p2"}]})
+        with pytest.raises(propsage.DataError, match="remembers no row"):
+            live.explain("p2")

@@ -113,6 +113,7 @@ def test_concurrent_callers_get_the_scores_that_they_would_alone(server, saved, 
         ({"amount": [1]}, "amount", "finite number"),
         ({"amount": 10**400}, "amount", "finite number"),
         ({"created_at": "2026-02-30"}, "created_at", "date or time"),
+        ({"created_at": "01/02/2026"}, "created_at", "day or the month"),
         ({"is_fraud": "perhaps"}, "is_fraud", "true or false"),
         ({"user_id": {"a": 1}}, "user_id", "text or a whole number"),
         ({"payment_id": " "}, "payment_id", "cannot be empty"),
@@ -201,6 +202,8 @@ def test_drift_shows_beside_the_training_figures(folder, row):
     with Server(folder) as server:
         server.ask("POST", "/score", {"rows": {"payments": strangers}})
         families = text_string_to_metric_families(server.ask("GET", "/metrics")[1])
+        server.process.terminate()
+        assert (server.process.wait(), folder.with_name("model.store-wal").exists()) == (0, False)
     found = {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
     assert found["propsage_score_count",] == found["propsage_unknown_keys_total", "device_id"] == 20
     assert (

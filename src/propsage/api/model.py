@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +117,7 @@ class Model:
         else:
             graph, frames, nodes = self._receive(data, found)
             questions = prediction.about_key(description, graph, parts, found)
-        keys = prediction.known_keys(self._bundle, questions.graph, frames, nodes)
+        keys = partial(prediction.known_keys, self._bundle, questions.graph, frames, nodes)
         _tell(self._news(found), notes)
         return prediction.explain(self._bundle, questions.graph, questions.examples.take(slice(1)), title, keys)
 

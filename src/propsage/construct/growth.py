@@ -54,7 +54,7 @@ def add_tables(
     nodes = np.concatenate(found[: len(tables)])
     # New keys are numbered in order of appearance, so those that have rows come first among the stubs.
     old = nodes < size
-    filled = len(nodes) - np.count_nonzero(old)
+    filled = len(nodes) - int(np.count_nonzero(old))
     rows = stubs.head(filled)
     if filled < len(nodes):
         rows = Rows.join([graph.reader(nodes[old]).rows(), rows]).take(np.argsort(np.argsort(~old, kind="stable")))

@@ -1,7 +1,8 @@
 """Statistics over the newest rows around each example. Sums run in a fixed order, so every path gives identical bits.
 
 A block is some rows of one table: an anchor's one row, the newest that link to an anchor, or where those are edges
-the rows at their far ends. Each row adds to several measures, in the bucket of the smallest window that holds it. A summary is one statistic of one measure.
+the rows at their far ends. Each row adds to several measures, in the bucket of the smallest window that holds it.
+A summary is one statistic of one measure.
 """
 
 import math

@@ -39,6 +39,10 @@ _WANTED = {
 }
 
 
+class _Ambiguous(ValueError):
+    """A date such as 01/02/2024, in a column whose order the schema does not give."""
+
+
 def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
@@ -107,8 +111,8 @@ def _parse(read: Callable[..., pl.Series], text: str, *spelling: str | None) -> 
     notes: list[Note] = []
     try:
         (value,) = read(pl.Series([text], dtype=pl.String), "", *spelling, notes).to_list()
-    except DataError:
-        raise ValueError from None
+    except DataError as error:
+        raise _Ambiguous if "the day or the month" in str(error) else ValueError from None
     if notes and value is None:
         raise ValueError
     return value
@@ -249,6 +253,8 @@ class _Reader:
             elif field := self.fields.get(column):
                 try:
                     row[column] = field.read(value)
+                except _Ambiguous:
+                    raise refuse(column, "could have the day or the month first. Write it as YYYY-MM-DD.") from None
                 except (ValueError, OverflowError):
                     size = f", {field.size} long" if field.size else ""
                     raise refuse(column, f"should be {_WANTED[field.type]}{size}, or null.") from None

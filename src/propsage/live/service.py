@@ -152,7 +152,20 @@ class Live:
             raise RequestError("key should be a key, or a list of its parts and perhaps a time.", field="key")
         grown = changes.grow(state, model.form.check({} if rows is None else rows, "add", notes), notes)
         asked = prediction.about_key(model.bundle.description, grown.graph, [*map(str, parts)], notes)
-        keys = prediction.known_keys(model.bundle, asked.graph, grown.frames, grown.nodes)
+
+        def keys(nodes: np.ndarray) -> dict[int, str]:
+            rows, schema = asked.graph.reader(nodes), model.bundle.description.schema
+            with self._keeper.lock:
+                entries = self._keeper.storage.entries([*map(bytes, rows.get("digest"))])
+            stored = {
+                node: ", ".join(
+                    str(entry.whole[column]) for column in schema.tables[asked.graph.layout.tables[table].name].key
+                )
+                for node, table, entry in zip(nodes.tolist(), rows.get("table"), entries, strict=True)
+                if entry and entry.whole
+            }
+            return stored | prediction.known_keys(model.bundle, asked.graph, grown.frames, grown.nodes, nodes)
+
         return prediction.explain(
             model.bundle, asked.graph, asked.examples.take(slice(1)), ", ".join(map(str, parts)), keys
         )

@@ -1,15 +1,14 @@
 """What moved one score: each nearby column, link and row is taken away in turn, and the example is scored again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import polars as pl
 
 from propsage import tasks
 from propsage.batch import Examples
-from propsage.bundle import NODE, Bundle
+from propsage.bundle import Bundle
 from propsage.graph import UNKNOWN, Graph
 from propsage.kernels.windows import MOST_COMPARED
 from propsage.layout import Encoder
@@ -18,6 +17,7 @@ from propsage.ragged import Ragged
 from propsage.sampling import Subgraph, expand
 
 _MOST_COLUMNS, _MOST_ROWS = 40, 40
+Keys = Callable[[np.ndarray], dict[int, str]]
 _SPANS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 
 
@@ -46,7 +46,7 @@ class Explanation:
     nodes: tuple[Node, ...]
 
 
-def explain(bundle: Bundle, graph: Graph, example: Examples, key: str, keys: pl.DataFrame) -> Explanation:
+def explain(bundle: Bundle, graph: Graph, example: Examples, key: str, keys: Keys) -> Explanation:
     """`keys` gives the user's key for any nodes whose key is at hand."""
     task = bundle.description.task
     scores = tasks.activate(task, run(bundle, graph, example))[0]
@@ -64,11 +64,11 @@ def explain(bundle: Bundle, graph: Graph, example: Examples, key: str, keys: pl.
 class _View:
     """The nearest of what the example sees, and names for it."""
 
-    def __init__(self, bundle: Bundle, graph: Graph, example: Examples, keys: pl.DataFrame) -> None:
+    def __init__(self, bundle: Bundle, graph: Graph, example: Examples, keys: Keys) -> None:
         self.bundle, self.graph, self.example, self.layout = bundle, graph, example, graph.layout
         scope = replace(bundle.description.scope, hops=2, whole=False, fanout=(8,), budget=_MOST_ROWS)
         self.near: Subgraph = expand(graph, example, scope)
-        self.keys: dict[int, str] = dict(keys.filter(pl.col(NODE).is_in(self.near.nodes.tolist())).rows())
+        self.keys: dict[int, str] = keys(self.near.nodes)
         self.rows = graph.reader(self.near.nodes).rows()
         self.arrivals = np.unique(self.near.edges.slots, return_index=True)[1][-(len(self.near.nodes) - 1) :]
         self.nodes: tuple[Node, ...] = (Node(f"this {self._table(0)} row", -1),)
@@ -77,7 +77,9 @@ class _View:
 
     def removals(self) -> Iterator[tuple[Factor, tuple[Bundle, Graph]]]:
         close = [
-            place for place in range(len(self.nodes)) if self.near.visible[place] and self._is_own_or_parent(place)
+            place
+            for place in range(len(self.nodes))
+            if self.near.visible[place] and not self.rows.stub[place] and self._is_own_or_parent(place)
         ]
         encoders = self.bundle.description.encoding.encoders
         columns = [

@@ -150,27 +150,25 @@ def about_key(description: Description, graph: Graph, parts: list[object], notes
     named = questions.examples.nodes
     if target.listed:
         named = questions.graph.reader(named).get("links").values
-    if (named >= len(graph)).any():
+    described = not target.listed and target.table in description.schema.tables
+    if (named >= len(graph)).any() or (described and graph.reader(named).get("stub").any()):
         raise DataError(
             f"The model remembers no row {', '.join(map(str, parts))!r} of {target.table}. If it is new, give its data."
         )
     return questions
 
 
-def known_keys(bundle: Bundle, graph: Graph, frames: Frames, nodes: Mapping[int, np.ndarray]) -> pl.DataFrame:
-    """NODE and `key`, as text, for the remembered rows of the target table and for the frames' rows."""
-    schema = bundle.description.schema
+def known_keys(
+    bundle: Bundle, graph: Graph, frames: Frames, nodes: Mapping[int, np.ndarray], wanted: np.ndarray
+) -> dict[int, str]:
+    """The keys, as text, of those wanted nodes that are remembered rows of the target table or the frames' rows."""
+    schema, found = bundle.description.schema, dict[int, str]()
     keyed = (keyed_nodes(graph, frames, nodes, schema, name, ()) for name in frames if schema.tables[name].key)
-    return pl.concat(
-        pl.DataFrame(
-            {
-                NODE: keys[NODE],
-                "key": values.as_keys(keys, keys.drop(NODE).columns or [NODE]).str.replace_all("\x1f", ", "),
-            }
-        )
-        for keys in (bundle.keys, *keyed)
-        if keys is not None
-    )
+    for keys in (bundle.keys, *keyed):
+        if keys is not None and len(keys := keys.filter(pl.col(NODE).is_in(wanted.tolist()))):
+            spelt = values.as_keys(keys, keys.drop(NODE).columns).str.replace_all("\x1f", ", ")
+            found |= zip(keys[NODE], spelt, strict=True)
+    return found
 
 
 def read_parts(frame: pl.DataFrame, place: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 import gc
 import ipaddress
 import logging
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -38,6 +39,8 @@ def serve(model: Path, store: Path | None, host: str, port: int, token: str | No
         address, port = listener.getsockname()[:2]
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         print(f"Serving the model {live.state.model.id} at {url}, with its API's page at {url}/docs", flush=True)
+        # Uvicorn raises the signal again once it has stopped, and the store should still be closed after that.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         uvicorn.Server(config).run([listener])
 
 

@@ -1,4 +1,4 @@
-"""Each network's state between epochs, saved now and then, so that a killed fit resumes and ends with the same model."""
+"""Each network's state between epochs, saved now and then, so that a killed fit resumes to the same model."""
 
 import hashlib
 import json
@@ -50,9 +50,8 @@ class Checkpoints:
             return None
         try:
             with safe_open(self._folder / f"{self._name}-{network}{_SUFFIX}", "pt") as file:
-                return {name: file.get_tensor(name).clone() for name in file.keys()}, json.loads(
-                    file.metadata()["facts"]
-                )  # noqa: SIM118
+                names, facts = file.keys(), json.loads(file.metadata()["facts"])
+                return {name: file.get_tensor(name).clone() for name in names}, facts
         except (OSError, SafetensorError):
             return None
 

@@ -87,9 +87,9 @@ class Learner:
         for at, dropout in enumerate(self._dropouts):
             dropout.mask = tensors[f"mask {at}"].to(self._settings.device)
         moments: dict[int, dict[str, Tensor]] = {}
-        for kind, at, *name in map(str.split, tensors):
+        for kind, number, *name in map(str.split, tensors):
             if kind == "moment":
-                moments.setdefault(int(at), {})[name[0]] = tensors[f"moment {at} {name[0]}"]
+                moments.setdefault(int(number), {})[name[0]] = tensors[f"moment {number} {name[0]}"]
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
         torch.set_rng_state(tensors["random cpu"])
         if "random cuda" in tensors:
