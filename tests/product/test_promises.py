@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -48,7 +49,8 @@ class Recipe:
         if self.blended:
             settings |= {"max_epochs": options.pop("epochs"), "refit": "labels" not in options}
         target = None if "labels" in options else "payments.is_fraud"
-        return propsage.fit(tables, target, preset=self.preset, settings=settings, seed=seed, **options)
+        with patch("propsage.training.loop._SHARES", (0.5,)):  # every part has a share, so every part is tested
+            return propsage.fit(tables, target, preset=self.preset, settings=settings, seed=seed, **options)
 
 
 RECIPES = {

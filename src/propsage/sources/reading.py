@@ -13,7 +13,6 @@ from propsage.sources import store
 from propsage.sources.databases import is_url, parse_url, read_database
 from propsage.sources.files import Found, read_path
 from propsage.sources.frames import from_frame, is_frame, stack
-from propsage.sources.merging import with_store
 from propsage.sources.rdf import rdf_tables
 from propsage.sources.request import Request
 from propsage.tables import Tables, match_name, squash
@@ -59,6 +58,8 @@ def read(
     """
     stored, data = store.separate(data)
     if stored is not None:
+        from propsage.sources.merging import with_store  # it needs Numba, which reading otherwise does not
+
         return with_store(Tables({}) if data is None else read(data, schema, ignore=ignore, target=target), stored)
     request = Request(schema, ignore, target or "")
     parts: dict[str, list[pl.DataFrame]] = {}

@@ -20,6 +20,7 @@ from propsage.trees import Trees
 MOST_CLASSES = 16  # each class costs a forest
 _LARGE = 30_000  # past this many rows, one forest of larger trees reads only the most useful summaries
 _MOST_COLUMNS = 128
+_WORTH_THREADS = 10_000_000  # values
 _MOST_ROUNDS = 1000
 
 _COMMON = {
@@ -101,7 +102,7 @@ def _settings(description: Description) -> dict[str, Any]:
     # Without a bound on a leaf's step, a few rare positives throw their leaves far out.
     bound = 2 if task.kind == "binary" and min(task.prior[0], 1 - task.prior[0]) < 0.05 else 0
     own = {"objective": objective, "num_class": classes, "max_delta_step": bound}
-    return _COMMON | own | {"seed": description.seed % 2**31, "num_threads": threads()}
+    return _COMMON | own | {"seed": description.seed % 2**31}
 
 
 def _boost(
@@ -114,6 +115,9 @@ def _boost(
 ) -> list[Any]:
     """One booster, or one per class of a multi-label task. With rows to `check` on, each stops when it is best."""
     import lightgbm
+
+    # OpenMP's threads spin between small steps, which on a busy machine makes a small fit many times slower.
+    settings = settings | {"num_threads": threads() if inputs.size > _WORTH_THREADS else 1}
 
     def data(inputs: np.ndarray, rows: Labelled, output: int) -> Any:
         label = rows.truth.argmax(1) if task.kind == "multiclass" else rows.truth[:, output].copy()
