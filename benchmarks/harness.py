@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -40,6 +41,23 @@ def in_new_process(command: Sequence[object], **environment: str) -> dict:
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return {"seconds": time.perf_counter() - start} | json.loads(done.stdout.splitlines()[-1])
+
+
+def watched(command: Sequence[object], quiet: bool = False) -> dict:
+    """A command's seconds and peak memory on Linux: resident, and its own, which leaves out pages of files."""
+    start, own, output = time.perf_counter(), 0, subprocess.DEVNULL if quiet else sys.stderr
+    with subprocess.Popen(list(map(str, command)), stdout=output, stderr=output) as process:
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            sizes = re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            own = max(own, sum(map(int, sizes)))
+            time.sleep(0.01)
+    if ended[1]:
+        sys.exit(f"{' '.join(map(str, command))} failed.")
+    return {"seconds": time.perf_counter() - start, "peak_mb": ended[2].ru_maxrss / 1024, "own_mb": own / 1024}
+
+
+def propsage_command(*arguments: object) -> list[object]:
+    return [sys.executable, "-m", "propsage", *arguments]
 
 
 def finish(result: dict) -> None:

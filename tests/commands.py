@@ -2,8 +2,12 @@
 
 import contextlib
 import io
+import re
+import shlex
 import sys
 from dataclasses import dataclass
+from pathlib import Path
+from string import Template
 
 from propsage.cli import main
 
@@ -26,3 +30,14 @@ def run(*arguments):
     finally:
         sys.argv = before
     return Result(0, out.getvalue(), error.getvalue())
+
+
+def follow(page, **variables):
+    """Runs the commands of a page of the manual, each of which must succeed."""
+    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "").splitlines()
+    assert lines
+    for line in lines:
+        program, *arguments = (Template(word).substitute(variables) for word in shlex.split(line))
+        result = run(*arguments)
+        assert (program, result.status) == ("propsage", 0), (line, result.error)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -38,6 +38,9 @@ Output = Annotated[
     str, typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, or URL?table=NAME.")
 ]
 Replace = Annotated[bool, typer.Option("--replace", help="Replace the database table that -o names, if it exists.")]
+Workers = Annotated[int, typer.Option(metavar="N", help="Share the work among this many Ray processes.")]
+RayAddress = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="A Ray cluster, and not this machine.")]
+RayStorage = Annotated[Path | None, typer.Option(metavar="FOLDER", help="A folder that all of its nodes share.")]
 
 
 def _say(lines: Iterable[str], error: bool = False) -> None:
@@ -140,6 +143,9 @@ def fit(
     budget: Budget = None,
     epochs: Annotated[int | None, typer.Option(metavar="N", help="Run exactly this many epochs.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed fits the same model.")] = 0,
+    workers: Workers = 1,
+    ray_address: RayAddress = None,
+    ray_storage: RayStorage = None,
 ) -> None:
     """Train a model, and write it to a folder."""
     from propsage.bundle import check_destination
@@ -169,6 +175,9 @@ def fit(
         epochs=epochs,
         seed=seed,
         checkpoints=output.resolve().with_name(f".{output.resolve().name}.checkpoints"),
+        workers=workers,
+        ray_address=ray_address,
+        ray_storage=ray_storage,
         progress=True,
     )
     model.save(output)
@@ -186,34 +195,30 @@ def fit(
     )
 
 
-def _write(
-    method: str,
-    noun: str,
-    model: Path,
-    data: list[str] | None,
-    at: Path | None,
-    output: str,
-    replace: bool,
-    **options: bool,
-) -> None:
+def _write(what: Any, model: Path, output: str, data: list[str] | None, **options: Any) -> None:
     from propsage.report.summary import note_lines
-    from propsage.sources import check_output, redact, write_table
+    from propsage.sources import check_output, redact
 
-    check_output(output, replace=replace)
-    if Path(output).exists() and any(
-        os.path.realpath(source) == os.path.realpath(output) for source in [*(data or ()), at or ""]
-    ):
-        raise SettingError(f"{output} is one of the inputs, and would be lost. Write the {noun} to another file.")
+    check_output(output, replace=options["replace"])
     notes: list[Note] = []
-    frame = getattr(propsage.load(model), method)(data or None, at=at, notes=notes, **options)
-    notes += write_table(frame, output, replace=replace)
-    _say([*note_lines(notes), f"Wrote {frame.height:,} {noun} to {redact(output)}."])
+    count = propsage.load(model).write(output, data or None, what=what, notes=notes, **options)
+    _say([*note_lines(notes), f"Wrote {count:,} {'scores' if what == 'scores' else 'vectors'} to {redact(output)}."])
 
 
 @app.command()
-def predict(model: ModelPath, output: Output, data: MoreData = None, at: At = None, replace: Replace = False) -> None:
+def predict(
+    model: ModelPath,
+    output: Output,
+    data: MoreData = None,
+    at: At = None,
+    replace: Replace = False,
+    workers: Workers = 1,
+    ray_address: RayAddress = None,
+    ray_storage: RayStorage = None,
+) -> None:
     """Score DATA's rows, or with no DATA the remembered rows that have no label."""
-    _write("predict", "scores", model, data, at, output, replace)
+    cluster = {"workers": workers, "ray_address": ray_address, "ray_storage": ray_storage}
+    _write("scores", model, output, data, at=at, replace=replace, **cluster)
 
 
 @app.command()
@@ -226,9 +231,13 @@ def embed(
     summaries: Annotated[
         bool, typer.Option("--summaries", help="Write the window summaries, by name, instead.")
     ] = False,
+    workers: Workers = 1,
+    ray_address: RayAddress = None,
+    ray_storage: RayStorage = None,
 ) -> None:
     """Write a vector for each of DATA's rows, or with no DATA for each remembered row."""
-    _write("embed", "vectors", model, data, at, output, replace, summaries=summaries)
+    cluster = {"workers": workers, "ray_address": ray_address, "ray_storage": ray_storage}
+    _write("summaries" if summaries else "vectors", model, output, data, at=at, replace=replace, **cluster)
 
 
 @app.command()

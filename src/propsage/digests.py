@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from propsage.kernels.keys import digest_texts, fill_index, look_up
+from propsage import spool
+from propsage.kernels.keys import digest_texts, fill_index, look_up, number_new
 from propsage.kernels.launch import launch
 from propsage.ragged import offsets_of
 
@@ -19,6 +20,8 @@ def digest_bytes(offsets: np.ndarray, content: np.ndarray, salt: int = 0) -> np.
 
 def digest_keys(keys: pl.Series, table: int) -> np.ndarray:
     """The digests of one table's keys, given as text with no nulls."""
+    if len(keys) > spool.PIECE:
+        return spool.collect(digest_keys(keys[span], table) for span in spool.spans(len(keys)))
     if len(keys) <= _FEW:
         spelt = [key.encode() for key in keys.to_list()]
         content, lengths = b"".join(spelt), np.array([len(key) for key in spelt], np.int64)
@@ -27,12 +30,35 @@ def digest_keys(keys: pl.Series, table: int) -> np.ndarray:
     return digest_bytes(offsets_of(lengths), np.frombuffer(bytearray(content), np.uint8), table)
 
 
-def index_digests(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A hash table for `find`, and for each digest the first row that holds it."""
-    index = np.full(1 << (len(digests) * 3 // 2).bit_length(), -1, np.int32)
+def index_digests(digests: np.ndarray, room: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """A hash table for `find`, with `room` for more, and for each digest the first row that holds it."""
+    index = np.full(1 << ((len(digests) + room) * 3 // 2).bit_length(), -1, np.int32)
     firsts = np.empty(len(digests), np.int32)
     fill_index(index, digests, firsts)
     return index, firsts
+
+
+class Numbering:
+    """Numbers distinct digests from `first` on, in order of appearance, as they arrive in pieces."""
+
+    def __init__(self, first: int, expected: int) -> None:
+        self._first, self._count, self._digests = first, 0, np.empty((0, 2), np.uint64)
+        self._make_room(expected)
+
+    @property
+    def digests(self) -> np.ndarray:
+        return self._digests[: self._count]
+
+    def number(self, digests: np.ndarray, numbers: np.ndarray) -> None:
+        """Fill in the `numbers` that are below zero."""
+        if self._count + len(digests) > len(self._digests):
+            self._make_room(len(digests))
+        self._count = number_new(self._index, self._digests, self._count, self._first, digests, numbers)
+
+    def _make_room(self, room: int) -> None:
+        old, self._index = self.digests, index_digests(self.digests, room)[0]
+        self._digests = spool.empty((len(self._index) * 2 // 3 + 1, 2), np.uint64)
+        self._digests[: len(old)] = old
 
 
 def number_distinct(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,18 +7,20 @@ makes its own edges and they share its time, so replacing a row is the only kind
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from propsage import spool
 from propsage.digests import find, index_digests
 from propsage.kernels.features import TIMELESS
 from propsage.kernels.launch import launch
 from propsage.kernels.neighbors import Edges, Walk, find_runs, take_newest
-from propsage.kernels.rows import RowArrays, gather_bytes, locate
+from propsage.kernels.rows import RowArrays, gather_bytes, list_edges, locate
 from propsage.layout import Layout
-from propsage.ragged import Ragged, gather, group, offsets_of
+from propsage.ragged import Ragged, count, gather, group, offsets_of
 
 # Times that are not instants. An example sees what is strictly before its own time.
 ALWAYS = -TIMELESS  # an undated row
@@ -30,6 +32,7 @@ CLOSED = -TIMELESS  # the shift that shuts a relation
 
 # A walk steps over the edges of replaced rows, so past this many the overlay is folded into a new base.
 _MOST_REPLACED = 2048
+_BLOCK, _MOST_PASSES = 64, 32  # edges are counted for blocks of nodes, and sorted in at most this many ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Rows:
         count = len(table)
         stub, known, parts = np.ones(count, bool), np.full(count, NEVER), np.full((count, levels), -1, np.int16)
         links, cells, labels = (Ragged.empty(count, dtype) for dtype in (np.int32, np.float64, np.float32))
-        return cls(table, digest, stub, time, known, parts, links, cells, labels)
+        return cls(spool.kept(table), digest, stub, spool.kept(time), spool.kept(known), parts, links, cells, labels)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -88,7 +91,7 @@ def _take(column: Any, rows: np.ndarray) -> Any:
 
 
 def _join(columns: Sequence[Any]) -> Any:
-    return Ragged.join(columns) if isinstance(columns[0], Ragged) else np.concatenate(columns)
+    return Ragged.join(columns) if isinstance(columns[0], Ragged) else spool.concatenate(columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,22 +117,47 @@ def _oldest_first(times: np.ndarray, ties: np.ndarray) -> np.ndarray:
     return pl.DataFrame({"time": times, "tie": ties}).select(pl.arg_sort_by("time", "tie")).to_series().to_numpy()
 
 
-def connect(rows: Rows, nodes: np.ndarray, layout: Layout, everyone: bool = False) -> Adjacency:
-    """The edges made by `rows`, which are the given nodes. With `everyone`, each node is listed as a target."""
-    is_edge = layout.is_edge[rows.table]
-    makers = np.flatnonzero(rows.links.lengths > is_edge)  # an edge needs both its ends
-    makers = makers[_oldest_first(rows.time[makers], rows.digest[makers, 0])].astype(np.int32)
-    links = rows.links.take(makers)
-    owners = makers.repeat(links.lengths)
-    sources = nodes[owners]
-    ends = np.flatnonzero(is_edge[owners])
-    sources[ends] = links.values[ends.reshape(-1, 2)[:, ::-1].ravel()]
-    relations = layout.relation_of[1][links.slots]
-    by_relation = group(relations, len(layout.relations))[1]
-    targets, places = (nodes, links.values) if everyone else np.unique(links.values, return_inverse=True)
-    offsets, by_target = group(places[by_relation], len(targets))
-    final = by_relation[by_target]
-    return Adjacency(targets, offsets, relations[final], sources[final], owners[final])
+def _edges_into(rows: Rows, nodes: np.ndarray, layout: Layout, targets: range, most: int) -> np.ndarray:
+    """int32 [4, edges]: the targets, relations, sources and owners of those that the rows make, oldest first."""
+    found = np.empty((4, most), np.int32)
+    arguments = rows.links.arrays, rows.table, nodes, layout.is_edge, layout.relation_of[1]
+    found = found[:, : list_edges(*arguments, targets.start, targets.stop, found)]
+    return found.take(_oldest_first(rows.time[found[3]], rows.digest[found[3], 0]), axis=1)
+
+
+def _by_target(edges: np.ndarray, places: np.ndarray, count: int, layout: Layout) -> tuple[np.ndarray, ...]:
+    """The offsets of `count` targets, then their edges' relations, sources and owners."""
+    by_relation = group(edges[1], len(layout.relations))[1]
+    offsets, by_target = group(places[by_relation], count)
+    return offsets, *edges[1:].take(by_relation[by_target], axis=1)
+
+
+def connect(rows: Rows, nodes: np.ndarray, layout: Layout) -> Adjacency:
+    """The edges made by `rows`, which are the given nodes."""
+    edges = _edges_into(rows, nodes, layout, range(2**31), len(rows.links.slots))
+    targets, places = np.unique(edges[0], return_inverse=True)
+    return Adjacency(targets, *_by_target(edges, places, len(targets), layout))
+
+
+def _connect_all(rows: Rows, layout: Layout) -> Adjacency:
+    """The edges among a whole graph's rows, sorted for one range of targets at a time."""
+    nodes, parents = spool.kept(np.arange(len(rows), dtype=np.int32)), rows.links.values
+    blocks = np.zeros(len(rows) // _BLOCK + 1, np.int64)
+    for span in spool.spans(len(parents), 8 * spool.PIECE):
+        blocks += np.bincount(parents[span] // _BLOCK, minlength=len(blocks))
+    ends = offsets_of(blocks)
+    size = max(spool.PIECE, len(parents) // _MOST_PASSES)
+    cuts = np.unique([0, *ends.searchsorted(np.arange(size, len(parents), size)), len(blocks)]).tolist()
+    parts, done = [spool.Spool() for _ in range(4)], 0
+    parts[0].add(ends[:1])
+    for first, last in pairwise(cuts):
+        targets = range(min(first * _BLOCK, len(rows)), min(last * _BLOCK, len(rows)))
+        edges = _edges_into(rows, nodes, layout, targets, ends[last] - ends[first])
+        offsets, *rest = _by_target(edges, edges[0] - np.int32(targets.start), len(targets), layout)
+        for part, piece in zip(parts, (offsets[1:] + done, *rest), strict=True):
+            part.add(piece)
+        done += edges.shape[1]
+    return Adjacency(nodes, *(part.close() for part in parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,8 +178,9 @@ class Graph:
 
     @classmethod
     def of(cls, layout: Layout, rows: Rows) -> Self:
-        edges = connect(rows, np.arange(len(rows), dtype=np.int32), layout, everyone=True)
-        return cls.frozen(layout, rows, index_digests(rows.digest)[0], edges)
+        spool.release()
+        edges = _connect_all(rows, layout)
+        return cls.frozen(layout, rows, spool.kept(index_digests(rows.digest)[0]), edges)
 
     @classmethod
     def empty(cls, layout: Layout, levels: int) -> Self:
@@ -160,6 +189,11 @@ class Graph:
 
     def __len__(self) -> int:
         return max(len(self.base), int(self.overlaid[-1]) + 1 if len(self.overlaid) else 0)
+
+    def count_edges(self) -> int:
+        """Those of the base. A row that is an edge points at both its ends, and counts once."""
+        counts = count(self.edges.relations, len(self.layout.relations))
+        return int(counts.sum() - counts[self.layout.is_edge[self.layout.owner_of]].sum() // 2)
 
     def find(self, digests: np.ndarray) -> np.ndarray:
         """The node with each digest, or -1."""
@@ -261,7 +295,7 @@ class Reader:
             return _empty_column(found, self._graph.emptied) if field == "cells" and self._graph.emptied else found
         if not len(overlay):
             return base.take(places, axis=0)
-        out = np.empty((len(places), *base.shape[1:]), base.dtype)
+        out = spool.empty((len(places), *base.shape[1:]), base.dtype)
         gather_bytes(*(_as_bytes(column) for column in (base, overlay)), places, _as_bytes(out))
         return out
 

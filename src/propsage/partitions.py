@@ -11,7 +11,7 @@ from propsage.kernels.neighbors import vote
 from propsage.ragged import Ragged, Sparse, offsets_of
 
 # A node with more neighbours than this, such as a placeholder id, touches every part and only slows METIS down.
-_HUB = 10_000
+HUB = 10_000
 _SMALLEST_PART = 4
 _LARGEST = 250_000  # nodes that METIS is given; a larger graph is coarsened first
 
@@ -24,7 +24,7 @@ def partition(edges: Ragged, levels: tuple[int, ...], nested: bool, seed: int, n
     if find_spec("pymetis") is None:
         notes.append(Note("warning", "partitions", "pymetis is not installed, so nodes start from their type alone"))
         return parts
-    rows, small = edges.rows, edges.lengths <= _HUB
+    rows, small = edges.rows, edges.lengths <= HUB
     kept = small[rows] & small[edges.slots]
     graph = _joined(rows[kept], edges.slots[kept], None, len(edges))
     graph.data[:] = 1

@@ -1,6 +1,6 @@
 """Rows of unequal length, in compressed sparse row form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from propsage import spool
 from propsage.kernels.aggregate import order_by_group, transpose
 from propsage.kernels.rows import count_entries, gather_entries
 
@@ -18,6 +19,11 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     offsets[1:] = lengths
     return np.add.accumulate(offsets, out=offsets)
+
+
+def count(groups: np.ndarray, size: int) -> np.ndarray:
+    """How many items each of `size` groups has. `np.bincount` alone would copy them all to int64."""
+    return sum((np.bincount(groups[span], minlength=size) for span in spool.spans(len(groups))), np.zeros(size, int))
 
 
 def group(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -49,11 +55,25 @@ class Ragged:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         starts = accumulate((len(part.slots) for part in parts), initial=0)
+        if sum(len(part.offsets) + len(part.slots) for part in parts) > spool.PIECE:
+            return cls.collect(part.piece(span) for part in parts for span in spool.spans(len(part)))
         return cls(
             np.concatenate([_ZERO, *(part.offsets[1:] + start for part, start in zip(parts, starts, strict=False))]),
             np.concatenate([part.slots for part in parts]),
             np.concatenate([part.values for part in parts]),
         )
+
+    @classmethod
+    def collect(cls, parts: Iterable["Ragged"]) -> Self:
+        """`join` for parts that are made one after another, and need not all be held."""
+        offsets, slots, values, start = spool.Spool(), spool.Spool(), spool.Spool(), 0
+        offsets.add(_ZERO)
+        for part in parts:
+            offsets.add(part.offsets[1:] + start)
+            slots.add(part.slots)
+            values.add(part.values)
+            start += len(part.slots)
+        return cls(offsets.close(), slots.close(), values.close())
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -75,6 +95,11 @@ class Ragged:
         end = self.offsets[rows]
         return type(self)(self.offsets[: rows + 1], self.slots[:end], self.values[:end])
 
+    def piece(self, rows: slice) -> Self:
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        return type(self)(offsets - offsets[0], self.slots[entries], self.values[entries])
+
     def take(self, rows: np.ndarray, keep: np.ndarray | None = None) -> "Ragged":
         """The given rows, emptied where `keep` is false."""
         return gather(self, self, np.ascontiguousarray(rows, np.int64), keep)
@@ -82,9 +107,9 @@ class Ragged:
 
 def gather(base: Ragged, overlay: Ragged, places: np.ndarray, keep: np.ndarray | None) -> Ragged:
     """Rows of either: a place below zero is -1 less a row of the overlay."""
-    offsets = np.empty(len(places) + 1, np.int64)
+    offsets = spool.empty(len(places) + 1, np.int64)
     count_entries(base.offsets, overlay.offsets, places, _ALL if keep is None else keep, offsets)
-    out = Ragged(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], base.values.dtype))
+    out = Ragged(offsets, spool.empty(offsets[-1], np.int32), spool.empty(offsets[-1], base.values.dtype))
     gather_entries(base.arrays, overlay.arrays, places, out.arrays)
     return out
 

@@ -111,25 +111,25 @@ def test_scores_go_to_a_new_table_and_replace_none_unless_told(shop):
     scores = pl.DataFrame(
         {"k %s": ["+4471", "'); --", None], "at": [datetime(2024, 1, 2, 3)] * 3, "probability": [0.1, 1 / 3, 1e-9]}
     )
-    write_table(scores, url)
+    write_table(scores.iter_slices(2), url, [])
     back = read(shop.url).frames
     assert set(back) == {name, "select", "returns", "order-items"}
     assert back[name].drop("at").equals(scores.drop("at"))
     assert values.as_times(back[name]["at"], "", None, []).equals(scores["at"].dt.epoch("us"))
-    for attempt in (lambda: check_output(url), lambda: write_table(scores.head(1), url)):
+    for attempt in (lambda: check_output(url), lambda: write_table([scores.head(1)], url, [])):
         with pytest.raises(SettingError, match="--replace"):
             attempt()
-    write_table(scores.head(1), url, replace=True)
+    write_table([scores.head(1)], url, [], replace=True)
     assert read(url).frames[name].height == 1
 
 
 def test_a_failed_replacement_keeps_the_old_table(shop, monkeypatch):
     url = f"{shop.url}?table=scores"
-    write_table(pl.DataFrame({"k": [1, 2]}), url)
+    write_table([pl.DataFrame({"k": [1, 2]})], url, [])
     engine = transfer._ENGINES[parse_url(url).engine]
     monkeypatch.setattr(engine, "insert", lambda self, table, frame: self.execute("SELECT nothing FROM nowhere"))
     with pytest.raises(DataError, match="cannot be written to"):
-        write_table(pl.DataFrame({"k": [3]}), url, replace=True)
+        write_table([pl.DataFrame({"k": [3]})], url, [], replace=True)
     frames = read(shop.url).frames
     assert frames["scores"]["k"].to_list() == [1, 2]
     assert len(frames) == 4

@@ -7,9 +7,11 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
+from commands import follow
 from numpy.testing import assert_allclose
 
 import propsage
+from propsage.example import make_shop
 from propsage.sources import read, write_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.errors.PropsageWarning")
@@ -120,7 +122,7 @@ def command(*arguments):
 
 def test_from_a_database_and_back_with_no_trace_of_the_password(new_postgresql, tmp_path):
     database = new_postgresql()
-    write_table(payments(), f"{database.url}?table=payments")
+    write_table([payments()], f"{database.url}?table=payments", [])
     propsage.fit(database.url, "payments.is_fraud", epochs=1).save(model := tmp_path / "model")
     assert not any(b"s3cr" in file.read_bytes() for file in model.rglob("*") if file.is_file())
     predict = ("predict", model, database.url, "-o", f"{database.url}?table=scores")
@@ -131,3 +133,12 @@ def test_from_a_database_and_back_with_no_trace_of_the_password(new_postgresql, 
     assert not any("s3cr" in run.stdout + run.stderr for run in runs)
     assert read(database.url).frames["scores"].shape == (260, 3)
     assert "payments" in (tmp_path / "schema.svg").read_text()
+
+
+def test_the_guide_for_fraud_teams_runs(new_postgresql, tmp_path, monkeypatch):
+    database = new_postgresql()
+    for name, frame in make_shop(1000).items():
+        write_table([frame], f"{database.url}?table={name}", [])
+    monkeypatch.chdir(tmp_path)
+    follow("fraud.md", SHOP=database.url)
+    assert read(database.url).frames["scores"].height == 1000

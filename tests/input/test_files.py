@@ -334,7 +334,8 @@ RISKY = pl.DataFrame(
 
 
 def test_csv_cannot_hold_a_formula_but_keeps_signed_keys(tmp_path):
-    notes = write_table(RISKY, path := tmp_path / "out.csv")
+    path, notes = tmp_path / "out.csv", []
+    assert write_table(RISKY.iter_slices(5), path, notes) == 8
     written_keys = pl.read_csv(path, infer_schema=False)["'=key"].to_list()
     assert written_keys == ["+4471", "-12", "007", "'=1+1", "'@SUM(A1)", "'-2+3", "' =x", "{=1}"]
     assert [note.count for note in notes] == [1, 4]
@@ -343,25 +344,25 @@ def test_csv_cannot_hold_a_formula_but_keeps_signed_keys(tmp_path):
 def test_a_workbook_and_parquet_keep_every_value_as_it_is(tmp_path):
     pytest.importorskip("xlsxwriter")
     for name in ("out.xlsx", "out.parquet"):
-        write_table(RISKY, tmp_path / name)
+        write_table(RISKY.iter_slices(5), tmp_path / name, [])
         assert read_table(tmp_path / name)[0].cast(pl.String).equals(RISKY.cast(pl.String))
     assert b"<f" not in zipfile.ZipFile(tmp_path / "out.xlsx").read("xl/worksheets/sheet1.xml")
 
 
 def test_lists_survive_csv(tmp_path):
     frame = pl.DataFrame({"k": [1, 2], "prediction": [["a", 'b, "c"'], []]})
-    write_table(frame, tmp_path / "out.csv")
+    write_table([frame], tmp_path / "out.csv", [])
     assert values.as_lists(read_table(tmp_path / "out.csv")[0]["prediction"]).equals(frame["prediction"])
 
 
 def test_a_failed_write_leaves_the_old_file(save, monkeypatch):
-    def fill_the_disk(frame, path, **options):
-        path.write_text("half")
+    def fill_the_disk(frame, file, **options):
+        file.write(b"half")
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(pl.DataFrame, "write_csv", fill_the_disk)
     with pytest.raises(SettingError, match="No space left"):
-        write_table(FRAME, path := save("out.csv", "old"))
+        write_table([FRAME], path := save("out.csv", "old"), [])
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
 
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from commands import follow
 
 import propsage
 from propsage.config import Settings, choose_settings
@@ -19,8 +20,14 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     exec(example, {})
 
 
+def test_the_quick_start_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("index.md")
+    assert len((tmp_path / "demo" / "scores.csv").read_text().splitlines()) == 401
+
+
 def test_links_lead_to_files_and_headings():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)

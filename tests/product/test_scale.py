@@ -1,11 +1,17 @@
 """What large fits need: checkpoints, and partitions of a graph that is too large for METIS."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 import propsage
 from propsage import partitions
+from propsage.batch import Examples
+from propsage.config import choose_settings
+from propsage.example import make_shop
 from propsage.ragged import Ragged
+from propsage.sampling import Scope, expand
+from propsage.training import reach
 from propsage.training.learner import Learner
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
@@ -58,3 +64,60 @@ def test_a_coarsened_graph_is_cut_nearly_as_well_and_as_evenly(monkeypatch, nest
     assert ((coarse[first] != coarse[second]).sum(0) < 1.7 * (plain[first] != plain[second]).sum(0)).all()
     assert np.bincount(coarse[:, 1]).max() < 1.15 * len(edges) / 16
     assert not nested or (coarse[:, 1] // 4 == coarse[:, 0]).all()
+
+
+def shop_graph(tables, **options):
+    model = propsage.fit(tables, "payments.is_fraud", epochs=1, settings={"width": 8} | options)
+    return model._bundle.graph, model._bundle.description.scope
+
+
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_the_reach_is_what_the_sampler_finds(shop, share):
+    payments = shop[0]["payments"]
+    graph, scope = shop_graph(shop[0] | {"logins": payments.select("user_id", "device_id", logged_at="created_at")})
+    now = int(payments["created_at"].dt.epoch("us").quantile(share))
+    starts = np.flatnonzero((graph.base.table == scope.table) & (graph.base.time < now)).astype(np.int32)
+    seen = expand(graph, Examples(starts, np.full(len(starts), now)), Scope(table=scope.table, hops=99, whole=True))
+    wanted = np.union1d(seen.nodes[seen.visible], seen.owners)
+    assert sorted(reach.Reach(graph, scope.table, False, now).rows) == wanted[~graph.base.stub[wanted]].tolist()
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_sample_and_the_vote_cut_few_edges_and_evenly(monkeypatch, nested):
+    tables = make_shop(3000)
+    tables["payments"] = tables["payments"].drop("created_at")
+    monkeypatch.setattr(reach, "_MOST_EDGES", 0)
+    monkeypatch.setattr(reach, "_SAMPLE", 500)
+    graph = shop_graph(tables, partitions=(4, 16), nested=nested, mode="sampled")[0]
+    parts, links = graph.base.parts, graph.base.links
+    assert (parts >= 0).all()
+    assert ((parts[links.rows] != parts[links.values]).mean(0) < 0.05).all()
+    assert np.bincount(parts[:, 1]).max() < 1.1 * len(parts) / 16
+    assert not nested or (parts[:, 1] // 4 == parts[:, 0]).all()
+
+
+def test_a_large_graph_s_partitions_know_nothing_of_later_rows(shop, monkeypatch):
+    monkeypatch.setattr(reach, "_MOST_EDGES", 0)
+    monkeypatch.setattr(reach, "_SAMPLE", 300)
+    everything = {name: pl.concat([shop[0][name], shop[1][name]])[::-1] for name in shop[0]}
+    now = int(shop[0]["payments"]["created_at"].dt.epoch("us").median())
+    found = []
+    for graph, scope in map(shop_graph, (shop[0], everything)):
+        parts = reach.Reach(graph, scope.table, False, now).partitions(choose_settings(), 0, [])
+        cut = parts[:, 0] >= 0
+        found.append(dict(zip(graph.base.digest[cut, 0].tolist(), parts[cut].tolist(), strict=True)))
+    assert found[0] == found[1] and len(found[0]) > 300
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"preset": "propinit"}, {"preset": "hetsage"}, {"settings": {"encoder": "mlp"}}]
+)
+def test_a_prepared_batch_needs_no_further_plan(shop, options):
+    bundle = propsage.fit(shop[0], "payments.is_fraud", label_delay="1d", epochs=1, **options)._bundle
+    nodes = np.flatnonzero(bundle.graph.base.table == bundle.description.scope.table)[-50:].astype(np.int32)
+    batch = bundle.description.sampler(bundle.graph).batch(Examples(nodes, bundle.graph.base.time[nodes]))
+    (network,) = bundle.network.in_use(embed=False)
+    network.prepare(batch)
+    planned = set(batch.topology._plans)
+    network(batch)
+    assert planned == {key for key in batch.topology._plans if key[0].__module__ == "propsage.nn.plans"}

@@ -17,6 +17,7 @@ from propsage.api import programs
 from propsage.api.inspecting import as_list, check_logic, read_with_schema
 from propsage.api.model import Model, name_of
 from propsage.bundle import Target
+from propsage.cluster import Cluster
 from propsage.config import choose_settings
 from propsage.errors import DataError, Note, PropsageWarning, SettingError, nearest
 from propsage.progress import Watcher
@@ -53,6 +54,9 @@ def fit(
     epochs: int | None = None,
     seed: int = 0,
     checkpoints: str | os.PathLike[str] | None = None,
+    workers: int = 1,
+    ray_address: str | None = None,
+    ray_storage: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> Model:
     """Train a model that predicts `target` ("TABLE.COLUMN"), or the examples in `labels` (a path or a frame).
@@ -66,7 +70,7 @@ def fit(
     _check_options(labels, label_time, label_delay, epochs, folds, seed)
     settings = dict(settings or {}) | ({} if effort is None else {"effort": effort})
     choose_settings(preset, settings)
-    limits = logic.choose_budget(budget)
+    limits, cluster = logic.choose_budget(budget), Cluster(workers, ray_address, ray_storage)
     rules, rest = logic.separate(data, surely=target is None and labels is None)
     check_logic(
         bool(rules), bool(rest), pos, neg, budget, (target, labels, schema, time or None, label_time, label_delay)
@@ -95,6 +99,7 @@ def fit(
             insisted=job.insisted | {find_column(Tables(dict(job.frames)), name) for name in as_list(keep)},
             label_delay=None if label_delay is None else str(label_delay),
             checkpoints=None if checkpoints is None else Path(checkpoints).expanduser(),
+            cluster=cluster,
             preset=preset,
             changes=settings,
             folds=int(folds),

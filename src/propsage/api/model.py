@@ -3,20 +3,21 @@
 import logging
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
 
-from propsage import bundle, construct, interchange, logic, prediction, sources, tasks
+from propsage import bundle, construct, interchange, logic, prediction, sources
 from propsage.api import programs
 from propsage.bundle import Bundle, Held, Report
+from propsage.cluster import Cluster
 from propsage.config import Settings
-from propsage.errors import DataError, Note, PropsageWarning, SettingError
+from propsage.errors import DataError, Note, PropsageWarning, SettingError, nearest
 from propsage.graph import Graph
 from propsage.live import Form, replay
 from propsage.report.page import render_page
@@ -59,14 +60,9 @@ class Model:
         program, `data` is more Prolog files, and `at` a file of atoms or a list of them as strings.
         """
         found: list[Note] = []
-        task, questions = self._bundle.description.task, self._ask(data, at, True, found)
-        scores = tasks.activate(task, prediction.run(self._bundle, questions.graph, questions.examples))
-        if count := prediction.count_in_sample(self._bundle, questions.examples):
-            reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
-            text = f"{count:,} scores are in-sample, as their rows {reason}"
-            found.append(Note("warning", self.report.target, text, count))
-        _tell(self._news(found), notes)
-        return _like([data, at], questions.keys.hstack(tasks.score_columns(task, scores)))
+        pieces = self._answer("scores", data, at, Cluster(), found)
+        _tell(found, notes)
+        return _like([data, at], pl.concat(pieces))
 
     def embed(
         self, data: Any = None, *, at: Any = None, summaries: bool = False, notes: list[Note] | None = None
@@ -76,16 +72,35 @@ class Model:
         With `summaries`, it gives the window summaries instead, by name.
         """
         found: list[Note] = []
-        questions = self._ask(data, at, False, found)
-        if summaries:
-            summarizer = self._bundle.description.summarizer
-            names, vectors = summarizer.names, prediction.summarize(summarizer, questions.graph, questions.examples)
-        else:
-            vectors = prediction.run_networks(self._bundle, questions.graph, questions.examples, embed=True).numpy()
-            names = [f"vector_{place}" for place in range(vectors.shape[1])]
-        _tell(self._news(found), notes)
-        columns = [pl.Series(name, column, nan_to_null=True) for name, column in zip(names, vectors.T, strict=True)]
-        return _like([data, at], questions.keys.hstack(columns))
+        pieces = self._answer("summaries" if summaries else "vectors", data, at, Cluster(), found)
+        _tell(found, notes)
+        return _like([data, at], pl.concat(pieces))
+
+    def write(
+        self,
+        output: str | os.PathLike[str],
+        data: Any = None,
+        *,
+        what: prediction.Wanted = "scores",
+        at: Any = None,
+        replace: bool = False,
+        workers: int = 1,
+        ray_address: str | None = None,
+        ray_storage: str | os.PathLike[str] | None = None,
+        notes: list[Note] | None = None,
+    ) -> int:
+        """Stream what `predict` or `embed` gives to a file or a database table, and return the number of rows.
+
+        `what` is "scores", "vectors" or "summaries". A table that exists is overwritten only with `replace`.
+        With several `workers`, or a `ray_address`, Ray Data shares out the rows.
+        """
+        if what not in (choices := get_args(prediction.Wanted)):
+            raise SettingError(f"There are no {what!r} to write. {nearest(str(what), choices)}")
+        cluster, found = Cluster(workers, ray_address, ray_storage), list[Note]()
+        sources.check_output(output, replace=replace, inputs=_leaves([data, at]))
+        count = sources.write_table(self._answer(what, data, at, cluster, found), output, found, replace=replace)
+        _tell(found, notes)
+        return count
 
     def evaluate(
         self, data: Any = None, *, labels: Any = None, pos: Any = None, neg: Any = None, notes: list[Note] | None = None
@@ -131,6 +146,18 @@ class Model:
     def to_hetero_data(self) -> Any:
         """The remembered graph, with its encoded features, labels and partitions, as a PyG `HeteroData`."""
         return interchange.to_hetero_data(self._bundle)
+
+    def _answer(
+        self, wanted: prediction.Wanted, data: Any, at: Any, cluster: Cluster, notes: list[Note]
+    ) -> Iterator[pl.DataFrame]:
+        found: list[Note] = []
+        questions = self._ask(data, at, wanted == "scores", found)
+        if wanted == "scores" and (count := prediction.count_in_sample(self._bundle, questions.examples)):
+            reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
+            text = f"{count:,} scores are in-sample, as their rows {reason}"
+            found.append(Note("warning", self.report.target, text, count))
+        notes += self._news(found)
+        return prediction.answer(self._bundle, questions, wanted, cluster)
 
     def _frames(self, data: Any, notes: list[Note]) -> dict[str, pl.DataFrame]:
         if data is None:

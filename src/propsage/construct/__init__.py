@@ -1,7 +1,16 @@
 """From tables to a graph: its layout, its rows, and the encoders of their columns."""
 
 from propsage.construct.encoders import fit_encoding
-from propsage.construct.growth import add_keys, add_tables, amend_table, note_links, remove_rows, set_labels, with_cells
+from propsage.construct.growth import (
+    add_keys,
+    add_tables,
+    amend_table,
+    note_links,
+    remove_rows,
+    set_labels,
+    with_cells,
+    with_labels,
+)
 from propsage.construct.parsing import Parsed, identify, parse, read_times
 from propsage.construct.planning import plan_layout
 
@@ -19,4 +28,5 @@ __all__ = [
     "remove_rows",
     "set_labels",
     "with_cells",
+    "with_labels",
 ]

@@ -1,13 +1,13 @@
 """Learns each column's scale or vocabulary from training rows, and replays it on any rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from propsage import values
+from propsage import spool, values
 from propsage.config import Settings
 from propsage.construct.parsing import Parsed
 from propsage.errors import DataError, Note
@@ -17,6 +17,7 @@ from propsage.ragged import Ragged
 
 _VOCABULARY = {"category": 512, "text": 4096, "list": 4096}
 _EDGE_VOCABULARY = 32
+_MOST_ROWS = 1_000_000  # of a table, that scales and vocabularies are learned from
 _MOST_CURVES = 64  # a table with more numbers than this gets straight lines
 _SHARES = np.array([NormalDist().cdf(score) for score in np.linspace(-3, 3, KNOTS)])
 
@@ -42,9 +43,10 @@ def fit_encoding(
             and sum(kind == "number" for kind, _ in columns.values()) <= _MOST_CURVES
         )
         for column, (kind, series) in columns.items():
-            series = series.gather(fitted[number])
+            sample = fitted[number][:: len(fitted[number]) // _MOST_ROWS + 1]
+            series = series.gather(sample)
             if kind == "date" and example_times is not None:
-                series = _distances(series, parsed[number].times[fitted[number]], example_times)
+                series = _distances(series, parsed[number].times[sample], example_times)
             if learned := _learn(kind, series, bent, table.edges):
                 encoders.append(
                     Encoder(number, column, kind, size, calendar=column not in parsed[number].columns, **learned)
@@ -103,22 +105,31 @@ def _learn(kind: str, series: pl.Series, bent: bool, edges: bool) -> dict[str, A
     return {"size": 2 + len(common), "vocabulary": tuple(common.sort())}
 
 
-def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> Ragged:
-    """Each row's cells. Numbers and dates are stored as given, and scaled when a batch is made."""
-    columns = rows.calendar | rows.columns
-    entries = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-    for encoder in encoding.encoders:
-        if encoder.table == rows.table:
-            filled, series = values.present(columns[encoder.column][1])
-            places, slots, weights = _cells(encoder, series, f"{name}.{encoder.column}", notes)
-            if len(filled) < len(rows):
-                missing = np.delete(np.arange(len(rows)), filled)
+def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> Iterator[Ragged]:
+    """The rows' cells, in pieces. Numbers and dates are stored as given, and scaled when a batch is made."""
+    columns, encoders = rows.calendar | rows.columns, [one for one in encoding.encoders if one.table == rows.table]
+    unknown = [0] * len(encoders)
+    for span in spool.spans(len(rows), max(1, 4 * spool.PIECE // max(len(encoders), 4))):
+        entries, count = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))], span.stop - span.start
+        for at, encoder in enumerate(encoders):
+            series = columns[encoder.column][1]
+            filled, series = values.present(series[span] if count < len(rows) else series)
+            places, slots, weights = _cells(encoder, series, f"{name}.{encoder.column}")
+            if len(filled) < count:
+                missing = np.delete(np.arange(count), filled)
                 entries.append((missing, np.full(len(missing), encoder.first), np.ones(len(missing))))
             entries.append((filled[places], slots + encoder.first + 1, weights))
-    return Ragged.from_entries(len(rows), *map(np.concatenate, zip(*entries, strict=True)))
+            if encoder.kind in _VOCABULARY:
+                unknown[at] += len(slots) - int(np.count_nonzero(slots))
+        yield Ragged.from_entries(count, *map(np.concatenate, zip(*entries, strict=True)))
+    for encoder, count in zip(encoders, unknown, strict=True):
+        if count:
+            noun = "values" if encoder.kind == "category" else "tokens"
+            text = f"{count:,} {noun} were rare or unseen in training, and count as unknown"
+            notes.append(Note("unmatched", f"{name}.{encoder.column}", text, count))
 
 
-def _cells(encoder: Encoder, series: pl.Series, place: str, notes: list[Note]) -> tuple[np.ndarray, ...]:
+def _cells(encoder: Encoder, series: pl.Series, place: str) -> tuple[np.ndarray, ...]:
     """For values that are present: the row, the slot after the column's first, and the value of each cell."""
     rows = np.arange(len(series))
     if encoder.kind in ("number", "date", "boolean"):
@@ -141,11 +152,4 @@ def _cells(encoder: Encoder, series: pl.Series, place: str, notes: list[Note]) -
         slots = np.array([encoder.token_slots.get(token, 0) for token in series.to_list()], np.int64)
     else:
         slots = values.filled(series.cast(pl.Enum(encoder.vocabulary), strict=False).to_physical(), -1) + 1
-    if unknown := int(np.sum(slots == 0)):
-        noun = "values" if encoder.kind == "category" else "tokens"
-        notes.append(
-            Note(
-                "unmatched", place, f"{unknown:,} {noun} were rare or unseen in training, and count as unknown", unknown
-            )
-        )
     return rows, slots, weights

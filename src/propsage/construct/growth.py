@@ -1,33 +1,40 @@
 """Adds rows, bare keys and labels to a graph. Fitting starts from an empty one, so there is one way in."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import chain
 
 import numpy as np
 
+from propsage import spool
 from propsage.construct.encoders import encode
 from propsage.construct.parsing import Parsed
-from propsage.digests import number_distinct
+from propsage.digests import Numbering
 from propsage.errors import Note
 from propsage.graph import ALWAYS, CLOSED, NEVER, UNKNOWN, Graph, Rows
 from propsage.layout import Encoding, Layout
-from propsage.ragged import Ragged
+from propsage.ragged import Ragged, gather
 
 
-def add_keys(graph: Graph, tables: np.ndarray, digests: np.ndarray) -> tuple[Graph, np.ndarray]:
-    """The node for each key, in a graph that has a stub for every key that was new."""
-    nodes, stubs = _number_keys(graph, tables, digests)
+def add_keys(graph: Graph, table: int, digests: np.ndarray) -> tuple[Graph, np.ndarray]:
+    """The node for each of a table's keys, in a graph that has a stub for every key that was new."""
+    (nodes,), stubs = _number_keys(graph, [(table, digests)], len(digests))
     return graph.with_rows(np.arange(len(graph), len(graph) + len(stubs), dtype=np.int32), stubs), nodes
 
 
-def _number_keys(graph: Graph, tables: np.ndarray, digests: np.ndarray) -> tuple[np.ndarray, Rows]:
-    """The node for each key, and stubs for the new ones, which continue the graph's numbering."""
-    nodes = graph.find(digests)
-    new = (nodes < 0).nonzero()[0]
-    numbers, firsts = number_distinct(digests[new])
-    nodes[new] = len(graph) + numbers
-    return nodes, _stubs(graph, tables[new[firsts]], digests[new[firsts]])
+def _number_keys(graph: Graph, named: list[tuple[int, np.ndarray]], expected: int) -> tuple[list[np.ndarray], Rows]:
+    """The node for each key of each table, and stubs for the new ones, which continue the graph's numbering."""
+    numbering, found, counts = Numbering(len(graph), expected), [], []
+    for _, digests in named:
+        nodes, before = spool.Spool(), len(numbering.digests)
+        for span in spool.spans(len(digests)):
+            numbering.number(digests[span], piece := graph.find(digests[span]))
+            nodes.add(piece)
+        found.append(nodes.close())
+        counts.append(len(numbering.digests) - before)
+        if len(digests) > spool.PIECE:
+            spool.release()
+    return found, _stubs(graph, np.array([table for table, _ in named], np.int32).repeat(counts), numbering.digests)
 
 
 def add_tables(
@@ -40,35 +47,31 @@ def add_tables(
     if not tables:
         return graph, {}
     layout, size = graph.layout, len(graph)
-    links = [(link, *filled) for rows in tables for link, filled in rows.links.items()]
-    named = [(rows.table, rows.digests) for rows in tables] + [
-        (layout.links[link].parent, keys) for link, _, keys in links
-    ]
-    sizes = [len(digests) for _, digests in named]
-    kinds = np.array([table for table, _ in named], np.int32).repeat(sizes)
-    everyone, stubs = _number_keys(graph, kinds, np.concatenate([digests for _, digests in named]))
-    found = [everyone[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
+    links = {link: digests for rows in tables for link, (_, digests) in rows.links.items()}
+    named = [(rows.table, rows.digests) for rows in tables] + [(layout.links[at].parent, links[at]) for at in links]
+    expected = sum(map(len, tables)) + min(sum(map(len, links.values())), spool.PIECE)
+    found, stubs = _number_keys(graph, named, expected)
     nodes_of = {rows.table: nodes for rows, nodes in zip(tables, found, strict=False)}
-    parents_of = {link: parents for (link, _, _), parents in zip(links, found[len(tables) :], strict=True)}
+    parents_of = dict(zip(links, found[len(tables) :], strict=True))
 
     nodes = np.concatenate(found[: len(tables)])
     # New keys are numbered in order of appearance, so those that have rows come first among the stubs.
     old = nodes < size
     filled = len(nodes) - int(np.count_nonzero(old))
-    rows = stubs.head(filled)
+    rows, bare = stubs, len(stubs) - filled
     if filled < len(nodes):
-        rows = Rows.join([graph.reader(nodes[old]).rows(), rows]).take(np.argsort(np.argsort(~old, kind="stable")))
+        order = np.argsort(np.argsort(np.append(~old, np.ones(bare, bool)), kind="stable"))
+        rows = Rows.join([graph.reader(nodes[old]).rows(), stubs]).take(order)
+    made = (piece for table in tables for piece in _links(table, parents_of))
     rows = replace(
         rows,
-        stub=np.zeros(len(nodes), bool),
-        time=np.concatenate([rows.times for rows in tables]),
-        links=Ragged.join([_links(rows, parents_of) for rows in tables]),
-        cells=_cells(tables, encoding, layout, notes),
+        stub=np.append(np.zeros(len(nodes), bool), np.ones(bare, bool)),
+        time=spool.concatenate([*(table.times for table in tables), rows.time[len(nodes) :]]),
+        links=Ragged.collect(chain(made, [Ragged.empty(bare, np.int32)])),
+        cells=_cells(tables, encoding, layout, len(rows), notes),
     )
-    if len(stubs) > filled:
-        bare = np.arange(filled, len(stubs), dtype=np.int32)
-        nodes, rows = np.concatenate([nodes, bare + np.int32(size)]), Rows.join([rows, stubs.take(bare)])
-    heirs = _heirs(graph, nodes[nodes < size])
+    heirs = _heirs(graph, nodes[old])
+    nodes = np.concatenate([nodes, np.arange(size + filled, size + len(stubs), dtype=np.int32)])
     if len(heirs) and len(heirs := np.setdiff1d(heirs, nodes)):
         nodes, rows = np.concatenate([nodes, heirs]), Rows.join([rows, graph.reader(heirs).rows()])
     graph = graph.with_rows(nodes, rows)
@@ -121,9 +124,7 @@ def _stubs(graph: Graph, tables: np.ndarray, digests: np.ndarray) -> Rows:
 
 def with_cells(graph: Graph, tables: Sequence[Parsed], encoding: Encoding, notes: list[Note]) -> Graph:
     """Fill the cells of a graph that was made from just these tables, whose rows are its first nodes."""
-    cells = _cells(tables, encoding, graph.layout, notes)
-    cells = Ragged.join([cells, Ragged.empty(len(graph) - len(cells), np.float64)])
-    return replace(graph, base=replace(graph.base, cells=cells))
+    return replace(graph, base=replace(graph.base, cells=_cells(tables, encoding, graph.layout, len(graph), notes)))
 
 
 def set_labels(graph: Graph, nodes: np.ndarray, labels: Ragged, known: np.ndarray) -> Graph:
@@ -132,19 +133,33 @@ def set_labels(graph: Graph, nodes: np.ndarray, labels: Ragged, known: np.ndarra
     )
 
 
-def _links(rows: Parsed, parents_of: dict[int, np.ndarray]) -> Ragged:
+def with_labels(graph: Graph, nodes: np.ndarray, labels: Ragged, known: np.ndarray) -> Graph:
+    """`set_labels` in the base of a graph that has no overlay, which leaves its other columns where they are."""
+    places, times = np.arange(len(graph)), graph.base.known.copy()
+    places[nodes], times[nodes] = -1 - np.arange(len(nodes)), known
+    labels = gather(graph.base.labels, labels, places, None)
+    return replace(graph, base=replace(graph.base, labels=labels, known=spool.kept(times)))
+
+
+def _links(rows: Parsed, parents_of: dict[int, np.ndarray]) -> Iterator[Ragged]:
     if not rows.links:
-        return Ragged.empty(len(rows), np.int32)
-    children = [filled for filled, _ in rows.links.values()]
-    links = np.array(list(rows.links)).repeat([len(filled) for filled in children])
-    parents = np.concatenate([parents_of[link] for link in rows.links])
-    return Ragged.from_entries(len(rows), np.concatenate(children), links, parents)
+        yield Ragged.empty(len(rows), np.int32)
+        return
+    for span in spool.spans(len(rows), max(1, 2 * spool.PIECE // len(rows.links))):
+        bounds = np.array([span.start, span.stop], np.int32)
+        cuts = {link: slice(*filled.searchsorted(bounds)) for link, (filled, _) in rows.links.items()}
+        children = np.concatenate([rows.links[link][0][cut] for link, cut in cuts.items()]) - span.start
+        links = np.array(list(cuts), np.int32).repeat([cut.stop - cut.start for cut in cuts.values()])
+        parents = np.concatenate([parents_of[link][cut] for link, cut in cuts.items()])
+        yield Ragged.from_entries(span.stop - span.start, children, links, parents)
 
 
-def _cells(tables: Sequence[Parsed], encoding: Encoding | None, layout: Layout, notes: list[Note]) -> Ragged:
+def _cells(tables: Sequence[Parsed], encoding: Encoding | None, layout: Layout, size: int, notes: list[Note]) -> Ragged:
+    """The tables' rows' cells, then empty rows up to `size`."""
     if encoding is None:
-        return Ragged.empty(sum(map(len, tables)), np.float64)
-    return Ragged.join([encode(rows, encoding, layout.tables[rows.table].name, notes) for rows in tables])
+        return Ragged.empty(size, np.float64)
+    made = (piece for rows in tables for piece in encode(rows, encoding, layout.tables[rows.table].name, notes))
+    return Ragged.collect(chain(made, [Ragged.empty(size - sum(map(len, tables)), np.float64)]))
 
 
 def _heirs(graph: Graph, nodes: np.ndarray) -> np.ndarray:
@@ -165,25 +180,33 @@ def _inherit_times(graph: Graph, notes: list[Note]) -> None:
     layout, overlay = graph.layout, graph.overlay
     for table in layout.dating_order:
         dates = np.array([link.dates for link in layout.links])
-        rows = np.flatnonzero((overlay.table == table) & ~overlay.stub)
-        links = overlay.links.take(rows)
-        times, dating = np.full(len(rows), ALWAYS), dates[links.slots]
-        np.maximum.at(times, links.rows[dating], graph.reader(links.values[dating]).get("time"))
-        overlay.time[rows] = times.clip(max=UNKNOWN)
-        if waiting := int(np.sum(times >= UNKNOWN)):
+        heirs, waiting = np.flatnonzero((overlay.table == table) & ~overlay.stub), 0
+        for rows in (heirs[span] for span in spool.spans(len(heirs))):
+            links = overlay.links.take(rows)
+            times, dating = np.full(len(rows), ALWAYS), dates[links.slots]
+            np.maximum.at(times, links.rows[dating], graph.reader(links.values[dating]).get("time"))
+            overlay.time[rows] = times.clip(max=UNKNOWN)
+            waiting += int(np.sum(times >= UNKNOWN))
+        if waiting:
             text = f"{waiting:,} rows inherit a time that is missing, so no dated example sees them"
             notes.append(Note("warning", layout.tables[table].name, text, waiting))
 
 
-def note_links(graph: Graph, tables: Sequence[Parsed], described: set[str], notes: list[Note]) -> None:
+def note_links(
+    graph: Graph, tables: Sequence[Parsed], nodes: Mapping[int, np.ndarray], described: set[str], notes: list[Note]
+) -> None:
     """Count the links that lead nowhere. `described` names the tables that have rows of their own."""
     layout = graph.layout
     for rows in tables:
-        for link, (filled, digests) in rows.links.items():
+        bare = np.zeros(len(layout.links), np.int64)
+        for span in spool.spans(len(rows), spool.PIECE // 4) if described and rows.links else ():
+            links = graph.reader(nodes[rows.table][span]).get("links")
+            bare += np.bincount(links.slots[graph.reader(links.values).get("stub")], minlength=len(bare))
+        for link, (filled, _) in rows.links.items():
             place, parent = layout.link_name(link), layout.tables[layout.links[link].parent].name
             if empty := len(rows) - len(filled):
                 kind = "dropped" if layout.is_edge[rows.table] else "unmatched"
                 notes.append(Note(kind, place, f"{empty:,} values are empty, and link to nothing", empty))  # type: ignore[arg-type]
-            if parent in described and (dangling := int(graph.reader(graph.find(digests)).get("stub").sum())):
+            if parent in described and (dangling := int(bare[link])):
                 text = f"{dangling:,} values name no row of {parent}; they stay as bare keys until that row arrives"
                 notes.append(Note("unmatched", place, text, dangling))

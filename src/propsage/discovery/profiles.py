@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from propsage import spool
 from propsage.schema import DECIMAL_POINT
 from propsage.values import as_keys, as_lists, as_numbers, as_vectors, is_boolean, numbers, times
 from propsage.values.text import is_list
@@ -77,7 +78,10 @@ class Column:
 
     @cached_property
     def keys(self) -> pl.Series:
-        return as_keys(self.series.to_frame(), [self.name])
+        """Pieces that were in their canonical spelling already are not held twice."""
+        pieces = (self.series[span] for span in spool.spans(len(self.series)))
+        both = ((piece, as_keys(piece.to_frame(), [self.name])) for piece in pieces)
+        return pl.concat(piece if keys.equals(piece, check_dtypes=True) else keys for piece, keys in both)
 
     @cached_property
     def integers(self) -> pl.Series | None:
@@ -92,11 +96,8 @@ class Column:
     @cached_property
     def repeated(self) -> int:
         """How many filled rows of the whole column hold a value that an earlier row has."""
-        if self.integers is not None:
-            filled = self.integers.drop_nulls()
-            if (filled.diff() > 0).all() or filled.n_unique() == len(filled):
-                return 0
-        return self.keys.count() - self.keys.drop_nulls().n_unique()
+        filled = (self.keys if self.integers is None else self.integers).drop_nulls()
+        return 0 if self.integers is not None and (filled.diff() > 0).all() else len(filled) - filled.n_unique()
 
     @property
     def is_unique(self) -> bool:

@@ -56,3 +56,19 @@ def look_up(start: int, stop: int, index: ndarray, digests: ndarray, wanted: nda
     """out[item] = the row of `digests` that equals wanted[item], or -1."""
     for item in range(start, stop):
         out[item] = index[_probe(index, digests, wanted[item, 0], wanted[item, 1])]
+
+
+@kernel
+def number_new(index: ndarray, digests: ndarray, count: int, first: int, wanted: ndarray, out: ndarray) -> int:
+    """Where out[item] < 0, make it `first` plus the row of wanted[item] in `digests`, which gains those that it lacks.
+
+    `digests` has `count` rows so far, and room for the rest. Returns how many it has afterwards.
+    """
+    for item in range(len(wanted)):
+        if out[item] < 0:
+            slot = _probe(index, digests, wanted[item, 0], wanted[item, 1])
+            if index[slot] < 0:
+                index[slot], digests[count, 0], digests[count, 1] = count, wanted[item, 0], wanted[item, 1]
+                count += 1
+            out[item] = first + index[slot]
+    return count

@@ -18,6 +18,8 @@ import numpy as np
 # Below this many steps of work, waking another thread costs more than it saves.
 _WORTH_A_THREAD = 30_000
 
+_limit: list[int] = []
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use. Reference counting is off, since it would dominate loops that pass records of arrays."""
@@ -30,7 +32,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def threads() -> int:
     """One per core, unless NUMBA_NUM_THREADS says otherwise."""
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return min([int(numba.config.NUMBA_NUM_THREADS), *_limit])  # type: ignore[attr-defined]
+
+
+def limit_threads(count: int) -> None:
+    """For a worker that has only some of its machine's cores."""
+    _limit[:] = [count]
 
 
 @cache

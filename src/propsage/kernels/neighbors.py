@@ -45,7 +45,7 @@ def _edges_of(nodes: ndarray, offsets: ndarray, node: int) -> tuple[int, int]:
 
 
 @kernel
-def _run(
+def relation_run(
     relations: ndarray, owners: ndarray, times: ndarray, start: int, stop: int, relation: int, limit: int
 ) -> tuple[int, int, int]:
     """Where a relation's edges start, where those before `limit` end, and where all of them end."""
@@ -94,9 +94,11 @@ def find_runs(
             if new < new_end:
                 relation = min(relation, added[2][new])
             limit = shifted(limits[item], shifts[manners[item], relation])
-            old_start, old_stop, old = _run(base[2], base[4], base[5], old, old_end, relation, limit)
-            new_start, new_stop, new = _run(added[2], added[4], added[5], new, new_end, relation, limit)
-            gone_start, gone_stop, gone = _run(removed[2], removed[4], removed[5], gone, gone_end, relation, limit)
+            old_start, old_stop, old = relation_run(base[2], base[4], base[5], old, old_end, relation, limit)
+            new_start, new_stop, new = relation_run(added[2], added[4], added[5], new, new_end, relation, limit)
+            gone_start, gone_stop, gone = relation_run(
+                removed[2], removed[4], removed[5], gone, gone_end, relation, limit
+            )
             count = old_stop - old_start + new_stop - new_start - (gone_stop - gone_start)
             if count:
                 runs[found, 0], runs[found, 1], runs[found, 2] = item, relation, count
@@ -158,11 +160,11 @@ def newest_of(walk: Walk, node: int, relation: int, limit: int, most: int, sourc
     """Write up to `most` of one node's newest edges of one relation. Returns how many it has before `limit`."""
     base, added, removed, overlaid = walk
     start, stop = _edges_of(base[0], base[1], node)
-    old_start, old_stop, _ = _run(base[2], base[4], base[5], start, stop, relation, limit)
+    old_start, old_stop, _ = relation_run(base[2], base[4], base[5], start, stop, relation, limit)
     start, stop = _edges_of(added[0], added[1], node)
-    new_start, new_stop, _ = _run(added[2], added[4], added[5], start, stop, relation, limit)
+    new_start, new_stop, _ = relation_run(added[2], added[4], added[5], start, stop, relation, limit)
     start, stop = _edges_of(removed[0], removed[1], node)
-    gone_start, gone_stop, _ = _run(removed[2], removed[4], removed[5], start, stop, relation, limit)
+    gone_start, gone_stop, _ = relation_run(removed[2], removed[4], removed[5], start, stop, relation, limit)
     count = old_stop - old_start + new_stop - new_start - (gone_stop - gone_start)
     run = old_start, old_stop, new_start, new_stop
     _take(base, added, overlaid, run, np.int64(0), min(count, most), sources, owners)

@@ -57,3 +57,35 @@ def gather_entries(base: Entries, overlay: Entries, places: ndarray, out: Entrie
                 source[1][np.uint64(at + shift)],
                 source[2][np.uint64(at + shift)],
             )
+
+
+@kernel
+def list_edges(
+    links: Entries,
+    tables: ndarray,
+    nodes: ndarray,
+    is_edge: ndarray,
+    relation_of: ndarray,
+    start: int,
+    stop: int,
+    out: ndarray,
+) -> int:
+    """Fill columns of `out` with the target, relation, source and owner of each edge to a node in start:stop.
+
+    A row is the source of its links. A row that is an edge needs both its ends, and each is the other's source.
+    """
+    offsets, slots, parents = links
+    found = row = 0
+    for at in range(len(parents)):
+        if start <= parents[at] < stop:
+            while offsets[row + 1] <= at:
+                row += 1
+            source = nodes[row]
+            if is_edge[tables[row]]:
+                if offsets[row + 1] - offsets[row] < 2:
+                    continue
+                source = parents[2 * offsets[row] + 1 - at]
+            out[0, found], out[1, found] = parents[at], relation_of[slots[at]]
+            out[2, found], out[3, found] = source, row
+            found += 1
+    return found

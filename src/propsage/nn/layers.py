@@ -1,6 +1,7 @@
 """Message-passing layers. Each maps the states of a prefix of the nodes to those of a prefix no longer than it.
 
-`slope` is that of the leaky ReLU that ends the layer: 0 is a ReLU, and 1 is no activation.
+`slope` is that of the leaky ReLU that ends the layer: 0 is a ReLU, and 1 is no activation. A layer's `plan` is
+how it reads the edges, which depends on no weight.
 """
 
 import math
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 from propsage.batch import Topology
 from propsage.nn import ops, plans
+from propsage.ragged import Sparse
 
 LEAK = 0.01
 
@@ -40,8 +42,11 @@ class Attention(nn.Module):
         self.matrix, self.vectors = glorot(width, width), glorot(2, width)
         self.bias, self.slope = nn.Parameter(torch.zeros(width)), slope
 
+    def plan(self, topology: Topology, targets: int, sources: int) -> Sparse:
+        return topology.plan(plans.with_loops, targets, sources, False)
+
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
-        edges = topology.plan(plans.with_loops, targets, len(states), False)
+        edges = self.plan(topology, targets, len(states))
         return ops.attend(edges, ops.linear(states, self.matrix), self.vectors, self.bias, self.slope)
 
 
@@ -52,8 +57,11 @@ class Pool(nn.Module):
         super().__init__()
         self.mean = mean
 
+    def plan(self, topology: Topology, targets: int, sources: int) -> Sparse:
+        return topology.plan(plans.with_loops, targets, sources, self.mean)
+
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
-        return ops.aggregate(topology.plan(plans.with_loops, targets, len(states), self.mean), states)
+        return ops.aggregate(self.plan(topology, targets, len(states)), states)
 
 
 class Typed(nn.Module):
@@ -63,8 +71,11 @@ class Typed(nn.Module):
         super().__init__()
         self.matrices, self.bias, self.slope = glorot(types, width, width), nn.Parameter(torch.zeros(width)), slope
 
+    def plan(self, topology: Topology, targets: int, sources: int) -> plans.Factors:
+        return topology.plan(plans.by_type, targets, sources)
+
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
-        factors = topology.plan(plans.by_type, targets, len(states))
+        factors = self.plan(topology, targets, len(states))
         return _pass_messages(factors, states, self.matrices, self.bias, self.slope)
 
 
@@ -81,9 +92,12 @@ class Tally(nn.Module):
         self.matrices = nn.Parameter(torch.randn(relations, outputs + 1, width))
         self.register_buffer("overall", torch.zeros(outputs))
 
+    def plan(self, topology: Topology, targets: int, sources: int) -> plans.Factors:
+        return topology.plan(plans.from_examples, targets, sources)
+
     def forward(self, labels: Tensor, topology: Topology, targets: int) -> Tensor:
         """`labels` is [nodes, outputs + 1]: zeros, or a label and then a one."""
-        factors = topology.plan(plans.from_examples, targets, len(labels))
+        factors = self.plan(topology, targets, len(labels))
         sums, counts = ops.aggregate(factors.gather, labels).split([len(self.overall), 1], 1)
         tallies = torch.cat([(sums - counts * self.overall) / (counts + 1), counts.log1p() / 10], 1)
         return ops.aggregate(factors.scatter, ops.multiply(tallies, factors.spans, factors.groups, self.matrices))
@@ -101,8 +115,11 @@ class Relational(nn.Module):
         self.matrices, self.bias = glorot(channels + types, width, width), nn.Parameter(torch.zeros(width))
         self.channels, self.typed, self.slope, self.mean = channels, types > 1, slope, mean
 
+    def plan(self, topology: Topology, targets: int, sources: int) -> plans.Factors:
+        return topology.plan(plans.by_relation, targets, sources, self.channels, self.typed, self.mean)
+
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
-        factors = topology.plan(plans.by_relation, targets, len(states), self.channels, self.typed, self.mean)
+        factors = self.plan(topology, targets, len(states))
         return _pass_messages(factors, states, self.matrices, self.bias, self.slope)
 
 
@@ -119,8 +136,11 @@ class EdgeNetwork(nn.Module):
         # One matrix per hidden unit, then the output layer's bias.
         self.matrices, self.mean = glorot(width + 1, width, width), mean
 
+    def plan(self, topology: Topology, targets: int, sources: int) -> plans.EdgeValues:
+        return topology.plan(plans.by_edge_value, targets, sources, len(self.hidden), len(self.matrices), self.mean)
+
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
-        plan = topology.plan(plans.by_edge_value, targets, len(states), len(self.hidden), len(self.matrices), self.mean)
+        plan = self.plan(topology, targets, len(states))
         hidden = functional.pad(ops.aggregate(plan.values, self.hidden, self.hidden_bias, LEAK), (0, 1), value=1.0)
         if plan.coefficients is None:
             return _pass_messages(plan.factors, states, torch.tensordot(hidden, self.matrices, 1))
@@ -144,6 +164,9 @@ class Sage(nn.Module):
             nn.BatchNorm1d(width),
         )
         self.update = nn.Linear(2 * width, width)
+
+    def plan(self, topology: Topology, targets: int, sources: int) -> plans.EdgeValues:
+        return self.message.plan(topology, targets, sources)
 
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
         joined = torch.cat(
@@ -180,6 +203,9 @@ class Residual(nn.Module):
         super().__init__()
         self.layer, self.dropout = layer, Dropout(dropout)
         self.norm = nn.LayerNorm(width) if norm else nn.Identity()
+
+    def plan(self, topology: Topology, targets: int, sources: int) -> object:
+        return self.layer.plan(topology, targets, sources)  # type: ignore[operator]
 
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
         return states[:targets] + self.layer(self.dropout(self.norm(states)), topology, targets)

@@ -1,6 +1,7 @@
 """The one model: PropInit's starting vectors and rounds, then features and labels, relational layers and a decoder."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, is_dataclass
 
 import numpy as np
 import torch
@@ -75,6 +76,28 @@ class Network(nn.Module):
             nn.init.normal_(self.initializer.vectors, std=0.02)
             nn.init.normal_(self.labels, std=0.3)
 
+    def prepare(self, batch: Batch) -> None:
+        """Do what needs no weight, as another thread can ahead of time: plan the edges, and put them on the device."""
+        topology, made, sources = batch.topology, list[object](), len(batch.nodes)
+        read, rounds = topology.within(self.reach), list(self.initializer.rounds)
+        joins = [self.join] * (self.join is not None)
+        after = [*reversed(range(self.reach, self.reach + len(rounds))), *[self.reach] * len(joins)]
+        after += [self.reach - 1 - depth for depth in range(len(self.layers))]
+        for layer, hops in zip([*rounds, *joins, *self.layers], after, strict=True):
+            made.append(layer.plan(topology, topology.within(hops), sources))  # type: ignore[union-attr, operator]
+            sources = topology.within(hops)
+        if self.tally is not None and len(batch.labels.entries.slots):
+            made.append(self.tally.plan(topology, read, len(batch.nodes)))
+        for matrix in _matrices([*made, batch.features, batch.starts]):
+            ops.prepare(matrix, self.decoder.weight.device, self.training)
+
+    def reseed(self, seed: int) -> None:
+        """Make dropout depend on this alone."""
+        torch.default_generator.manual_seed(seed)
+        for module in self.modules():
+            if isinstance(module, Dropout):
+                module.mask = module.mask[:0]
+
     def embed(self, batch: Batch) -> Tensor:
         """[examples, width]: what the decoder reads."""
         topology = batch.topology
@@ -114,12 +137,24 @@ class Blend(nn.Module):
         )
         self.register_buffer("shares", (torch.arange(len(self.members)) < self.originals) / self.originals)
 
+    def in_use(self, embed: bool) -> list[Network]:
+        wanted = [place < self.originals for place in range(len(self.members))] if embed else self.shares.tolist()
+        return [member for member, share in zip(self.members, wanted, strict=True) if share]  # type: ignore[misc]
+
     def embed(self, batch: Batch) -> Tensor:
-        return torch.cat([member.embed(batch) for member in list(self.members)[: self.originals]], 1)  # type: ignore[operator]
+        return torch.cat([member.embed(batch) for member in self.in_use(embed=True)], 1)
 
     def forward(self, batch: Batch) -> Tensor:
         parts = [share * member(batch) for member, share in zip(self.members, self.shares, strict=True) if share]
         return torch.stack(parts).sum(0)
+
+
+def _matrices(plans: Iterable[object]) -> Iterator[Sparse]:
+    for plan in plans:
+        if isinstance(plan, Sparse):
+            yield plan
+        elif is_dataclass(plan):
+            yield from _matrices(vars(plan).values())
 
 
 def _types_alone(topology: Topology, types: int) -> Sparse:

@@ -42,6 +42,14 @@ def multiply(rows: Tensor, spans: np.ndarray, groups: np.ndarray, matrices: Tens
     return _narrow(call(Multiply, _widen(rows), spans, groups, wide), matrices.shape[2])
 
 
+def prepare(matrix: Sparse, device: torch.device, training: bool) -> None:
+    """Make ready what the operations above will ask of a matrix."""
+    if device.type != "cpu":
+        reference.move(matrix, device)
+    elif training:
+        _ = matrix.transposed
+
+
 def linear(rows: Tensor, matrix: Tensor) -> Tensor:
     """rows @ matrix."""
     return multiply(rows, *_one_group(len(rows)), matrix[None])

@@ -13,23 +13,28 @@ from propsage.ragged import Sparse
 _moved: WeakKeyDictionary[Sparse, dict[tuple[str, torch.device], Tensor]] = WeakKeyDictionary()
 
 
-def _part(matrix: Sparse, name: str, like: Tensor) -> Tensor:
+def _part(matrix: Sparse, name: str, device: torch.device) -> Tensor:
     """One of the matrix's arrays on the device. A whole graph is moved there once, and not in every epoch."""
     parts = _moved.setdefault(matrix, {})
-    if (name, like.device) not in parts:
+    if (name, device) not in parts:
         with torch.inference_mode(False):
-            tensor = torch.from_numpy(getattr(matrix.entries, name)).to(like.device, non_blocking=True)
-            parts[name, like.device] = tensor if name == "values" else tensor.long()
-    return parts[name, like.device]
+            tensor = torch.from_numpy(getattr(matrix.entries, name)).to(device, non_blocking=True)
+            parts[name, device] = tensor if name == "values" else tensor.long()
+    return parts[name, device]
+
+
+def move(matrix: Sparse, device: torch.device) -> None:
+    for name in ("slots", "offsets", "values"):
+        _part(matrix, name, device)
 
 
 def aggregate(matrix: Sparse, states: Tensor, bias: Tensor | None, slope: float, weights: Tensor | None) -> Tensor:
     total = functional.embedding_bag(
-        _part(matrix, "slots", states),
+        _part(matrix, "slots", states.device),
         states,
-        _part(matrix, "offsets", states),
+        _part(matrix, "offsets", states.device),
         mode="sum",
-        per_sample_weights=_part(matrix, "values", states).to(states) if weights is None else weights,
+        per_sample_weights=_part(matrix, "values", states.device).to(states) if weights is None else weights,
         include_last_offset=True,
     )
     return functional.leaky_relu(total if bias is None else total + bias, slope)
@@ -43,7 +48,7 @@ def multiply(rows: Tensor, spans: np.ndarray, groups: np.ndarray, matrices: Tens
 
 
 def attend(matrix: Sparse, states: Tensor, vectors: Tensor, bias: Tensor, slope: float) -> Tensor:
-    sources, targets = _part(matrix, "slots", states), _part(matrix, "rows", states)
+    sources, targets = _part(matrix, "slots", states.device), _part(matrix, "rows", states.device)
     scores = (states @ vectors.T).clamp(-LIMIT, LIMIT)
     scores = functional.leaky_relu(scores[sources, 0] + scores[targets, 1], SLOPE)
     nothing = scores.new_zeros(len(matrix.entries))

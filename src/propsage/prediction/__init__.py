@@ -1,5 +1,6 @@
 """The one way from rows to scores, for validation, test, batch and live use."""
 
+from propsage.prediction.answers import Wanted, answer
 from propsage.prediction.assessment import Labelled, assess, count_in_sample, evaluate, label
 from propsage.prediction.drift import observe, usual
 from propsage.prediction.explaining import Explanation, explain
@@ -26,10 +27,12 @@ __all__ = [
     "Explanation",
     "Labelled",
     "Questions",
+    "Wanted",
     "about_key",
     "about_keys",
     "about_rows",
     "amend",
+    "answer",
     "as_examples",
     "assess",
     "batches",

@@ -122,9 +122,7 @@ def about_keys(description: Description, graph: Graph, frame: pl.DataFrame, plac
             named, keys = named.with_columns(now), keys.with_columns(now)
         return Questions(*_list_examples(description, graph, named, schema, place, notes), keys)
 
-    graph, nodes = construct.add_keys(
-        graph, np.full(len(named), table, np.int32), find_entities(named, key, table, place)
-    )
+    graph, nodes = construct.add_keys(graph, table, find_entities(named, key, table, place))
     if target.table in description.schema.tables and (unknown := int(graph.reader(nodes).get("stub").sum())):
         notes.append(Note("unmatched", place, f"{unknown:,} keys name no row of {target.table}", unknown))
     times = None
@@ -209,7 +207,7 @@ def _list_examples(
     new = frame[firsts[graph.find(digests[firsts]) < 0]]
     rows = construct.parse(new, target.table, schema, graph.layout, schema.columns, notes)
     graph, added = construct.add_tables(graph, [rows], description.encoding, notes)
-    construct.note_links(graph, [rows], set(description.schema.tables), notes)
+    construct.note_links(graph, [rows], added, set(description.schema.tables), notes)
     examples, unseen = as_examples(graph, table, graph.find(digests)), added[table]
     return graph.with_rows(unseen, replace(graph.reader(unseen).rows(), time=np.full(len(unseen), NEVER))), examples
 

@@ -1,7 +1,7 @@
 """Runs a fitted network over examples."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
@@ -13,22 +13,30 @@ from propsage.batch import Batch, Examples
 from propsage.bundle import Bundle
 from propsage.graph import Graph
 from propsage.kernels.launch import threads
+from propsage.nn.network import Network
 from propsage.nn.threads import torch_on_one_thread
 from propsage.sampling import Sampler, Summarizer, hide_labels
 
 _BATCH, _SUMMARY_BATCH = 256, 1024
 
 
-def batches(sampler: Sampler, groups: Iterable[Examples]) -> Iterator[Batch]:
-    """Each group's batch, in order. Other cores sample the next few while this one is in use."""
+def batches(sampler: Sampler, groups: Iterable[Examples], networks: Sequence[Network]) -> Iterator[Batch]:
+    """Each group's batch, in order. Other cores sample the next few, and prepare them, while this one is in use."""
     workers = min(threads() - 1, 4)
     if not workers:
         yield from map(sampler.batch, groups)
         return
+
+    def ready(examples: Examples) -> Batch:
+        batch = sampler.batch(examples)
+        for network in networks:
+            network.prepare(batch)
+        return batch
+
     ahead: deque[Future[Batch]] = deque()
     with ThreadPoolExecutor(workers, thread_name_prefix="propsage-sampler") as pool:
         for examples in groups:
-            ahead.append(pool.submit(sampler.batch, examples))
+            ahead.append(pool.submit(ready, examples))
             if len(ahead) > workers:
                 yield ahead.popleft().result()
         while ahead:
@@ -72,7 +80,7 @@ def run_networks(bundle: Bundle, graph: Graph, examples: Examples, embed: bool =
     if not len(examples):
         return out
     if not description.scope.whole and len(examples) > _BATCH:
-        return torch.cat([forward(batch) for batch in batches(sampler, in_groups(examples))])
+        return torch.cat(list(map(forward, batches(sampler, in_groups(examples), bundle.network.in_use(embed)))))
     batch = sampler.batch(examples)
     if not (description.scope.whole and description.scope.labels):
         return forward(batch)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import polars as pl
 
-from propsage import construct, tasks, values
+from propsage import construct, spool, tasks, values
 from propsage.bundle import Description, Target
 from propsage.errors import Note
 from propsage.graph import ALWAYS, NEVER, Graph, Rows
@@ -35,14 +35,15 @@ def read_target(frame: pl.DataFrame, schema: Schema, target: Target, notes: list
 
 
 def store_labels(
-    graph: Graph, nodes: np.ndarray, truth: np.ndarray, known: np.ndarray | None, task: tasks.Task
+    graph: Graph, nodes: np.ndarray, truth: np.ndarray, known: np.ndarray | None, task: tasks.Task, base: bool = False
 ) -> Graph:
-    """`known` gives the label times, if the model has them."""
+    """`known` gives the label times, if the model has them. With `base`, the labels go there and not in the overlay."""
     if known is None:
         reader = graph.reader(nodes)
         dated = np.array([table.dated for table in graph.layout.tables])[reader.get("table")]
         known = np.where(dated & (reader.get("time") == ALWAYS), NEVER, ALWAYS)  # a delay needs a time to count from
-    return construct.set_labels(graph, nodes, task.as_inputs(truth), known)
+    labels = Ragged.collect(task.as_inputs(truth[span]) for span in spool.spans(len(truth)))
+    return (construct.with_labels if base else construct.set_labels)(graph, nodes, labels, known)
 
 
 def label_times(frame: pl.DataFrame, schema: Schema, target: Target, notes: list[Note]) -> np.ndarray | None:
@@ -82,7 +83,7 @@ def receive(
     graph, nodes = construct.add_tables(graph, tables, description.encoding, notes)
     for name in whole:
         graph = _retract(graph, description.layout.numbers[name], nodes)
-    construct.note_links(graph, tables, set(description.schema.tables if dangling else ()), notes)
+    construct.note_links(graph, tables, nodes, set(description.schema.tables if dangling else ()), notes)
     ignored = {description.layout.relations[relation].link for relation in description.scope.ignored}
     for rows in tables:
         for link in sorted(ignored & rows.links.keys()):

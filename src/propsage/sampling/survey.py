@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from propsage import spool
 from propsage.graph import Graph
 from propsage.kernels.features import SPREAD_DATE
 from propsage.layout import Encoding
+from propsage.ragged import count
 from propsage.sampling.subgraph import Scope
 
 _COMMON = 0.02  # the share of rows that a category, word or gap needs to be worth a column
@@ -34,7 +36,10 @@ class Survey:
 def plan_survey(graph: Graph, scope: Scope, encoding: Encoding, readable: np.ndarray, most_slots: int = 32) -> Survey:
     """`readable` lists the nodes that training may read, and `most_slots` is per table."""
     layout, rows = graph.layout, graph.base
-    sizes = np.bincount(rows.table[readable], minlength=len(layout.tables))
+    sizes, counts = np.zeros(len(layout.tables), np.int64), np.zeros(encoding.size, np.int64)
+    for span in spool.spans(len(readable)):
+        sizes += count(rows.table[readable[span]], len(sizes))
+        counts += count(rows.cells.take(readable[span]).slots, len(counts))
     links = [link for link in range(len(layout.links)) if layout.relation_of[1, link] not in scope.ignored]
 
     def into(table: int) -> list[int]:
@@ -61,7 +66,6 @@ def plan_survey(graph: Graph, scope: Scope, encoding: Encoding, readable: np.nda
         (at, int(layout.relation_of[1, link])) for at, anchor in enumerate(anchors) for link in into(anchor.table)
     ]
 
-    counts = np.bincount(rows.cells.take(readable).slots, minlength=encoding.size)
     numeric = encoding.curves[0][:, 0] > 0
     counts[:-1][encoding.curves[0][1:, 0] == SPREAD_DATE] = 0  # that a date is not empty would tell that it is to come
     slots = []

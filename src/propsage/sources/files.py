@@ -6,12 +6,13 @@ from pathlib import Path
 
 import polars as pl
 
+from propsage import spool
 from propsage.errors import DataError, Note, nearest
 from propsage.sources import folders, rdf, workbooks
 from propsage.sources.conventions import settle_na, settle_numbers, settle_serial_dates
 from propsage.sources.databases import Address, read_database, redact
 from propsage.sources.delimited import read_delimited
-from propsage.sources.frames import read_arrow, read_parquet, stack
+from propsage.sources.frames import collect, read_arrow, read_parquet, stack
 from propsage.sources.limits import check_cells
 from propsage.sources.packing import PACKED_SUFFIXES, ZIP, as_utf8, members, open_zip, unpack
 from propsage.sources.records import is_json, read_records
@@ -45,6 +46,18 @@ def _engine(start: bytes) -> str | None:
         if start[8:12] == b"DUCK" and b"\0" in start
         else None
     )
+
+
+def _is_parquet(start: bytes) -> bool:
+    return start.startswith(b"PAR1") and b"\0" in start
+
+
+def _start(path: Path) -> bytes:
+    """A file's first bytes; none of a pipe, which can be read only once."""
+    if not path.is_file():
+        return b""
+    with path.open("rb") as stream:
+        return stream.read(4096)
 
 
 def _settled(found: Iterable[tuple[str, pl.DataFrame]], place: str, request: Request, separator: str = "") -> Found:
@@ -96,8 +109,8 @@ def _read_text(data: bytes, file_name: str, place: str, request: Request) -> Fou
 
 def _read_content(data: bytes, file_name: str, place: str, request: Request) -> Found:
     name, content = table_name(file_name), unpack(data, place)
-    if content.startswith(b"PAR1") and b"\0" in content:
-        yield name, read_parquet(content, place)
+    if _is_parquet(content):
+        yield name, collect(read_parquet(content, place), name, request.notes)
     elif content.startswith(b"PARE") and content.endswith(b"PARE"):
         raise DataError(f"{place} is encrypted. Save a copy with no key and give that.")
     elif content.startswith(b"ARROW1\0"):
@@ -113,23 +126,29 @@ def _read_content(data: bytes, file_name: str, place: str, request: Request) -> 
 
 
 def _read_file(path: Path, request: Request) -> Found:
-    if path.is_file():  # and not a pipe, which can be read only once
-        with path.open("rb") as stream:
-            engine = _engine(stream.read(32))
-        if engine:
-            yield from read_database(Address(engine=engine, database=str(path), shown=str(path)), request)
-            return
-    yield from _read_content(path.read_bytes(), path.name, str(path), request)
+    name, start = table_name(path.name), _start(path)
+    if engine := _engine(start[:32]):
+        yield from read_database(Address(engine=engine, database=str(path), shown=str(path)), request)
+    elif _is_parquet(start):
+        yield name, collect(read_parquet(path, str(path)), name, request.notes)
+    else:
+        yield from _read_content(path.read_bytes(), path.name, str(path), request)
 
 
 def _read_parts(folder: Path, parts: list[Path], request: Request) -> Found:
-    name, frames = folder.resolve().name.removesuffix(".parquet"), []
-    for part in parts:
+    name = folder.resolve().name.removesuffix(".parquet")
+
+    def pieces(part: Path) -> Iterator[pl.DataFrame]:
         values = folders.partition_values(part, folder)
-        for _, frame in _read_content(part.read_bytes(), f"{name}.part", str(part), request):
+        if _is_parquet(_start(part)):
+            found = read_parquet(part, str(part))
+        else:
+            found = (frame for _, frame in _read_content(part.read_bytes(), f"{name}.part", str(part), request))
+        for frame in found:
             added = (pl.lit(value, pl.String).alias(column) for column, value in values.items() if column not in frame)
-            frames.append(frame.with_columns(added))
-    if frames:
+            yield frame.with_columns(added)
+
+    if frames := spool.frames(piece for part in parts for piece in pieces(part)):
         yield name, stack(frames, name, request.notes)
 
 

@@ -3,12 +3,15 @@
 import io
 import json
 import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 
+from propsage import spool
 from propsage.errors import DataError, Note
 from propsage.sources.layout import usable_names
 from propsage.sources.limits import MAX_NESTING, check_values, check_width, too_deep
@@ -102,15 +105,20 @@ def from_frame(source: Any, place: str) -> pl.DataFrame:
     return plain(source if isinstance(source, pl.DataFrame) else pl.DataFrame(source), place)
 
 
-def read_parquet(data: bytes, place: str) -> pl.DataFrame:
+def read_parquet(source: bytes | Path, place: str) -> Iterator[pl.DataFrame]:
+    """The file's rows, in pieces of whole row groups."""
     try:
-        layout = pyarrow.parquet.read_metadata(pa.BufferReader(data))
+        layout = pyarrow.parquet.read_metadata(pa.BufferReader(source) if isinstance(source, bytes) else source)
         check_width(layout.num_columns, place)
         check_values(layout.num_rows * layout.num_columns, place)
-        frame = pl.read_parquet(io.BytesIO(data))
+        rows = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        rows = rows.drop("__index_level_0__", strict=False)  # the row numbers that pandas adds
+        group = layout.row_group(0).num_rows or 1 if layout.num_row_groups else 1
+        size = group * max(1, 8 * spool.PIECE // max(layout.num_columns, 8) // group)
+        for span in spool.spans(layout.num_rows, size):
+            yield plain(rows.slice(span.start, size).collect().rechunk(), place)
     except _READ_ERRORS as error:
         raise damaged(place, "a Parquet file", error) from None
-    return plain(frame.drop("__index_level_0__", strict=False), place)  # the row numbers that pandas adds
 
 
 def read_arrow(data: bytes, place: str) -> pl.DataFrame:
@@ -118,6 +126,11 @@ def read_arrow(data: bytes, place: str) -> pl.DataFrame:
         return plain(pl.read_ipc(io.BytesIO(data)), place)
     except _READ_ERRORS as error:
         raise damaged(place, "an Arrow file", error) from None
+
+
+def collect(pieces: Iterable[pl.DataFrame], place: str, notes: list[Note]) -> pl.DataFrame:
+    """`stack` for parts that are read one after another. A large table ends up on disk, memory-mapped."""
+    return stack(spool.frames(pieces), place, notes)
 
 
 def stack(parts: list[pl.DataFrame], place: str, notes: list[Note]) -> pl.DataFrame:

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from propsage.errors import DataError, Note
+from propsage.extras import load
 from propsage.schema import PartialTable, TableSchema
-from propsage.sources.extras import load
 from propsage.sources.limits import check_cells, check_width
 from propsage.sources.request import Request
 from propsage.tables import squash

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from propsage.errors import DataError, Note
-from propsage.sources.extras import load
+from propsage.extras import load
 from propsage.sources.layout import HEAD_ROWS, column_names, drop_filler, find_header
 from propsage.sources.limits import MAX_SHEET_CELLS, check_width
 from propsage.sources.packing import damaged, members

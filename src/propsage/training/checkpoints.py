@@ -10,16 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 from pydantic_core import to_json
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from propsage.bundle import Description
+from propsage import spool
+from propsage.cluster import Team
 from propsage.errors import SettingError
-from propsage.graph import Graph
-from propsage.prediction import Labelled
 from propsage.schema.saving import replacing
+from propsage.training.job import Lesson
 
 _EVERY = 20.0  # seconds
 _SUFFIX = ".checkpoint"
@@ -30,22 +31,24 @@ State = tuple[dict[str, Tensor], dict[str, Any]]
 class Checkpoints:
     """The clock decides only when a state is saved. Training from any of them gives the same weights."""
 
-    def __init__(
-        self, folder: Path | None, description: Description, graph: Graph, rows: Labelled, epochs: int | None
-    ) -> None:
-        self._folder, self._job, self._saved = folder, (description, graph, rows, epochs), time.monotonic()
+    def __init__(self, lesson: Lesson, team: Team, spare: Path | None) -> None:
+        self._folder, self._lesson, self._team = lesson.checkpoints or spare, lesson, team
+        self._saved = time.monotonic()
 
     @cached_property
     def _name(self) -> str:
         """Other data or settings give another name, so their checkpoints are never mixed up."""
-        description, graph, rows, epochs = self._job
-        base = graph.base
+        lesson, base, rows = self._lesson, self._lesson.graph.base, self._lesson.rows
         arrays = [base.digest, base.time, base.known, base.parts, rows.examples.nodes, rows.truth, rows.weights]
         arrays += [array for part in (base.links, base.cells, base.labels) for array in part.arrays]
-        facts = description, epochs, [zlib.crc32(array.ravel().data) for array in arrays]
+        facts = lesson.description, lesson.epochs, self._team.size, [*map(_checksum, arrays)]
         return hashlib.sha256(to_json(facts, inf_nan_mode="strings")).hexdigest()[:16]
 
     def load(self, network: int) -> State | None:
+        """A worker on another node may not see the folder, so the first one reads it for all."""
+        return self._team.from_first(None if self._team.rank else self._read(network))
+
+    def _read(self, network: int) -> State | None:
         if self._folder is None or not self._folder.is_dir():
             return None
         try:
@@ -57,7 +60,7 @@ class Checkpoints:
 
     def offer(self, network: int, state: Callable[[], State]) -> None:
         """A full disk costs the checkpoint, and not the fit."""
-        if self._folder is not None and time.monotonic() - self._saved >= _EVERY:
+        if self._folder is not None and not self._team.rank and time.monotonic() - self._saved >= _EVERY:
             tensors, facts = state()
             with suppress(OSError, SettingError):
                 self._folder.mkdir(parents=True, exist_ok=True)
@@ -67,6 +70,12 @@ class Checkpoints:
                     }
                     scratch.write_bytes(safetensors.torch.save(copies, {"facts": json.dumps(facts)}))
             self._saved = time.monotonic()
+
+
+def _checksum(array: np.ndarray) -> int:
+    total = zlib.crc32(array.ravel().data)
+    spool.release()
+    return total
 
 
 def clear(folder: Path | None) -> None:

@@ -5,24 +5,22 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from propsage import construct, prediction
-from propsage.batch import Examples
+from propsage import construct, prediction, spool
 from propsage.bundle import Description, counts_steps
 from propsage.config import Settings, choose_settings
 from propsage.errors import Note, SettingError
 from propsage.graph import ALWAYS, WHENEVER, Graph
-from propsage.partitions import partition
-from propsage.sampling import Scope, Subgraph, expand, plan_survey
+from propsage.sampling import Scope, plan_survey
 from propsage.schema import Schema
 from propsage.training.boosting import MOST_CLASSES
 from propsage.training.job import Job
+from propsage.training.reach import Reach
 from propsage.training.skeleton import Skeleton
 
 # Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
 _LARGEST_WHOLE = 120_000
 _FEW_EXAMPLES = 400  # a network's luck then matters most, and on a small graph more of them cost little
 _WORTH_A_GPU = 32_768  # examples in a step, times the width. Below it, launching kernels costs more than they save
-_FAR = 24  # hops; as good as all that is connected to the examples
 
 
 def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) -> tuple[Description, Graph]:
@@ -31,35 +29,24 @@ def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) ->
     settings = _settle_mode(job, skeleton)
     train = skeleton.rows.examples.take(skeleton.split.train)
     cutoff = int(train.times.max()) if skeleton.dated else None
-    seen = _reach(job, skeleton, cutoff)
+    seen = Reach(graph, skeleton.table, job.target.listed, WHENEVER if cutoff is None else cutoff + 1)
+    until, parts_after = partition_times(train.times) if skeleton.dated else (cutoff, ALWAYS)
+    parts = (seen if until is None else replace(seen, now=until + 1)).partitions(settings, job.seed, notes)
 
-    readable = np.concatenate(
-        [seen.nodes[seen.visible], seen.owners[layout.is_edge[layout.owner_of[seen.edges.values]]]]
-    )
-    readable = readable[np.sort(np.unique(readable, return_index=True)[1])]
-    readable = readable[~graph.base.stub[readable]]
-    fitted = {
-        table: readable[graph.base.table[readable] == table] - nodes[:1].sum()
-        for table, nodes in skeleton.nodes.items()
-    }
+    readable, used = seen.rows, seen.links
+    spool.release()
+    tables = graph.base.table[readable]
+    fitted = {table: readable[tables == table] - np.int32(nodes[:1].sum()) for table, nodes in skeleton.nodes.items()}
     tick = 1 if counts_steps(job.target.widen(schema)) else 1_000_000
     encoding = construct.fit_encoding(
         skeleton.tables, fitted, layout, settings, train.times if skeleton.dated else None, tick
     )
     graph = construct.with_cells(graph, skeleton.tables, encoding, notes)
-
-    until, parts_after = partition_times(train.times) if skeleton.dated else (None, ALWAYS)
-    parts = np.full((len(graph), len(settings.levels)), -1, np.int16)
-    if settings.levels:
-        early = seen if until == cutoff else _reach(job, skeleton, until)
-        parts[early.nodes] = partition(early.edges, settings.levels, settings.nested, job.seed, notes)
     graph = Graph.frozen(layout, replace(graph.base, parts=parts), graph.index, graph.edges)
-    labelled = prediction.store_labels(
-        graph, skeleton.rows.examples.nodes, skeleton.rows.truth, skeleton.known, skeleton.task
-    )
-    graph = replace(graph, base=labelled.reader(np.arange(len(graph), dtype=np.int32)).rows())
+    spool.release()
+    labelled = skeleton.rows
+    graph = prediction.store_labels(graph, labelled.examples.nodes, labelled.truth, skeleton.known, skeleton.task, True)
 
-    used = {layout.relations[relation].link for relation in np.flatnonzero(np.bincount(seen.edges.values))}
     scope = Scope(
         table=skeleton.table,
         listed=job.target.listed,
@@ -94,6 +81,7 @@ def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) ->
         survey=plan_survey(graph, scope, encoding, readable),
         cutoff=cutoff,
     )
+    spool.release()
     return description, graph
 
 
@@ -114,9 +102,16 @@ def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
             f"The setting mode cannot be 'whole', as the examples of {job.target.table} have times and each must see "
             "only its own past. Leave it at 'auto'."
         )
+    shared = not job.cluster.alone
+    if shared and (mode == "whole" or choose_settings(job.preset, job.changes).device == "cuda"):
+        raise SettingError(
+            "Workers share out sampled batches on CPUs, so leave the settings mode and device at 'auto'."
+        )
     if mode == "auto":
         nodes = np.sum(~graph.layout.is_edge[graph.base.table])
-        mode = "sampled" if skeleton.dated or nodes + len(graph.edges.sources) / 8 > _LARGEST_WHOLE else "whole"
+        mode = (
+            "sampled" if shared or skeleton.dated or nodes + len(graph.edges.sources) / 8 > _LARGEST_WHOLE else "whole"
+        )
     settings = choose_settings(job.preset, job.changes, len(skeleton.split.train) if mode == "sampled" else None)
     # A listed example is one hop from the row that it is about.
     fixed: dict[str, object] = {"mode": mode, "layers": settings.layers + job.target.listed}
@@ -138,7 +133,7 @@ def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
         raise SettingError("The setting device cannot be 'cuda', as torch finds no GPU here.")
     if settings.device == "auto":
         heavy = mode == "whole" or settings.batch_size * settings.width >= _WORTH_A_GPU
-        fixed["device"] = "cuda" if heavy and torch.cuda.is_available() else "cpu"
+        fixed["device"] = "cuda" if heavy and not shared and torch.cuda.is_available() else "cpu"
     return settings.model_copy(update=fixed)
 
 
@@ -147,17 +142,6 @@ def _hops(settings: Settings) -> int:
         return settings.rounds + settings.reach + 1
     # PropInit section IV-D: the rounds run inside the subgraph that was sampled for the layers.
     return settings.reach or settings.rounds
-
-
-def _reach(job: Job, skeleton: Skeleton, until: int | None) -> Subgraph:
-    """All that is connected to the target's rows, up to a time. Later rows change neither it nor its order."""
-    rows = skeleton.graph.base
-    nodes = np.flatnonzero((rows.table == skeleton.table) & (rows.time <= (WHENEVER if until is None else until)))
-    nodes = nodes[np.argsort(rows.digest[nodes, 0])].astype(np.int32)
-    examples = Examples(nodes, np.full(len(nodes), WHENEVER if until is None else until + 1))
-    return expand(
-        skeleton.graph, examples, Scope(table=skeleton.table, listed=job.target.listed, hops=_FAR, whole=True)
-    )
 
 
 def _reads_labels(job: Job, settings: Settings, dated: bool, notes: list[Note]) -> bool:

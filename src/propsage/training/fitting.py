@@ -1,22 +1,25 @@
 """A fit from start to finish."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from propsage import prediction, tasks
-from propsage.bundle import NODE, Bundle, Held, Report, Run, TreeRun, build_network
+from propsage import prediction, spool, tasks
+from propsage.bundle import NODE, Bundle, Held, Report, Run, TreeRun
 from propsage.errors import DataError, Note
 from propsage.graph import NEVER, Graph
 from propsage.progress import Watcher
+from propsage.ragged import count
 from propsage.schema import Schema
 from propsage.training import checkpoints
 from propsage.training.boosting import add_trees
 from propsage.training.describe import describe
-from propsage.training.job import Job
+from propsage.training.job import Job, Lesson
 from propsage.training.leaks import remove_leaks
 from propsage.training.loop import train, train_twins
+from propsage.training.needs import check_needs
 from propsage.training.skeleton import Skeleton, build_skeleton, examples_are_apart
 from propsage.training.study import study
 
@@ -36,12 +39,13 @@ class _Fitted:
 
 def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     """`notes` holds those from reading and discovery, and the report has them all."""
+    check_needs(job, watcher)
     fitted = _fit(job, None, notes, watcher)
     bundle, skeleton, graph = fitted.final, fitted.skeleton, fitted.final.graph
     description, task = bundle.description, bundle.description.task
     rows, held = skeleton.rows.take(skeleton.split.train), skeleton.rows.take(skeleton.split.validation)
     watcher.stage("Writing the report")
-    counts = np.bincount(graph.base.table, minlength=len(graph.layout.tables)).tolist()
+    counts = count(graph.base.table, len(graph.layout.tables)).tolist()
     report = Report(
         target=job.target.place,
         task=task.kind,
@@ -55,8 +59,8 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
         test=_test(bundle, skeleton.test, notes),
         folds=tuple(_test_fold(job, fold, watcher) for fold in range(job.folds)),
         threshold=task.threshold if task.kind in ("binary", "multilabel") else None,
-        nodes={table.name: count for table, count in zip(graph.layout.tables, counts, strict=True) if not table.edges},
-        edges=len(graph.edges.sources) - int(graph.layout.is_edge[graph.base.table[graph.edges.owners]].sum()) // 2,
+        nodes={table.name: size for table, size in zip(graph.layout.tables, counts, strict=True) if not table.edges},
+        edges=graph.count_edges(),
         parameters=sum(weight.numel() for weight in bundle.network.parameters()),
         networks=fitted.networks,
         trees=fitted.trees,
@@ -86,10 +90,10 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
             watcher.warn(note)
 
     rows, held = skeleton.rows.take(skeleton.split.train), skeleton.rows.take(skeleton.split.validation)
-    sampler = description.sampler(graph if skeleton.dated else _without_labels(graph, held.examples.nodes))
-    network = build_network(description)
-    saved = checkpoints.Checkpoints(job.checkpoints, description, graph, rows, job.epochs)
-    runs = train(network, description, sampler, rows, held, job.epochs, saved, watcher)
+    hidden = graph if skeleton.dated else _without_labels(graph, held.examples.nodes)
+    lesson = Lesson(description, hidden, rows, job.epochs, job.checkpoints)
+    network, runs = job.cluster.together(partial(train, lesson, held), watcher)
+    spool.release()
 
     watcher.stage("Scoring held-out rows")
     judged = final = Bundle(description, network, graph, keys, job.logic)
@@ -97,12 +101,8 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     if description.settings.trees:
         judged, final, outputs, trees = add_trees(judged, rows, held, outputs, watcher)
     if description.settings.twins and (trees is None or trees.share < 1):
-        final = replace(
-            final,
-            network=train_twins(
-                network, description, description.sampler(graph), rows.then(held), runs, saved, watcher
-            ),
-        )
+        lesson = replace(lesson, graph=graph, rows=rows.then(held))
+        final = replace(final, network=job.cluster.together(partial(train_twins, lesson, network, runs), watcher))
     task = description.task
     if description.settings.calibrate:
         task = tasks.calibrate(task, outputs, held.truth, held.weights)

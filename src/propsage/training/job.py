@@ -7,7 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from propsage.bundle import Target
+from propsage.bundle import Description, Target
+from propsage.cluster import Cluster
+from propsage.graph import Graph
+from propsage.prediction import Labelled
 from propsage.schema import Schema
 
 
@@ -22,8 +25,20 @@ class Job:
     logic: Mapping[str, bytes] = field(default_factory=dict)  # for `Bundle.logic`
     may_be_apart: bool = False  # look for examples that are each a graph of their own, as molecules are
     checkpoints: Path | None = None  # a folder for the networks' state, so that a killed fit can resume
+    cluster: Cluster = field(default_factory=Cluster)
     preset: str | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)
     epochs: int | None = None
     folds: int = 0  # for cross-validation, or a rolling backtest
     seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """All that the networks are trained on."""
+
+    description: Description
+    graph: Graph
+    rows: Labelled
+    epochs: int | None
+    checkpoints: Path | None

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from propsage.errors import Note
+from propsage.graph import CLOSED, Graph
 from propsage.schema import Kind, Schema
 from propsage.training.skeleton import Skeleton
 
@@ -48,7 +49,8 @@ def _sample(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray | None]:
     rows = np.random.default_rng(0).permutation(skeleton.split.train)
     if skeleton.task.kind == "regression":
         return rows[: _MOST * (len(rows) >= 2 * _FEWEST)], None
-    classes = np.unique(skeleton.rows.truth[rows], axis=0, return_inverse=True)[1].ravel()
+    truth = np.packbits(skeleton.rows.truth[rows] > 0, axis=1)
+    classes = np.unique(truth, axis=0 if truth.shape[1] > 1 else None, return_inverse=True)[1].ravel()
     common = np.flatnonzero(np.bincount(classes) >= _FEWEST)
     if len(common) < 2:
         return rows[:0], None
@@ -86,13 +88,19 @@ def _signals(skeleton: Skeleton, rows: np.ndarray) -> Iterator[_Signal]:
                 continue
             if skeleton.dated and parsed[link.table].calendar and table != skeleton.table:
                 continue
-            filled, digests = parsed[link.table].links[number]
-            child = np.full(len(graph) + 1, -1)
-            child[graph.find(digests)] = skeleton.nodes[link.table][filled]
-            children = np.where(graph.base.time[child[nodes]] <= examples.times, child[nodes], -1)
+            children = _newest_children(graph, nodes, examples.times, number)
             yield _Signal(layout.tables[link.table].name, link.columns, True, pl.Series(children >= 0))
             if (children >= 0).mean() > 0.9:  # otherwise its columns would only echo whether there is a row
                 yield from columns_at(link.table, children)
+
+
+def _newest_children(graph: Graph, nodes: np.ndarray, times: np.ndarray, link: int) -> np.ndarray:
+    """For each node, the newest row up to its time that points at it by the link; -1 stands for none, in both."""
+    shifts = np.where(np.arange(len(graph.layout.relations)) == graph.layout.relation_of[1, link], 1, CLOSED)[None]
+    children, real = np.full(len(nodes), -1), np.flatnonzero(nodes >= 0)
+    runs = graph.runs(nodes[real].astype(np.int32), times[real], np.zeros(len(real), np.uint8), shifts)
+    children[real[runs[:, 0]]] = graph.newest(runs, np.ones(len(runs), np.int64))[1]
+    return children
 
 
 def _comparable(series: pl.Series, kind: Kind, times: np.ndarray) -> pl.Series:

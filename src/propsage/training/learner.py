@@ -10,18 +10,40 @@ from torch import Tensor
 
 from propsage import tasks
 from propsage.bundle import Description
+from propsage.cluster import Team
 from propsage.config import Settings
 from propsage.nn.layers import Dropout
 from propsage.nn.network import Network
 from propsage.progress import Epoch
 from propsage.training.checkpoints import State
-from propsage.training.steps import Steps
+from propsage.training.steps import Step, Steps
 
 
 def _optimizer(parameters: Iterable[Tensor], settings: Settings) -> torch.optim.Optimizer:
     if settings.optimizer == "rmsprop":
         return torch.optim.RMSprop(parameters, settings.learning_rate, weight_decay=settings.weight_decay, foreach=True)
     return torch.optim.AdamW(parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+
+
+def find_gradients(network: Network, task: tasks.Task, step: Step, team: Team) -> float:
+    """Leave in the network the gradients of the whole team's loss, and return that."""
+    network.zero_grad()
+    loss = tasks.loss(task, network(step.batch), step.rows.truth, step.rows.weights)
+    if team.size == 1:
+        loss.backward()
+        return loss.item()
+    (loss * step.share).backward()
+    # A relation that no worker's batch has leaves its weights with no gradient, as it does in one process.
+    weights, means = list(network.parameters()), [kept for kept in network.buffers() if kept.is_floating_point()]
+    parts = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+    parts += [kept / team.size for kept in means]
+    parts.append(torch.tensor([*(weight.grad is not None for weight in weights), loss.item() * step.share]))
+    *sums, used = team.add_up(torch.cat([part.flatten() for part in parts])).split([part.numel() for part in parts])
+    for weight, total, count in zip(weights, sums, used.tolist(), strict=False):
+        weight.grad = total.view_as(weight) if count else None
+    for kept, total in zip(means, sums[len(weights) :], strict=True):
+        kept.copy_(total.view_as(kept))
+    return used[-1].item()
 
 
 class Learner:
@@ -46,15 +68,13 @@ class Learner:
         """The mean loss. `report` is told how many epochs are done, with part of this one."""
         self._network.train()
         total = 0.0
-        for step, (batch, rows) in enumerate(self._steps.epoch(self._network), 1):
-            self._optimizer.zero_grad()
-            loss = tasks.loss(self._task, self._network(batch), rows.truth, rows.weights)
-            loss.backward()
+        for done, step in enumerate(self._steps.epoch(self._network), 1):
+            total += find_gradients(self._network, self._task, step, self._steps.team)
             self._optimizer.step()
-            total, self._taken = total + loss.item(), self._taken + 1
+            self._taken += 1
             if self._settings.average:
                 _move(self._kept, self._live, max(1 - self._settings.average, 2 / (self._taken + 1)))
-            report(self.epochs + step / self._steps.per_epoch)
+            report(self.epochs + done / self._steps.per_epoch)
         self.epochs += 1
         return total / self._steps.per_epoch
 

@@ -2,27 +2,31 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from propsage import tasks
-from propsage.bundle import Description, Run
+from propsage.bundle import Description, Run, build_network
+from propsage.cluster import Team
 from propsage.errors import SettingError
 from propsage.nn.network import Blend, Network
 from propsage.nn.threads import torch_on_one_thread
 from propsage.prediction import Labelled
 from propsage.progress import Epoch, Watcher
-from propsage.sampling import Sampler
 from propsage.training.checkpoints import Checkpoints
+from propsage.training.job import Lesson
 from propsage.training.learner import Learner
 from propsage.training.steps import Steps, Validation
 
 _SHARES = 0.5, 0.25, 0.75, 0.0, 1.0  # few, since few rows may be choosing
 _SLOPES = 1.0, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4
+
+Runs = tuple[Run, ...]
 
 
 @contextmanager
@@ -46,20 +50,15 @@ def _seeded(seed: int, device: str) -> Iterator[None]:
 
 
 @torch_on_one_thread()
-def train(
-    blend: Blend,
-    description: Description,
-    sampler: Sampler,
-    rows: Labelled,
-    held: Labelled,
-    epochs: int | None,
-    checkpoints: Checkpoints,
-    watcher: Watcher,
-) -> tuple[Run, ...]:
-    """Leave each network of the blend as it was at its best epoch, and weight them by the validation rows."""
-    settings = description.settings
-    validation = Validation(sampler, held, description.task, settings, description.seed)
-    steps = Steps(sampler, rows, description.task, settings, epochs is not None, description.seed)
+def train(lesson: Lesson, held: Labelled, watcher: Watcher, team: Team, spare: Path | None) -> tuple[Blend, Runs]:
+    """Each network of the blend as it was at its best epoch, weighted by the validation rows.
+
+    Checkpoints go in the `spare` folder if the lesson names none.
+    """
+    description, settings, blend = lesson.description, lesson.description.settings, build_network(lesson.description)
+    sampler, checkpoints = description.sampler(lesson.graph), Checkpoints(lesson, team, spare)
+    validation = Validation(sampler, held, description.task, settings, description.seed, team)
+    steps = Steps(sampler, lesson.rows, description.task, settings, lesson.epochs is not None, description.seed, team)
     found, outputs = [], []
     with _seeded(description.seed, settings.device), torch.enable_grad():
         for place, network in enumerate(list(blend.members)[: blend.originals]):
@@ -67,34 +66,27 @@ def train(
             learner = Learner(network, description, steps, checkpoints.load(place))
             resumed = f", from the checkpoint of epoch {learner.epochs}" if learner.epochs else ""
             watcher.stage(f"Training network {place + 1} of {blend.originals}{resumed}")
-            _train_one(
-                learner, description, validation, epochs, watcher, partial(checkpoints.offer, place, learner.state)
-            )
-            outputs.append(validation.outputs(trained := learner.at_its_best()))
+            offer = partial(checkpoints.offer, place, learner.state)
+            _train_one(learner, description, validation, lesson.epochs, watcher, offer)
+            trained = learner.at_its_best()
+            outputs += [validation.outputs(trained)] if blend.originals > 1 else []
             blend.members[place] = trained.cpu()
             found.append((learner.best_epoch, tuple(learner.history)))
-    shares, blended = [1.0], outputs[0]
+    shares = [1.0]
     for more in outputs[1:]:
-        share = choose_share(description.task, more, blended, validation.rows)
-        shares, blended = [*(earlier * (1 - share) for earlier in shares), share], blended.lerp(more, share)
+        share = choose_share(description.task, more, outputs[0], validation.rows)
+        shares, outputs[0] = [*(earlier * (1 - share) for earlier in shares), share], outputs[0].lerp(more, share)
     blend.shares[: blend.originals] = torch.tensor(shares)
-    blend.eval()
-    return tuple(Run(name, share, *run) for name, share, run in zip(settings.members, shares, found, strict=True))
+    named = zip(settings.members, shares, found, strict=True)
+    return blend.eval(), tuple(Run(name, share, *run) for name, share, run in named)
 
 
 @torch_on_one_thread()
-def train_twins(
-    blend: Blend,
-    description: Description,
-    sampler: Sampler,
-    rows: Labelled,
-    runs: Sequence[Run],
-    checkpoints: Checkpoints,
-    watcher: Watcher,
-) -> Blend:
-    """A copy in which each network in use shares its part with twins, trained for as long, on all these rows."""
-    blend, settings = copy.deepcopy(blend), description.settings
-    steps = Steps(sampler, rows, description.task, settings, False, description.seed + 1)
+def train_twins(lesson: Lesson, blend: Blend, runs: Runs, watcher: Watcher, team: Team, spare: Path | None) -> Blend:
+    """A copy in which each network in use shares its part with twins, trained for as long, on the lesson's rows."""
+    description, settings, blend = lesson.description, lesson.description.settings, copy.deepcopy(blend)
+    sampler, checkpoints = description.sampler(lesson.graph), Checkpoints(lesson, team, spare)
+    steps = Steps(sampler, lesson.rows, description.task, settings, False, description.seed + 1, team)
     with _seeded(description.seed + 1, settings.device), torch.enable_grad():
         for place in range(len(runs), len(blend.members)):
             twin, run = blend.members[place], runs[place % len(runs)]

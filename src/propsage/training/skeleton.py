@@ -7,7 +7,7 @@ import polars as pl
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from propsage import construct, prediction, tasks, values
+from propsage import construct, prediction, spool, tasks, values
 from propsage.bundle import counts_steps
 from propsage.config import choose_settings
 from propsage.digests import index_digests
@@ -48,11 +48,10 @@ def build_skeleton(job: Job, schema: Schema, fold: int | None, notes: list[Note]
             Note("dropped", target.place, f"{empty:,} rows have no label, and are left out of the loss", empty)
         )
     kept = np.flatnonzero(labelled & (parts != prediction.TEST))
-    frame, labels, test = (
-        job.labelled[kept],
-        labels.gather(kept),
-        job.labelled.filter(labelled & (parts == prediction.TEST)),
-    )
+    needed = {target.column, target.label_time, target.weight, target.amount}
+    frame = job.labelled if target.listed else job.labelled[[name for name in job.labelled.columns if name in needed]]
+    frame, labels = frame[kept], labels.gather(kept)
+    test = job.labelled.filter(labelled & (parts == prediction.TEST))
 
     frames = {**job.frames, target.table: frame} if target.listed else job.frames
     tables = prediction.parse_tables(frames, schema, layout, target, notes)
@@ -61,13 +60,15 @@ def build_skeleton(job: Job, schema: Schema, fold: int | None, notes: list[Note]
         roots = nodes[table] if target.listed else nodes[table][kept]
     else:
         graph, roots = _find_labelled(job, schema, graph, kept, notes)
+    construct.note_links(graph, tables, nodes, set(schema.tables), notes)
+    tables = [replace(rows, links={}, digests=rows.digests[:0].copy()) for rows in tables]  # the graph has them now
     graph = graph.folded()
-    construct.note_links(graph, tables, set(schema.tables), notes)
+    spool.release()
 
     examples, known = prediction.as_examples(graph, table, roots), prediction.label_times(frame, schema, target, notes)
     usable = np.ones(len(kept), bool)
     if dated and len(kept):
-        newest = int(graph.base.time[graph.base.time < UNKNOWN].max(initial=-UNKNOWN))
+        newest = int(graph.base.time.max(initial=-UNKNOWN, where=graph.base.time < UNKNOWN))
         usable = splitting.settled(examples.times, known, delay, newest, target.place, notes)
     if usable.sum() < 3:
         reason = f", as {len(kept) - usable.sum():,} have no time or could still turn" if not usable.all() else ""
@@ -148,4 +149,4 @@ def _find_labelled(
         )
     if unknown := int(np.sum(graph.find(digests[kept]) < 0)):
         notes.append(Note("unmatched", job.target.place, f"{unknown:,} labels name a key that the data lacks", unknown))
-    return construct.add_keys(graph, np.full(len(kept), table, np.int32), digests[kept])
+    return construct.add_keys(graph, table, digests[kept])

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import tee
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 
 from propsage import prediction, tasks
 from propsage.batch import Batch
+from propsage.cluster import Team
 from propsage.config import Settings
 from propsage.nn.network import Network
 from propsage.prediction import Labelled
@@ -31,35 +34,59 @@ def draw(rows: Labelled, count: int, task: tasks.Task, generator: np.random.Gene
     return replace(rows.take(picks), weights=(rows.weights[picks] * stands_for).astype(np.float32))
 
 
+class Step(NamedTuple):
+    batch: Batch
+    rows: Labelled  # its roots
+    share: float = 1.0  # of the weight of all the workers' rows in this step
+
+
+def own_part(rows: Labelled, team: Team) -> tuple[Labelled, float]:
+    """This worker's rows of a step, and their share. One that is left with none borrows a row for nothing."""
+    if team.size == 1:
+        return rows, 1.0
+    own = np.arange(team.rank, len(rows), team.size)
+    share = float(rows.weights[own].sum() / (rows.weights.sum() or 1))
+    return rows.take(own if len(own) else np.zeros(1, int)), share
+
+
 class Steps:
-    """Yields the batches of one epoch after another, each with the rows that its roots are."""
+    """Yields the batches of one epoch after another. Every worker of a team draws the same rows, and takes a part."""
 
     def __init__(
-        self, sampler: Sampler, train: Labelled, task: tasks.Task, settings: Settings, exact: bool, seed: int
+        self,
+        sampler: Sampler,
+        train: Labelled,
+        task: tasks.Task,
+        settings: Settings,
+        exact: bool,
+        seed: int,
+        team: Team,
     ) -> None:
-        self.sampler, self.train, self.task, self.settings = sampler, train, task, settings
+        self.sampler, self.train, self.task, self.settings, self.team = sampler, train, task, settings, team
         self.generator = np.random.default_rng(seed)
         self.whole = sampler.batch(train.examples) if sampler.scope.whole else None
         self.size = len(train) if exact else min(len(train), settings.epoch_size or len(train))
         self.per_epoch = 1 if self.whole else math.ceil(self.size / settings.batch_size)
 
-    def epoch(self, network: Network) -> Iterator[tuple[Batch, Labelled]]:
-        partitioned = network.partitioned
+    def epoch(self, network: Network) -> Iterator[Step]:
+        forget, own = network.partitioned and self.settings.forget, self.generator
         if self.whole is not None:
-            batch = self._forget(self.whole) if partitioned else self.whole
-            yield self._mask(batch) if network.labelled else (batch, self.train)
+            batch = self._forget(self.whole, own) if forget else self.whole
+            yield Step(*self._mask(batch)) if network.labelled else Step(batch, self.train)
             return
         rows = draw(self.train, self.size, self.task, self.generator)
-        groups = [rows.take(group) for group in np.array_split(np.arange(len(rows)), self.per_epoch)]
-        sampled = prediction.batches(self.sampler, (group.examples for group in groups))
-        for batch, group in zip(sampled, groups, strict=True):
-            yield self._forget(batch) if partitioned else batch, group
+        if self.team.size > 1:  # what differs between workers follows from the shared state, so one checkpoint does
+            own = np.random.default_rng([int(self.generator.integers(2**63)), self.team.rank])
+            network.reseed(int(own.integers(2**63)))
+        groups = np.array_split(np.arange(len(rows)), self.per_epoch)
+        parts, asked = tee(own_part(rows.take(group), self.team) for group in groups)
+        sampled = prediction.batches(self.sampler, (part.examples for part, _ in asked), [network])
+        for batch, part in zip(sampled, parts, strict=True):
+            yield Step(self._forget(batch, own) if forget else batch, *part)
 
-    def _forget(self, batch: Batch) -> Batch:
+    def _forget(self, batch: Batch, generator: np.random.Generator) -> Batch:
         """Treat some nodes as new, so that the model learns to rely on a vote as it will have to later."""
-        if not self.settings.forget:
-            return batch
-        new = self.generator.random((len(batch.nodes), 1)) < self.settings.forget
+        new = generator.random((len(batch.nodes), 1)) < self.settings.forget
         return replace(batch, starts=self.sampler.starts(batch.topology, np.where(new, np.int16(-1), batch.fitted)))
 
     def _mask(self, batch: Batch) -> tuple[Batch, Labelled]:
@@ -74,14 +101,20 @@ class Steps:
 
 
 class Validation:
-    def __init__(self, sampler: Sampler, held: Labelled, task: tasks.Task, settings: Settings, seed: int) -> None:
+    def __init__(
+        self, sampler: Sampler, held: Labelled, task: tasks.Task, settings: Settings, seed: int, team: Team
+    ) -> None:
         if not sampler.scope.whole and len(held) > settings.epoch_size // 2 > 0:
             held = draw(held, settings.epoch_size // 2, task, np.random.default_rng(seed))
-        self.sampler, self.rows = sampler, held
-        self.groups = [held.examples] if sampler.scope.whole else prediction.in_groups(held.examples)
-        self.kept = list(map(sampler.batch, self.groups)) if sampler.scope.whole or len(held) <= _MOST_KEPT else None
+        self.sampler, self.rows, self.team = sampler, held, team
+        own = held.examples.take(np.arange(team.rank, len(held), team.size))
+        self.groups = [own] if sampler.scope.whole else prediction.in_groups(own)
+        self.kept = list(map(sampler.batch, self.groups)) if sampler.scope.whole or len(own) <= _MOST_KEPT else None
 
     @torch.no_grad()
     def outputs(self, network: Network) -> Tensor:
         network.eval()
-        return torch.cat([network(batch) for batch in self.kept or prediction.batches(self.sampler, self.groups)]).cpu()
+        out = torch.zeros(self.rows.truth.shape, dtype=torch.float32)
+        if found := [network(batch) for batch in self.kept or prediction.batches(self.sampler, self.groups, [network])]:
+            out[self.team.rank :: self.team.size] = torch.cat(found).cpu()
+        return self.team.add_up(out)

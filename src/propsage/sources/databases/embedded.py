@@ -1,14 +1,15 @@
 """Databases that are one file: SQLite and DuckDB."""
 
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from propsage.errors import DataError
-from propsage.sources.databases.engine import CONNECT_SECONDS, Engine
-from propsage.sources.extras import load
+from propsage.extras import load
+from propsage.sources.databases.engine import BATCH_ROWS, CONNECT_SECONDS, Engine, batches
 from propsage.values.text import spelling
 
 
@@ -86,8 +87,9 @@ class DuckDB(Engine):
         as_text = sql_type.startswith(("UUID", "HUGEINT", "UHUGEINT", "BIT", "BIGNUM", "UNION", "MAP", "TIME WITH"))
         return f"CAST({self.quote(column)} AS VARCHAR)" if as_text else self.quote(column)
 
-    def fetch(self, query: str, columns: dict[str, str]) -> pl.DataFrame:
-        return pl.DataFrame(self.execute(query).to_arrow_table().rename_columns(list(columns)))
+    def fetch(self, query: str, columns: dict[str, str]) -> Iterator[pl.DataFrame]:
+        for table in batches(self.connection.sql(query).to_arrow_reader(10 * BATCH_ROWS)):
+            yield pl.DataFrame(table.rename_columns(list(columns)))
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
         self.connection.register("propsage_rows", frame.to_arrow())

@@ -1,16 +1,23 @@
 """What every kind of database provides. The defaults are standard SQL through Python's DB-API."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import polars as pl
+import pyarrow as pa
 
 from propsage.sources.databases.address import Address
-from propsage.sources.frames import column_of, stack
+from propsage.sources.frames import column_of
 
 CONNECT_SECONDS = 10
-_BATCH_ROWS = 100_000
+BATCH_ROWS = 100_000
+
+
+def batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """At least one, which may be empty."""
+    yield next(iter(reader), pa.RecordBatch.from_pylist([], reader.schema))
+    yield from reader
 
 
 class Engine(ABC):
@@ -52,12 +59,14 @@ class Engine(ABC):
         """How to ask for a column."""
         return self.quote(column)
 
-    def fetch(self, query: str, columns: dict[str, str]) -> pl.DataFrame:
-        cursor, batches = self.execute(query), []
-        while rows := cursor.fetchmany(_BATCH_ROWS):
-            values = zip(columns, zip(*rows, strict=True), strict=True)
-            batches.append(pl.DataFrame([column_of(name, list(column), self.address.shown) for name, column in values]))
-        return stack(batches, "", []) if batches else pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
+    def fetch(self, query: str, columns: dict[str, str]) -> Iterator[pl.DataFrame]:
+        """The rows, in at least one batch."""
+        cursor, rows = self.execute(query), None
+        while more := cursor.fetchmany(BATCH_ROWS):
+            values = zip(columns, zip(*(rows := more), strict=True), strict=True)
+            yield pl.DataFrame([column_of(name, list(column), self.address.shown) for name, column in values])
+        if rows is None:
+            yield pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
 
     def _sql_type(self, dtype: pl.DataType) -> str:
         standard = {
@@ -70,20 +79,22 @@ class Engine(ABC):
         kind = dtype.base_type() if dtype.is_temporal() else dtype.to_python()
         return (standard | self.TYPES).get(kind, "TEXT")
 
-    def create(self, table: str, frame: pl.DataFrame) -> None:
-        columns = ", ".join(f"{self.quote(name)} {self._sql_type(dtype)}" for name, dtype in frame.schema.items())
-        self.execute(f"CREATE TABLE {table} ({columns})")
-        if frame.height:
-            self.insert(table, frame)
+    def create(self, table: str, frames: Iterable[pl.DataFrame]) -> None:
+        for number, frame in enumerate(frames):
+            if not number:
+                columns = (f"{self.quote(name)} {self._sql_type(dtype)}" for name, dtype in frame.schema.items())
+                self.execute(f"CREATE TABLE {table} ({', '.join(columns)})")
+            if frame.height:
+                self.insert(table, frame)
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
         name = table.replace("%", "%%") if self.MARK == "%s" else table
         marks = ", ".join([self.MARK] * frame.width)
         self.connection.cursor().executemany(f"INSERT INTO {name} VALUES ({marks})", frame.rows())
 
-    def write(self, names: Sequence[str], frame: pl.DataFrame, *, exists: bool) -> None:
+    def write(self, names: Sequence[str], frames: Iterable[pl.DataFrame], *, exists: bool) -> None:
         """Make a table, in place of the one that `exists`. Others see the old table or the whole new one."""
         if exists:
             self.execute(f"DROP TABLE {self.quote(*names)}")
-        self.create(self.quote(*names), frame)
+        self.create(self.quote(*names), frames)
         self.execute("COMMIT")

@@ -2,16 +2,18 @@
 
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
+from propsage import spool
 from propsage.errors import DataError, nearest
-from propsage.sources.databases.engine import CONNECT_SECONDS, Engine
-from propsage.sources.extras import load
+from propsage.extras import load
+from propsage.sources.databases.engine import CONNECT_SECONDS, Engine, batches
 from propsage.sources.limits import MAX_CELL_BYTES, long_row
 
 _ARROW_TYPES = {"int2": pa.int64(), "int4": pa.int64(), "int8": pa.int64(), "bool": pa.bool_()}
@@ -56,15 +58,19 @@ class PostgreSQL(Engine):
         asked = {"interval": "extract(epoch FROM {})", "money": "{}::numeric", "bytea": "md5({})"}
         return asked.get(sql_type, "{}").format(self.quote(column))
 
-    def fetch(self, query: str, columns: dict[str, str]) -> pl.DataFrame:
+    def fetch(self, query: str, columns: dict[str, str]) -> Iterator[pl.DataFrame]:
         """COPY streams the table in bulk, and Arrow parses it with no Python object for any value."""
-        stream = pa.BufferOutputStream()
+        stream, waiting = spool.Spool(), bytearray()
         with self.connection.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER)") as copy:
             for block in copy:
-                stream.write(block)
+                waiting += block
+                if len(waiting) > spool.LARGE:
+                    stream.add(np.frombuffer(waiting, np.uint8))
+                    waiting = bytearray()
+        stream.add(np.frombuffer(waiting, np.uint8))
         try:
-            table = pyarrow.csv.read_csv(
-                stream.getvalue(),
+            reader = pyarrow.csv.open_csv(
+                pa.py_buffer(stream.close()),
                 pyarrow.csv.ReadOptions(
                     column_names=list(columns), skip_rows_after_names=1, block_size=2 * MAX_CELL_BYTES
                 ),
@@ -77,9 +83,9 @@ class PostgreSQL(Engine):
                     false_values=["f"],
                 ),
             )
+            yield from map(pl.DataFrame, batches(reader))
         except pa.ArrowInvalid:
             raise long_row(self.address.shown) from None
-        return pl.DataFrame(table)
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
         with self.connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv)") as copy:
@@ -136,12 +142,12 @@ class MySQL(Engine):
     def selected(self, column: str, sql_type: str) -> str:
         return self.quote(column) + (" + 0" if sql_type == "bit" else "")
 
-    def write(self, names: Sequence[str], frame: pl.DataFrame, *, exists: bool) -> None:
+    def write(self, names: Sequence[str], frames: Iterable[pl.DataFrame], *, exists: bool) -> None:
         """MySQL cannot undo CREATE or DROP, so the table is filled under another name and then renamed."""
         table = self.quote(*names)
         fresh, old = (self.quote(*names[:-1], f"propsage_{secrets.token_hex(6)}") for _ in range(2))
         try:
-            self.create(fresh, frame)
+            self.create(fresh, frames)
             self.execute("COMMIT")
             self.execute(f"RENAME TABLE {f'{table} TO {old}, ' if exists else ''}{fresh} TO {table}")
         finally:

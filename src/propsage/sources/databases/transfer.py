@@ -1,6 +1,6 @@
 """Reading a database's tables from one snapshot, and writing a table of results to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from propsage.sources.databases.catalog import Relation, declarations, reflect
 from propsage.sources.databases.embedded import DuckDB, SQLite
 from propsage.sources.databases.engine import Engine
 from propsage.sources.databases.servers import MySQL, PostgreSQL
-from propsage.sources.frames import plain
+from propsage.sources.frames import collect, plain
 from propsage.sources.limits import check_cells
 from propsage.sources.request import Request
 from propsage.tables import match_name, match_names
@@ -100,7 +100,8 @@ def _fetch(engine: Engine, relation: Relation, name: str, request: Request) -> p
     selected = ", ".join(engine.selected(column, sql_type) for column, sql_type in columns.items())
     order = ", ".join(f"t.{engine.quote(column)}" for column in relation.key)
     query = f"SELECT {selected} FROM {engine.quote(relation.schema, relation.table)} AS t"
-    frame = engine.fetch(query + (f" ORDER BY {order}" if order else ""), columns) if columns else pl.DataFrame()
+    query += f" ORDER BY {order}" if order else ""
+    frame = collect(engine.fetch(query, columns), name, []) if columns else pl.DataFrame()
     if not isinstance(request.stated(name), TableSchema):
         # An ignored column stays as a name with no values, so that the schema can still speak of it.
         empty = pl.Series(dtype=pl.String).extend_constant(None, frame.height)
@@ -152,7 +153,7 @@ def _storable(column: pl.Series) -> pl.Series:
     return column if as_is else spelling(column)
 
 
-def write_database(frame: pl.DataFrame, address: Address, *, replace: bool) -> None:
+def write_database(frames: Iterable[pl.DataFrame], address: Address, *, replace: bool) -> None:
     with _opened(address, writing=True) as engine:
         names, exists = _destination(engine, replace=replace)
-        engine.write(names, pl.DataFrame([_storable(column) for column in frame]), exists=exists)
+        engine.write(names, (pl.DataFrame([_storable(column) for column in frame]) for frame in frames), exists=exists)

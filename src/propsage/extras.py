@@ -1,4 +1,4 @@
-"""Optional drivers and parsers, imported when a source first needs them."""
+"""Optional packages, imported when they are first needed."""
 
 import importlib
 from typing import Any

@@ -1,0 +1,4 @@
+bead(n81, b81_0). colour(b81_0, red). bead(n81, b81_1). colour(b81_1, red). bead(n81, b81_2). colour(b81_2, white). bead(n81, b81_3). colour(b81_3, green). next(b81_0, b81_1). next(b81_1, b81_2). next(b81_2, b81_3).
+bead(n82, b82_0). colour(b82_0, blue). bead(n82, b82_1). colour(b82_1, red). bead(n82, b82_2). colour(b82_2, red). bead(n82, b82_3). colour(b82_3, blue). next(b82_0, b82_1). next(b82_1, b82_2). next(b82_2, b82_3).
+bead(n83, b83_0). colour(b83_0, red). bead(n83, b83_1). colour(b83_1, blue). bead(n83, b83_2). colour(b83_2, green). bead(n83, b83_3). colour(b83_3, green). next(b83_0, b83_1). next(b83_1, b83_2). next(b83_2, b83_3).
+bead(n84, b84_0). colour(b84_0, blue). bead(n84, b84_1). colour(b84_1, blue). bead(n84, b84_2). colour(b84_2, red). bead(n84, b84_3). colour(b84_3, blue). next(b84_0, b84_1). next(b84_1, b84_2). next(b84_2, b84_3).

@@ -1,0 +1,42 @@
+"""Scores, vectors or summaries as users get them, a piece at a time, from this process or from workers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import polars as pl
+
+from propsage import spool, tasks
+from propsage.batch import Examples
+from propsage.bundle import Bundle
+from propsage.cluster import Cluster
+from propsage.graph import Graph
+from propsage.prediction.questions import Questions
+from propsage.prediction.scoring import run, run_networks, summarize
+
+Wanted = Literal["scores", "vectors", "summaries"]
+
+_PIECE = 32_768
+
+
+def answer(bundle: Bundle, questions: Questions, wanted: Wanted, cluster: Cluster) -> Iterator[pl.DataFrame]:
+    """At least one frame, which may be empty. A whole graph's pass serves all its rows, so those are one piece."""
+    count, whole = len(questions.examples), bundle.description.scope.whole
+    share = count if cluster.alone else -(-count // (4 * cluster.workers))
+    pieces = spool.spans(count, count if whole else min(_PIECE, share))
+    work = partial(_columns, replace(bundle, keys=bundle.keys.clear()), questions.graph, questions.examples, wanted)
+    for columns, piece in zip(cluster.map(work, pieces), pieces, strict=True):
+        yield questions.keys[piece].hstack(columns)
+
+
+def _columns(bundle: Bundle, graph: Graph, examples: Examples, wanted: Wanted, piece: slice) -> list[pl.Series]:
+    description, examples = bundle.description, examples.take(piece)
+    if wanted == "scores":
+        return tasks.score_columns(description.task, tasks.activate(description.task, run(bundle, graph, examples)))
+    if wanted == "summaries":
+        names, vectors = description.summarizer.names, summarize(description.summarizer, graph, examples)
+    else:
+        vectors = run_networks(bundle, graph, examples, embed=True).numpy()
+        names = [f"vector_{place}" for place in range(vectors.shape[1])]
+    return [pl.Series(name, column, nan_to_null=True) for name, column in zip(names, vectors.T, strict=True)]

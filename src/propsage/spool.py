@@ -1,0 +1,136 @@
+"""Arrays and frames that are too large to hold are kept in nameless temporary files, and memory-mapped.
+
+Such a file goes when nothing refers to it, or when the process dies. Its pages are the system's to take back.
+"""
+
+import mmap
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from math import prod
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from propsage.errors import DataError
+
+LARGE = 1 << 25  # bytes; anything smaller stays in memory
+PIECE = 1 << 20  # rows that are worked on at a time
+
+_maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+
+def spans(count: int, size: int = 0) -> list[slice]:
+    """Consecutive pieces of some rows; one empty piece if there are none.
+
+    >>> spans(5, 3)
+    [slice(0, 3, None), slice(3, 5, None)]
+    """
+    size = size or PIECE
+    return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
+
+
+def free_space() -> tuple[str, int]:
+    """The folder of the temporary files, and the bytes that it has room for."""
+    return tempfile.gettempdir(), shutil.disk_usage(tempfile.gettempdir()).free
+
+
+def release() -> None:
+    """Let go of every mapped page, as the next stage will read other ones. They come back when they are touched."""
+    for block in list(_maps) if hasattr(mmap, "MADV_DONTNEED") else ():
+        block.madvise(mmap.MADV_DONTNEED)
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            f"Large tables pass through temporary files, and {tempfile.gettempdir()} cannot take another: "
+            f"{error.strerror}. Make room there, or name another folder in TMPDIR."
+        ) from None
+
+
+def _mapped(file: IO[bytes]) -> mmap.mmap:
+    with _writing(), file:
+        file.flush()
+        block = mmap.mmap(file.fileno(), 0)
+    _maps.add(block)
+    return block
+
+
+def empty(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+    """As `np.empty`, for an array that will be filled from start to end."""
+    size = (prod(shape) if isinstance(shape, tuple) else int(shape)) * np.dtype(dtype).itemsize
+    if size < LARGE:
+        return np.empty(shape, dtype)
+    with _writing():
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        file.truncate(size)
+        if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process when a page is first written
+            os.posix_fallocate(file.fileno(), 0, size)
+    return np.frombuffer(_mapped(file), dtype).reshape(shape)
+
+
+class Spool:
+    """An array that arrives in pieces, which are of one type and are not changed afterwards."""
+
+    def __init__(self) -> None:
+        self._waiting: list[np.ndarray] = []
+        self._bytes = 0
+        self._file: IO[bytes] | None = None
+
+    def add(self, piece: np.ndarray) -> None:
+        self._waiting.append(piece)
+        self._bytes += piece.nbytes
+        if self._bytes >= LARGE:
+            with _writing():
+                self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+                self._file.writelines(np.ascontiguousarray(part).data for part in self._waiting)
+            self._waiting = [piece[:0].copy()]
+
+    def close(self) -> np.ndarray:
+        first = self._waiting[0]
+        if self._file is None:
+            return np.concatenate(self._waiting) if len(self._waiting) > 1 else first
+        return np.frombuffer(_mapped(self._file), first.dtype).reshape(-1, *first.shape[1:])
+
+
+def collect(pieces: Iterable[np.ndarray]) -> np.ndarray:
+    spool = Spool()
+    for piece in pieces:
+        spool.add(piece)
+    return spool.close()
+
+
+def concatenate(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """A new array of parts that have one type."""
+    return np.concatenate(parts) if sum(part.nbytes for part in parts) < LARGE else collect(parts)
+
+
+def kept(array: np.ndarray) -> np.ndarray:
+    return array if array.nbytes < LARGE else collect([array])
+
+
+def frames(pieces: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
+    """The same frames. Once they add up to a large size, the rest are mapped from one file."""
+    held, ends, spool, size = [], [0], Spool(), 0
+    for piece in pieces:
+        size += int(piece.estimated_size())
+        if size < LARGE:
+            held.append(piece)
+        else:
+            spool.add(content := np.frombuffer(piece.write_ipc_stream(None).getbuffer(), np.uint8))
+            ends.append(ends[-1] + len(content))
+    if len(ends) > 1:
+        whole = pa.py_buffer(spool.close())
+        for start, stop in pairwise(ends):
+            held.append(pl.DataFrame(pa.ipc.open_stream(whole[start:stop]).read_all()))
+    return held
