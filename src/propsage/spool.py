@@ -123,14 +123,22 @@ def frames(pieces: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
     """The same frames. Once they add up to a large size, the rest are mapped from one file."""
     held, ends, spool, size = [], [0], Spool(), 0
     for piece in pieces:
-        size += int(piece.estimated_size())
+        size += max(int(piece.estimated_size()), 16 * piece.height * piece.width)  # Polars leaves strings' views out
         if size < LARGE:
             held.append(piece)
         else:
-            spool.add(content := np.frombuffer(piece.write_ipc_stream(None).getbuffer(), np.uint8))
+            table, stream = piece.to_arrow(compat_level=pl.CompatLevel.newest()), pa.BufferOutputStream()
+            with pa.ipc.new_file(stream, table.schema) as writer:
+                writer.write_table(table)
+            spool.add(content := np.frombuffer(stream.getvalue(), np.uint8))
             ends.append(ends[-1] + len(content))
     if len(ends) > 1:
         whole = pa.py_buffer(spool.close())
-        for start, stop in pairwise(ends):
-            held.append(pl.DataFrame(pa.ipc.open_stream(whole[start:stop]).read_all()))
+        held += (in_place(whole[start:stop]) for start, stop in pairwise(ends))
     return held
+
+
+def in_place(content: pa.Buffer | pa.MemoryMappedFile) -> pl.DataFrame:
+    """An Arrow file's rows with no copy, which Polars makes of any table of several batches."""
+    table = pa.ipc.open_file(content).read_all()
+    return pl.concat([*map(pl.DataFrame, table.to_batches() or [table])], rechunk=False)

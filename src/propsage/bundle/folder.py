@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 import safetensors.torch
 from pydantic import TypeAdapter
 
+from propsage import spool
 from propsage.bundle.records import Bundle, Description, build_network
 from propsage.bundle.results import Report
 from propsage.errors import ModelError, nearest
@@ -109,7 +110,8 @@ def load(path: Path) -> tuple[Bundle, Report]:
     network.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
     graph = _read_graph(description.layout, folder)
     trees: Trees | None = TypeAdapter(Trees | None).validate_json((folder / "trees.json").read_bytes())
-    bundle = Bundle(description, network.eval(), graph, pl.read_ipc(folder / "graph" / "keys.arrow"), logic, trees)
+    keys = spool.in_place(pa.memory_map(str(folder / "graph" / "keys.arrow")))
+    bundle = Bundle(description, network.eval(), graph, keys, logic, trees)
     return bundle, TypeAdapter(Report).validate_json((folder / "report.json").read_bytes())
 
 
@@ -137,6 +139,7 @@ def _write_graph(graph: Graph, folder: Path) -> None:
     for name, part in zip(_GRAPH, (graph.base, graph.index, graph.edges), strict=True):
         for stem, array in _arrays(part, name):
             np.save(folder / "graph" / f"{stem}.npy", array, allow_pickle=False)
+            spool.release()
 
 
 def _read_graph(layout: Layout, folder: Path) -> Graph:

@@ -68,31 +68,32 @@ def flood(past: Past, starts: ndarray, near: ndarray, marks: ndarray, used: ndar
 
 
 @kernel
-def join_parts(past: Past, order: ndarray, near: ndarray, parts: ndarray, sizes: ndarray, tally: ndarray) -> None:
+def join_parts(past: Past, order: ndarray, near: ndarray, parts: ndarray, sizes: ndarray, counts: ndarray) -> None:
     """Move each node, in order, to the part that most of its neighbours are in, of those that are not full.
 
-    parts[node] is -1 until it has one. `sizes` counts each part's nodes, and `tally` is as long, and zero. A node with
-    more edges than `near` holds is a hub, which is judged by those that fit.
+    parts[node, level] is -1 until it has one. A level has counts[level] parts, whose nodes sizes[level] counts; the
+    last row of `sizes` is zero, for tallies. A node with more edges than `near` holds is judged by those that fit.
     """
-    most = 1.05 * len(order) / len(sizes) + 1
     for node in order:
-        count, own = min(_list_neighbors(past, np.int64(node), near), near.shape[1]), parts[node]
-        if own >= 0:
-            sizes[own] -= 1
-        for edge in range(count):
-            near[1, edge] = part = parts[near[0, edge]]
-            if part >= 0:
-                tally[part] += 1
-        best = own
-        for part in near[1, :count]:
-            if part >= 0 and sizes[part] < most and (best < 0 or tally[part] > tally[best]):
-                best = part
-        for part in near[1, :count]:
-            tally[max(part, 0)] = 0
-        if best < 0:
-            best = 0
-            for part in range(len(sizes)):
-                if sizes[part] < sizes[best]:
+        sources = near[0, : min(_list_neighbors(past, np.int64(node), near), near.shape[1])]
+        for level in range(len(counts)):
+            size, tally, most = sizes[level], sizes[-1], 1.05 * len(order) / counts[level] + 1
+            best = np.int64(parts[node, level])
+            if best >= 0:
+                size[best] -= 1
+            for source in sources:
+                if parts[source, level] >= 0:
+                    tally[parts[source, level]] += 1
+            for source in sources:
+                part = np.int64(parts[source, level])
+                if part >= 0 and size[part] < most and (best < 0 or tally[part] > tally[best]):
                     best = part
-        parts[node] = best
-        sizes[best] += 1
+            for source in sources:
+                tally[max(parts[source, level], 0)] = 0
+            if best < 0:
+                best = 0
+                for part in range(counts[level]):
+                    if size[part] < size[best]:
+                        best = part
+            parts[node, level] = best
+            size[best] += 1

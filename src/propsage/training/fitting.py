@@ -44,6 +44,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     bundle, skeleton, graph = fitted.final, fitted.skeleton, fitted.final.graph
     description, task = bundle.description, bundle.description.task
     rows, held = skeleton.rows.take(skeleton.split.train), skeleton.rows.take(skeleton.split.validation)
+    spool.release()
     watcher.stage("Writing the report")
     counts = count(graph.base.table, len(graph.layout.tables)).tolist()
     report = Report(

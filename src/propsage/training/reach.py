@@ -57,16 +57,14 @@ class Reach:
         edges = self._edges_around(sample, 1, (_SAMPLE_FANOUT,))[1].head(len(sample))
         inside = edges.slots < len(sample)
         edges = Ragged.from_entries(len(sample), edges.rows[inside], edges.slots[inside], edges.values[inside])
-        seeded = partition(edges, settings.levels, settings.nested, seed, notes)
-        for level, count in reversed(list(enumerate(settings.levels)) if (seeded >= 0).all() else []):
-            if settings.nested and level + 1 < len(settings.levels):
-                parts[:, level] = parts[:, -1] // (settings.levels[-1] // count)
-                continue
-            found, sizes = np.full(len(parts), -1, np.int16), np.bincount(seeded[:, level], minlength=count)
-            found[sample] = seeded[:, level]
+        parts[sample] = seeded = partition(edges, settings.levels, settings.nested, seed, notes)
+        if (seeded >= 0).all():
+            counts = np.array(settings.levels)
+            sizes = np.array([np.bincount(level, minlength=counts.max()) for level in (*seeded.T, counts[:0])])
             for _ in range(_VOTES):
-                join_parts(self._past, order, np.empty((3, HUB), np.int32), found, sizes, np.zeros(count, np.int64))
-            parts[:, level] = found
+                join_parts(self._past, order, np.empty((3, HUB), np.int32), parts, sizes, counts)
+            if settings.nested:
+                parts = parts[:, -1:] // (counts[-1] // counts).astype(np.int16)
         return spool.kept(parts)
 
     def _scope(self, hops: int, fanout: tuple[int, ...] = ()) -> Scope:
