@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 from functools import partial
 
@@ -15,7 +14,7 @@ from commands import run
 import propsage
 from propsage import prediction
 from propsage.cluster import Cluster, Team
-from propsage.cluster.session import connected
+from propsage.cluster.session import connected, private_home
 from propsage.progress import Watcher
 from propsage.training.learner import find_gradients
 from propsage.training.steps import Step, own_part
@@ -114,11 +113,16 @@ def test_what_workers_cannot_do_is_refused(shop, cluster, options, cause):
 @pytest.mark.slow
 def test_a_second_node_and_a_killed_worker(shop, cluster, tmp_path, monkeypatch):
     address, cores = ray.get_runtime_context().gcs_address, int(ray.cluster_resources()["CPU"])
-    command = ["start", f"--address={address}", "--num-cpus=1", "--block", "--disable-usage-stats"]
-    node = subprocess.Popen([sys.executable, "-m", "ray.scripts.scripts", *command], stdout=subprocess.DEVNULL)
+    monkeypatch.setenv("HOME", private_home().name)
+    # `ray start` will not add a node to a cluster that is held to loopback, so this does what ray.cluster_utils does.
+    ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
+    place = {"gcs_address": address, "node_ip_address": "127.0.0.1", "object_store_memory": 2**27}
+    node = ray._private.node.Node(
+        ray._private.parameter.RayParams(num_cpus=1, **place, **ports), shutdown_at_exit=False
+    )
     try:
         elsewhere = ray.util.placement_group([{"CPU": 1}] * (cores + 1))
-        assert elsewhere.wait(120)
+        assert elsewhere.wait(60)
         ray.util.remove_placement_group(elsewhere)
         options = {"epochs": 3, "settings": SMALL, "workers": cores + 1, "ray_address": address}
         wanted = propsage.fit(shop[0], "payments.is_fraud", label_delay="1d", **options)
@@ -148,5 +152,4 @@ def test_a_second_node_and_a_killed_worker(shop, cluster, tmp_path, monkeypatch)
         assert (tmp_path / "killed").exists() and len(firsts) == cores + 1 and len(set(firsts)) == 2
         assert resumed.predict(shop[1]).equals(wanted.predict(shop[1]))
     finally:
-        node.terminate()
-        node.wait()
+        node.kill_all_processes(check_alive=False)

@@ -1,11 +1,13 @@
 """Joins a Ray cluster, or starts one on this machine that talks to nothing else."""
 
+import atexit
 import logging
 import os
 import site
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -15,7 +17,7 @@ from propsage.extras import load
 from propsage.kernels.launch import threads
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TRAIN_V2_ENABLED": "1", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
-LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this keeps Ray on 127.0.0.1
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this keeps Ray on 127.0.0.1
 
 
 def load_ray() -> Any:
@@ -32,13 +34,12 @@ def connected(address: str | None, cpus: int) -> Iterator[Any]:
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _QUIET))
         if address is None or address.startswith(("127.0.0.1:", "localhost:")):
-            stack.enter_context(patch.dict(os.environ, LOOPBACK))
+            stack.enter_context(patch.dict(os.environ, _LOOPBACK))
             stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))  # read at import
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="propsage-")))
         stack.callback(ray.shutdown)
         try:
             if address is None:
-                with patch.dict(os.environ, _at_home_in(home)):
+                with patch.dict(os.environ, _moved_home()):
                     ray.init("local", num_cpus=max(cpus, threads()), include_dashboard=False, **quiet)
             else:
                 ray.init(address, **quiet)
@@ -47,12 +48,20 @@ def connected(address: str | None, cpus: int) -> Iterator[Any]:
         yield ray
 
 
-def _at_home_in(folder: Path) -> dict[str, str]:
-    """Even with usage reports off, Ray asks the clouds' metadata services where it is, unless it finds this file."""
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    homes = dict.fromkeys(("HOME", "USERPROFILE"), str(folder))
-    return homes | {"PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": cache}
+@cache
+def private_home() -> tempfile.TemporaryDirectory[str]:
+    """The home folder of a Ray that this process starts. It also holds Ray's token, which is made once."""
+    home = tempfile.TemporaryDirectory(prefix="propsage-")
+    # Even with usage reports off, Ray asks the clouds' metadata services where it is, unless it finds this file.
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    atexit.register(home.cleanup)
+    return home
+
+
+def _moved_home() -> dict[str, str]:
+    kernels = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    homes = dict.fromkeys(("HOME", "USERPROFILE"), private_home().name)
+    return homes | {"PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": kernels}
 
 
 def cores_each(ray: Any, workers: int) -> int:
