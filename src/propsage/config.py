@@ -186,7 +186,7 @@ def choose_settings(
         raise SettingError(f"There is no preset {preset!r}. {nearest(preset, PRESETS)}")
     planned = _plan(preset, (changes or {}).get("effort"), sampled)
     try:
-        return Settings(**(PRESETS[preset] if preset else {}) | planned | dict(changes or {}))
+        return Settings.model_validate((PRESETS[preset] if preset else {}) | planned | dict(changes or {}))
     except ValidationError as error:
         problem = error.errors()[0]
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")

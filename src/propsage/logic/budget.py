@@ -22,7 +22,7 @@ def choose_budget(changes: Mapping[str, Any] | None) -> Budget:
     600.0
     """
     try:
-        return Budget(**dict(changes or {}))
+        return Budget.model_validate(dict(changes or {}))
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
