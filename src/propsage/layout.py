@@ -71,11 +71,6 @@ class Layout:
         return np.array([self.links[relation.link].table for relation in self.relations], np.int32)
 
     @cached_property
-    def target_of(self) -> np.ndarray:
-        """int32 [relations]: the table that receives the relation's messages."""
-        return np.array([relation.target for relation in self.relations], np.int32)
-
-    @cached_property
     def links_into(self) -> np.ndarray:
         """int64 [tables]: how many links point at each table."""
         return np.bincount([link.parent for link in self.links], minlength=len(self.tables))

@@ -1,10 +1,11 @@
 """METIS partitions of the training graph, line 1 of PropInit's Algorithm 1, and those of nodes that come later."""
 
+from __future__ import annotations
+
 from importlib.util import find_spec
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # which loads its parts when they are first used; scoring uses none
 
 from propsage.errors import Note
 from propsage.kernels.neighbors import vote
@@ -45,10 +46,10 @@ def partition(edges: Ragged, levels: tuple[int, ...], nested: bool, seed: int, n
     return parts[clusters]
 
 
-def _joined(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None, nodes: int) -> csr_array:
+def _joined(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None, nodes: int) -> scipy.sparse.csr_array:
     """METIS needs each edge once in each direction and no loops, and does not check."""
     apart = first != second
-    graph = csr_array(
+    graph = scipy.sparse.csr_array(
         (np.ones(apart.sum(), np.int32) if weights is None else weights[apart], (first[apart], second[apart])),
         (nodes, nodes),
     )
@@ -57,7 +58,7 @@ def _joined(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None, n
     return graph
 
 
-def _merge(graph: csr_array, sizes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+def _merge(graph: scipy.sparse.csr_array, sizes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """About halves the nodes, or better: each joins the neighbour that it has the most edges to, for its size."""
     lengths = np.diff(graph.indptr)
     linked, alone = np.flatnonzero(lengths), np.flatnonzero(lengths == 0)
@@ -69,8 +70,8 @@ def _merge(graph: csr_array, sizes: np.ndarray, generator: np.random.Generator) 
     partners = np.empty(len(sizes), np.int64)
     partners[linked] = graph.indices[best[best.searchsorted(graph.indptr[linked])]]
     partners[alone] = alone[np.arange(len(alone)) // 2 * 2]  # islands pair off, which cuts nothing
-    choices = csr_array((np.ones(len(sizes), bool), partners, np.arange(len(sizes) + 1)), graph.shape)
-    return connected_components(choices, directed=False)[1]
+    choices = scipy.sparse.csr_array((np.ones(len(sizes), bool), partners, np.arange(len(sizes) + 1)), graph.shape)
+    return scipy.sparse.csgraph.connected_components(choices, directed=False)[1]
 
 
 def starting_slots(edges: Ragged, types: np.ndarray, fitted: np.ndarray, levels: tuple[int, ...], count: int) -> Sparse:
@@ -87,7 +88,7 @@ def starting_slots(edges: Ragged, types: np.ndarray, fitted: np.ndarray, levels:
     return Sparse(Ragged(offsets_of(present.sum(1)), slots, np.ones(len(slots), np.float32)), int(firsts[-1]) * count)
 
 
-def _cut(graph: csr_array, sizes: np.ndarray, count: int, seed: int) -> np.ndarray:
+def _cut(graph: scipy.sparse.csr_array, sizes: np.ndarray, count: int, seed: int) -> np.ndarray:
     import pymetis
 
     count = min(count, len(sizes) // _SMALLEST_PART)

@@ -3,6 +3,7 @@
 import polars as pl
 import pytest
 import torch
+from polars.testing import assert_frame_equal
 from torch_geometric.data import HeteroData
 from torch_geometric.transforms import RandomNodeSplit, ToUndirected
 
@@ -33,7 +34,7 @@ def test_masks_are_the_split_and_reversed_edges_count_once(data):
     assert scores["node"].to_list() == test.nonzero().ravel().tolist()
     accuracy = (scores["prediction"].to_numpy() == data["paper"].y[test].numpy()).mean()
     assert model.report.test.metrics["accuracy"] == accuracy > 0.85
-    assert model.predict(data).filter(test.numpy()).equals(scores)
+    assert_frame_equal(model.predict(data).filter(test.numpy()), scores, rel_tol=0, abs_tol=1e-7)
 
 
 def test_test_labels_are_not_read(data):

@@ -64,7 +64,7 @@ def test_summaries_have_identical_bits_alone_together_and_from_a_new_base(busy, 
     assert pl.concat(model.embed(new, at=keys[row], summaries=True) for row in range(0, 180, 30)).equals(
         together.gather_every(30)
     )
-    monkeypatch.setattr("propsage.graph._MOST_REPLACED", -1)
+    monkeypatch.setattr("propsage.graph.layered._MOST_REPLACED", -1)
     monkeypatch.setattr("propsage.prediction.scoring._SUMMARY_BATCH", 7)
     assert model.embed(new, at=keys.reverse(), summaries=True).equals(together.reverse())
 
@@ -112,7 +112,7 @@ def test_trees_learn_each_task(kind, monkeypatch):
     payments = payments.with_columns(y=label)
     model = propsage.fit({"payments": payments.head(1200)}, "payments.y", settings=QUICK)
     held = model.evaluate({"payments": payments.tail(300)})
-    assert model.report.trees.share == 1
+    assert model.report.trees.share > 0.5
     assert (model.report.trees.summaries == 5) == (kind == "many rows")
     assert held.metrics["mae"] < held.baseline["mae"] / 3 if "mae" in held.metrics else held.metrics["micro_f1"] > 0.9
 

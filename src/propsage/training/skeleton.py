@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from propsage import construct, prediction, spool, tasks, values
 from propsage.bundle import counts_steps
@@ -100,8 +99,8 @@ def build_skeleton(job: Job, schema: Schema, fold: int | None, notes: list[Note]
 def examples_are_apart(skeleton: Skeleton) -> bool:
     """Whether no path of links, however long, joins one example to another."""
     links, size = skeleton.graph.base.links, len(skeleton.graph)
-    joined = coo_array((np.ones(len(links.values), bool), (links.rows, links.values)), (size, size))
-    islands = connected_components(joined, directed=False)[1][skeleton.rows.examples.nodes]
+    joined = scipy.sparse.coo_array((np.ones(len(links.values), bool), (links.rows, links.values)), (size, size))
+    islands = scipy.sparse.csgraph.connected_components(joined, directed=False)[1][skeleton.rows.examples.nodes]
     return len(np.unique(islands)) == len(islands)
 
 

@@ -1,163 +1,27 @@
-"""The remembered graph: a frozen base, which can be memory-mapped, and an overlay of rows that came later.
+"""A base and an overlay, read as one graph."""
 
-Every row of every table has a node number, and so does every key that a link names without a row (a stub). A row
-makes its own edges and they share its time, so replacing a row is the only kind of change there is.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 
 from propsage import spool
 from propsage.digests import find, index_digests
-from propsage.kernels.features import TIMELESS
+from propsage.graph.edges import NO_EDGES, Adjacency, connect, connect_all
+from propsage.graph.rows import FIELDS, Rows
 from propsage.kernels.launch import launch
-from propsage.kernels.neighbors import Edges, Walk, find_runs, take_newest
-from propsage.kernels.rows import RowArrays, gather_bytes, list_edges, locate
+from propsage.kernels.neighbors import Walk, find_runs, take_newest
+from propsage.kernels.rows import gather_bytes, locate
 from propsage.layout import Layout
-from propsage.ragged import Ragged, count, gather, group, offsets_of
-
-# Times that are not instants. An example sees what is strictly before its own time.
-ALWAYS = -TIMELESS  # an undated row
-UNPLACED = ALWAYS + 1  # an example whose time is empty: it sees undated rows alone
-UNKNOWN = TIMELESS  # a row whose time is empty
-WHENEVER = UNKNOWN + 1  # an example of an undated target: it sees every row
-NEVER = WHENEVER + 1  # a row or label that no other example sees
-CLOSED = -TIMELESS  # the shift that shuts a relation
+from propsage.ragged import Ragged, count, gather, offsets_of
 
 # A walk steps over the edges of replaced rows, so past this many the overlay is folded into a new base.
 _MOST_REPLACED = 2048
-_BLOCK, _MOST_PASSES = 64, 32  # edges are counted for blocks of nodes, and sorted in at most this many ranges
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    table: np.ndarray  # int32 [rows]
-    digest: np.ndarray  # uint64 [rows, 2], of the table and key
-    stub: np.ndarray  # bool [rows]: only the key is known
-    time: np.ndarray  # int64 [rows]
-    known: np.ndarray  # int64 [rows], when the label became known
-    parts: np.ndarray  # int16 [rows, levels], the fitted partitions, or -1
-    links: Ragged  # link -> int32 parent node
-    cells: Ragged  # slot -> float64 value
-    labels: Ragged  # output -> float32 value; empty when there is no label
-
-    @classmethod
-    def stubs(cls, table: np.ndarray, digest: np.ndarray, time: np.ndarray, levels: int) -> Self:
-        count = len(table)
-        stub, known, parts = np.ones(count, bool), np.full(count, NEVER), np.full((count, levels), -1, np.int16)
-        links, cells, labels = (Ragged.empty(count, dtype) for dtype in (np.int32, np.float64, np.float32))
-        return cls(spool.kept(table), digest, stub, spool.kept(time), spool.kept(known), parts, links, cells, labels)
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        columns = ([getattr(part, name) for part in parts] for name in _FIELDS)
-        return cls(*(_join(column) for column in columns))
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def head(self, count: int) -> Self:
-        return type(self)(*(_head(getattr(self, name), count) for name in _FIELDS))
-
-    def take(self, rows: np.ndarray) -> Self:
-        return type(self)(*(_take(getattr(self, name), rows) for name in _FIELDS))
-
-    @cached_property
-    def arrays(self) -> RowArrays:
-        return RowArrays(
-            self.stub, self.time, self.known, *(part.arrays for part in (self.links, self.cells, self.labels))
-        )
-
-
-_FIELDS = [field.name for field in fields(Rows)]
 
 
 def _among(nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
     return (nodes[:, None] == others).any(1) if len(nodes) * len(others) < 20_000 else np.isin(nodes, others)
-
-
-def _head(column: Any, count: int) -> Any:
-    return column.head(count) if isinstance(column, Ragged) else column[:count]
-
-
-def _take(column: Any, rows: np.ndarray) -> Any:
-    return column.take(rows) if isinstance(column, Ragged) else column.take(rows, axis=0)
-
-
-def _join(columns: Sequence[Any]) -> Any:
-    return Ragged.join(columns) if isinstance(columns[0], Ragged) else spool.concatenate(columns)
-
-
-@dataclass(frozen=True, eq=False)
-class Adjacency:
-    """The edges that point up at parents. Those that point down are the rows' own links."""
-
-    nodes: np.ndarray  # int32 [targets], rising
-    offsets: np.ndarray  # int64 [targets + 1]
-    relations: np.ndarray  # int32 [edges]; within a target by relation, then oldest first, then by digest
-    sources: np.ndarray  # int32 [edges]
-    owners: np.ndarray  # int32 [edges], the row that makes the edge
-
-    def over(self, rows: Rows) -> Edges:
-        return self.nodes, self.offsets, self.relations, self.sources, self.owners, rows.time, rows.digest
-
-
-_NO_EDGES = Adjacency(np.empty(0, np.int32), np.zeros(1, np.int64), *(np.empty(0, np.int32) for _ in range(3)))
-
-
-def _oldest_first(times: np.ndarray, ties: np.ndarray) -> np.ndarray:
-    if len(times) < 20_000:
-        return np.lexsort((ties, times))
-    return pl.DataFrame({"time": times, "tie": ties}).select(pl.arg_sort_by("time", "tie")).to_series().to_numpy()
-
-
-def _edges_into(rows: Rows, nodes: np.ndarray, layout: Layout, targets: range, most: int) -> np.ndarray:
-    """int32 [4, edges]: the targets, relations, sources and owners of those that the rows make, oldest first."""
-    found = np.empty((4, most), np.int32)
-    arguments = rows.links.arrays, rows.table, nodes, layout.is_edge, layout.relation_of[1]
-    found = found[:, : list_edges(*arguments, targets.start, targets.stop, found)]
-    return found.take(_oldest_first(rows.time[found[3]], rows.digest[found[3], 0]), axis=1)
-
-
-def _by_target(edges: np.ndarray, places: np.ndarray, count: int, layout: Layout) -> tuple[np.ndarray, ...]:
-    """The offsets of `count` targets, then their edges' relations, sources and owners."""
-    by_relation = group(edges[1], len(layout.relations))[1]
-    offsets, by_target = group(places[by_relation], count)
-    return offsets, *edges[1:].take(by_relation[by_target], axis=1)
-
-
-def connect(rows: Rows, nodes: np.ndarray, layout: Layout) -> Adjacency:
-    """The edges made by `rows`, which are the given nodes."""
-    edges = _edges_into(rows, nodes, layout, range(2**31), len(rows.links.slots))
-    targets, places = np.unique(edges[0], return_inverse=True)
-    return Adjacency(targets, *_by_target(edges, places, len(targets), layout))
-
-
-def _connect_all(rows: Rows, layout: Layout) -> Adjacency:
-    """The edges among a whole graph's rows, sorted for one range of targets at a time."""
-    nodes, parents = spool.kept(np.arange(len(rows), dtype=np.int32)), rows.links.values
-    blocks = np.zeros(len(rows) // _BLOCK + 1, np.int64)
-    for span in spool.spans(len(parents), 8 * spool.PIECE):
-        blocks += np.bincount(parents[span] // _BLOCK, minlength=len(blocks))
-    ends = offsets_of(blocks)
-    size = max(spool.PIECE, len(parents) // _MOST_PASSES)
-    cuts = np.unique([0, *ends.searchsorted(np.arange(size, len(parents), size)), len(blocks)]).tolist()
-    parts, done = [spool.Spool() for _ in range(4)], 0
-    parts[0].add(ends[:1])
-    for first, last in pairwise(cuts):
-        targets = range(min(first * _BLOCK, len(rows)), min(last * _BLOCK, len(rows)))
-        edges = _edges_into(rows, nodes, layout, targets, ends[last] - ends[first])
-        offsets, *rest = _by_target(edges, edges[0] - np.int32(targets.start), len(targets), layout)
-        for part, piece in zip(parts, (offsets[1:] + done, *rest), strict=True):
-            part.add(piece)
-        done += edges.shape[1]
-    return Adjacency(nodes, *(part.close() for part in parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +43,7 @@ class Graph:
     @classmethod
     def of(cls, layout: Layout, rows: Rows) -> Self:
         spool.release()
-        edges = _connect_all(rows, layout)
+        edges = connect_all(rows, layout)
         return cls.frozen(layout, rows, spool.kept(index_digests(rows.digest)[0]), edges)
 
     @classmethod
@@ -259,7 +123,7 @@ class Graph:
         if self.borrowed is not None:
             return self.borrowed
         added = connect(self.overlay, self.overlaid, self.layout)
-        removed, replaced = _NO_EDGES, self.overlay
+        removed, replaced = NO_EDGES, self.overlay
         if len(self._replaced):
             removed = connect(replaced := self.base.take(self._replaced), self._replaced, self.layout)
         return self.edges.over(self.base), added.over(self.overlay), removed.over(replaced), self.overlaid
@@ -300,4 +164,4 @@ class Reader:
         return out
 
     def rows(self) -> Rows:
-        return Rows(*(self.get(name) for name in _FIELDS))
+        return Rows(*(self.get(name) for name in FIELDS))
