@@ -1,11 +1,12 @@
 """From Parquet to a model and the last day's scores, on a synthetic graph of the size of PropInit's fraud graph.
 
-python benchmarks/paper_size.py [SCALE ...]
+python benchmarks/paper_size.py [SCALE[,EPOCHS] ...]
 
 Scale 1 needs about 45 GB free in the temporary folder.
 """
 
 import json
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -19,11 +20,11 @@ from sklearn.metrics import roc_auc_score
 WIDTH = 8
 
 
-def measure(scale):
+def measure(scale, epochs=3):
     with tempfile.TemporaryDirectory() as name:
         folder, model = Path(name), Path(name, "model")
         watched([sys.executable, HERE / "marketplace.py", folder, scale])
-        options = "--target", "users.is_fraud", "--preset", "propinit", "--epochs", 3, "-o", model
+        options = "--target", "users.is_fraud", "--preset", "propinit", "--epochs", epochs, "-o", model
         settings = "--set", f"width={WIDTH}", "--set", "fanout=10", "--set", f"validation={1 / 11}"
         fit = watched(propsage_command("fit", folder / "history", *options, *settings))
         predict = watched(propsage_command("predict", model, folder / "new", "-o", folder / "scores.parquet"))
@@ -67,7 +68,9 @@ def column(run):
 
 
 if __name__ == "__main__":
-    scales = sys.argv[1:] or ["0.01", "1"]
-    columns = [column(remembered(f"paper_size/{scale}", lambda scale=scale: measure(scale))) for scale in scales]
+    scales = sys.argv[1:] or ["0.01", "0.01,30", "1"]
+    columns = [
+        column(remembered(f"paper_size/{scale}", lambda scale=scale: measure(*scale.split(",")))) for scale in scales
+    ]
     rows = [[name, *(one[name] for one in columns)] for name in columns[0]]
-    print_table(["Synthetic marketplace", *(f"Scale {scale}" for scale in scales)], rows)
+    print_table(["Synthetic marketplace", *("Scale " + re.sub(",(.*)", r", \1 epochs", one) for one in scales)], rows)

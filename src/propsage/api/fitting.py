@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from propsage import discovery, interchange, logic, sources, training
-from propsage.api import programs
+from propsage.api import program_jobs
 from propsage.api.inspecting import as_list, check_logic, read_with_schema
 from propsage.api.model import Model, name_of
 from propsage.bundle import Target
@@ -86,14 +86,14 @@ def fit(
                 )
             job = _from_graph(data, target, notes)
         elif rules and not rest:
-            job = programs.job_from_program(
+            job = program_jobs.job_from_program(
                 rules, {"pos": pos, "neg": neg}, limits, as_list(ignore), as_list(keep), notes
             )
             keep = ()
         else:
             data = rest if rules else data
             job = _from_tables(data, target, labels, schema, as_list(ignore), as_list(time), label_time, notes)
-            job = programs.with_rules(job, rules, limits, notes) if rules else job
+            job = program_jobs.with_rules(job, rules, limits, notes) if rules else job
         job = replace(
             _with_columns(job, weight, amount),
             insisted=job.insisted | {find_column(Tables(dict(job.frames)), name) for name in as_list(keep)},

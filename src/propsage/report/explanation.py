@@ -4,7 +4,7 @@ from pathlib import Path
 
 from propsage.errors import SettingError
 from propsage.prediction import Explanation
-from propsage.report.page import TEMPLATES
+from propsage.report.page import template
 from propsage.schema.saving import replacing
 
 _SHOWN = 10
@@ -48,6 +48,6 @@ def write_picture(found: Explanation, path: Path) -> None:
     heading, ordered = "".join(filter(str.isprintable, _heading(found))), [dots[number] for number in sorted(dots)]
     with replacing(path) as scratch:
         scratch.write_text(
-            TEMPLATES.get_template("subgraph.svg").render(heading=heading, dots=ordered, height=next(lines)),
+            template("subgraph.svg").render(heading=heading, dots=ordered, height=next(lines)),
             encoding="utf-8",
         )

@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-from jinja2 import Environment, PackageLoader
+from functools import cache
+from typing import Any
 
 from propsage.bundle import Report
 from propsage.report import summary
 from propsage.schema import Schema
 
-TEMPLATES = Environment(loader=PackageLoader("propsage.report"), autoescape=True, trim_blocks=True)
-
 Points = Sequence[tuple[float, float]]
+
+
+@cache
+def template(name: str) -> Any:
+    from jinja2 import Environment, PackageLoader  # scoring does not wait for it
+
+    return Environment(loader=PackageLoader("propsage.report"), autoescape=True, trim_blocks=True).get_template(name)
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,8 @@ def _charts(report: Report) -> list[_Chart]:
     return charts
 
 
-def render_page(report: Report, schema: Schema, template: str = "page.html") -> str:
-    return TEMPLATES.get_template(template).render(
+def render_page(report: Report, schema: Schema, name: str = "page.html") -> str:
+    return template(name).render(
         report=report,
         schema=schema,
         verdict=summary.verdict_lines(report),

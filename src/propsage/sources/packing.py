@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-import chardet
 import pyarrow as pa
 
 from propsage.errors import DataError, Note
@@ -79,6 +78,8 @@ def members(archive: zipfile.ZipFile, place: str) -> Iterator[tuple[str, bytes]]
 def as_utf8(data: bytes, place: str, notes: list[Note]) -> bytes:
     if data.isascii() and b"\0" not in data:
         return data
+    import chardet
+
     found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
     if found is None:
         raise DataError(f"{place} is not text or a known kind of table. It may be encrypted or damaged.")

@@ -36,7 +36,7 @@ class Needs:
 
     @property
     def memory(self) -> int:
-        return 10**9 + 40 * self.nodes + 150 * self.examples
+        return 10**9 + 65 * self.nodes + 100 * self.examples
 
 
 def estimate(job: Job) -> Needs:
