@@ -8,9 +8,8 @@ def start() -> None:
     # Torch and Numba make a million lasting objects as they load. Sweeping those again and again, and once more at
     # the end, would take a third of a short command's time.
     gc.set_threshold(100_000, 20, 100)
-    # LightGBM spends a second on loading these if they are there. No command uses them, but Ray needs pandas.
-    shared = any(argument.startswith(("--workers", "--ray")) for argument in sys.argv)
-    sys.modules.update(dict.fromkeys(["sklearn"] if shared else ["sklearn", "pandas"]))  # type: ignore[arg-type]
+    # LightGBM would spend a second on loading this, and no command uses it.
+    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     from propsage.cli import main
 
     try:

@@ -22,6 +22,9 @@ class Examples:
     def take(self, rows: np.ndarray | slice) -> "Examples":
         return Examples(self.nodes[rows], self.times[rows])
 
+    def in_groups(self, size: int) -> list["Examples"]:
+        return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]
+
 
 @dataclass(frozen=True, eq=False)
 class Topology:

@@ -26,3 +26,6 @@ class Trees:
             for forest in self._boosters
         ]
         return np.mean(found, 0).astype(np.float32)
+
+    def blend(self, own: np.ndarray, networks: np.ndarray) -> np.ndarray:
+        return self.share * own + (1 - self.share) * networks

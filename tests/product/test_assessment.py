@@ -5,7 +5,6 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
@@ -16,6 +15,7 @@ from propsage.batch import Examples
 from propsage.example import make_shop, split_shop
 from propsage.prediction import Labelled
 from propsage.training import fitting
+from propsage.training.losses import calibrate
 from propsage.training.steps import draw
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
@@ -52,7 +52,7 @@ def test_calibration_undoes_a_known_distortion():
     generator = np.random.default_rng(0)
     logits = generator.normal(-5, 2, (100_000, 1))
     truth = (generator.random(logits.shape) < 1 / (1 + np.exp(-logits))).astype("f4")
-    task = tasks.calibrate(RARE, torch.tensor((logits + 1) / 2), truth, np.ones(len(truth), "f4"))
+    task = calibrate(RARE, (logits + 1) / 2, truth, np.ones(len(truth), "f4"))
     assert (task.slope, task.shift) == pytest.approx((2, -1), abs=0.1)
 
 

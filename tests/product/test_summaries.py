@@ -1,5 +1,7 @@
 """Window summaries against a slow reading of their names, and the trees that learn from them."""
 
+import subprocess
+import sys
 from datetime import timedelta
 
 import numpy as np
@@ -134,3 +136,17 @@ def test_rows_with_no_times_have_totals_and_extremes_and_no_labels():
     np.testing.assert_allclose(found[wanted.columns].head(29).to_numpy(), wanted.to_numpy(), rtol=1e-6)
     assert found[wanted.columns].row(29) == (29, 0, None, None, None, 0)
     assert not [name for name in found.columns if "bad" in name]
+
+
+def test_a_model_whose_trees_have_all_the_say_scores_without_torch(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr("propsage.training.loop._SHARES", (1.0,))
+    model = propsage.fit(shop[0], "payments.is_fraud", settings=QUICK)
+    model.save(tmp_path / "model")
+    shop[1]["payments"].write_csv(tmp_path / "payments.csv")
+    program = (
+        "import sys, propsage; sys.modules['torch'] = None; propsage.load('model').write('out.csv', 'payments.csv')"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert pl.read_csv(tmp_path / "out.csv")["probability"].equals(
+        model.predict(tmp_path / "payments.csv")["probability"]
+    )

@@ -145,7 +145,9 @@ class Model:
 
     def to_hetero_data(self) -> Any:
         """The remembered graph, with its encoded features, labels and partitions, as a PyG `HeteroData`."""
-        return interchange.to_hetero_data(self._bundle)
+        from propsage.interchange.exporting import to_hetero_data
+
+        return to_hetero_data(self._bundle)
 
     def _answer(
         self, wanted: prediction.Wanted, data: Any, at: Any, cluster: Cluster, notes: list[Note]

@@ -14,11 +14,10 @@ from typing import Any, get_type_hints
 
 import numpy as np
 import pyarrow as pa
-import safetensors.torch
 from pydantic import TypeAdapter
 
 from propsage import spool
-from propsage.bundle.records import Bundle, Description, build_network
+from propsage.bundle.records import Bundle, Description, Weights
 from propsage.bundle.results import Report
 from propsage.errors import ModelError, nearest
 from propsage.graph import Adjacency, Graph, Rows
@@ -106,12 +105,11 @@ def load(path: Path) -> tuple[Bundle, Report]:
     folder = path if path.exists() or not _aside(path.resolve()).exists() else _aside(path.resolve())
     logic = {file.name: file.read_bytes() for file in _verify(folder, path) if file.parent == folder / _LOGIC}
     description = TypeAdapter(Description).validate_json((folder / "model.json").read_bytes())
-    network = build_network(description)
-    network.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
+    weights = Weights(description, (folder / "weights.safetensors").read_bytes())
     graph = _read_graph(description.layout, folder)
     trees: Trees | None = TypeAdapter(Trees | None).validate_json((folder / "trees.json").read_bytes())
     keys = spool.in_place(pa.memory_map(str(folder / "graph" / "keys.arrow")))
-    bundle = Bundle(description, network.eval(), graph, keys, logic, trees)
+    bundle = Bundle(description, weights, graph, keys, logic, trees)
     return bundle, TypeAdapter(Report).validate_json((folder / "report.json").read_bytes())
 
 
@@ -127,7 +125,7 @@ def _write(bundle: Bundle, report: Report, page: str, folder: Path) -> None:
     (folder / "report.json").write_bytes(TypeAdapter(Report).dump_json(report, indent=1))
     (folder / "trees.json").write_bytes(TypeAdapter(Trees | None).dump_json(bundle.trees))
     (folder / _PAGE).write_text(page, encoding="utf-8")
-    (folder / "weights.safetensors").write_bytes(safetensors.torch.save(bundle.network.state_dict()))
+    (folder / "weights.safetensors").write_bytes(bundle.weights.content)
     bundle.keys.write_ipc(folder / "graph" / "keys.arrow")
     _write_graph(bundle.graph, folder)
     for name, content in bundle.logic.items():

@@ -3,19 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-import torch
 
 from propsage.config import Settings
 from propsage.graph import Graph
 from propsage.layout import Encoding, Layout
-from propsage.nn.network import Blend, Shape
 from propsage.sampling import Sampler, Scope, Summarizer, Survey
 from propsage.schema import STEPS, Schema, TableSchema
 from propsage.tasks import Task
 from propsage.trees import Trees
+
+if TYPE_CHECKING:
+    from propsage.nn.network import Blend
 
 NODE = "propsage node"  # the column of `Bundle.keys` that is not the user's
 
@@ -88,27 +90,45 @@ def counts_steps(schema: Schema) -> bool:
     return any(table.formats.get(table.time) == STEPS for table in schema.tables.values() if table.time)
 
 
-def build_network(description: Description) -> Blend:
-    """An untrained network, drawn from the model's seed. The caller's random state is left as it was."""
+def build_network(description: Description) -> "Blend":
+    """An untrained network, drawn from the model's seed."""
+    from propsage.nn.network import Blend, Shape
+
     layout, encoding = description.layout, description.encoding
     channels = int(encoding.channel_offsets(layout)[-1])
     columns = max((encoder.first + encoder.size for encoder in encoding.encoders), default=0)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(description.seed)
-        shape = Shape(
-            layout.node_types, len(layout.relations), channels, encoding.size, columns, description.task.outputs
-        )
-        return Blend(shape, description.settings).float()
+    shape = Shape(layout.node_types, len(layout.relations), channels, encoding.size, columns, description.task.outputs)
+    return Blend.seeded(shape, description.settings, description.seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """The networks as they are saved. Torch is slow to load, and a model whose trees have all the say needs none."""
+
+    description: Description
+    content: bytes  # safetensors
+
+    @classmethod
+    def of(cls, description: Description, network: "Blend") -> "Weights":
+        return cls(description, network.to_bytes())
+
+    @cached_property
+    def network(self) -> "Blend":
+        return build_network(self.description).restored(self.content)
 
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
     description: Description
-    network: Blend
+    weights: Weights
     graph: Graph
     keys: pl.DataFrame  # the target table's keys as they were given, and NODE
     logic: Mapping[str, bytes] = field(default_factory=dict)  # the files of a remembered program, or of rules
     trees: Trees | None = None
+
+    @property
+    def network(self) -> "Blend":
+        return self.weights.network
 
     @cached_property
     def tree_inputs(self) -> Summarizer:

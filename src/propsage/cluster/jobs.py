@@ -3,7 +3,6 @@
 import os
 import pickle
 import secrets
-import socket
 import tempfile
 import threading
 import time
@@ -16,11 +15,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import torch.distributed
-from torch import Tensor
 
 from propsage.cluster.parcels import Parcel
 from propsage.cluster.session import connected, cores_each, load_ray
+from propsage.cluster.team import Team
 from propsage.errors import PropsageError, SettingError
 from propsage.kernels.launch import limit_threads
 from propsage.progress import Epoch, Watcher
@@ -28,26 +26,6 @@ from propsage.progress import Epoch, Watcher
 T = TypeVar("T")
 
 _RESTARTS = 3
-
-
-@dataclass(frozen=True)
-class Team:
-    """This process's place among those that train one network."""
-
-    rank: int = 0
-    size: int = 1
-
-    def add_up(self, tensor: Tensor) -> Tensor:
-        """The sum of every worker's tensor, in place."""
-        if self.size > 1:
-            torch.distributed.all_reduce(tensor)
-        return tensor
-
-    def from_first(self, value: T) -> T:
-        values = [value]
-        if self.size > 1:
-            torch.distributed.broadcast_object_list(values)
-        return values[0]
 
 
 @dataclass(frozen=True)
@@ -188,11 +166,7 @@ def _work_together(parcel: Parcel, cores: int, news: Any) -> None:
     except SettingError as error:
         news.put(("result", pickle.dumps(error)))
         raise
-    if ray.util.get_node_ip_address() == "127.0.0.1":
-        os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)
-    # Workers meet through a file, since torch's own meeting place listens on every address.
-    meeting = (folder / broadcast_from_rank_zero(secrets.token_hex(8))).as_uri()
-    torch.distributed.init_process_group("gloo", meeting, world_size=team.size, rank=team.rank)
+    team.meet(folder / broadcast_from_rank_zero(secrets.token_hex(8)), ray.util.get_node_ip_address() == "127.0.0.1")
     result = _wrapped(partial(work, Watcher() if team.rank else _Relay(news), team, folder))
     if not team.rank:
         news.put(("result", result))

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, is_dataclass
+from typing import Self
 
 import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -136,6 +138,20 @@ class Blend(nn.Module):
             Network(shape, member) for member in [*settings.members.values()] * (1 + settings.twins)
         )
         self.register_buffer("shares", (torch.arange(len(self.members)) < self.originals) / self.originals)
+
+    @classmethod
+    def seeded(cls, shape: Shape, settings: Settings, seed: int) -> Self:
+        """The caller's random state is left as it was."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return cls(shape, settings).float()
+
+    def to_bytes(self) -> bytes:
+        return safetensors.torch.save(self.state_dict())
+
+    def restored(self, content: bytes) -> Self:
+        self.load_state_dict(safetensors.torch.load(content))
+        return self.eval()
 
     def in_use(self, embed: bool) -> list[Network]:
         wanted = [place < self.originals for place in range(len(self.members))] if embed else self.shares.tolist()

@@ -18,7 +18,7 @@ from propsage.prediction.questions import (
     read_parts,
     subject,
 )
-from propsage.prediction.scoring import batches, in_groups, run, run_networks, summarize
+from propsage.prediction.scoring import run, summarize
 from propsage.prediction.updates import amend, has_rows, label_times, parse_tables, read_target, receive, store_labels
 
 __all__ = [
@@ -35,13 +35,11 @@ __all__ = [
     "answer",
     "as_examples",
     "assess",
-    "batches",
     "count_in_sample",
     "evaluate",
     "explain",
     "find_entities",
     "has_rows",
-    "in_groups",
     "keyed_nodes",
     "known_keys",
     "label",
@@ -52,7 +50,6 @@ __all__ = [
     "read_target",
     "receive",
     "run",
-    "run_networks",
     "store_labels",
     "subject",
     "summarize",

@@ -37,6 +37,6 @@ def _columns(bundle: Bundle, graph: Graph, examples: Examples, wanted: Wanted, p
     if wanted == "summaries":
         names, vectors = description.summarizer.names, summarize(description.summarizer, graph, examples)
     else:
-        vectors = run_networks(bundle, graph, examples, embed=True).numpy()
+        vectors = run_networks(bundle, graph, examples, embed=True)
         names = [f"vector_{place}" for place in range(vectors.shape[1])]
     return [pl.Series(name, column, nan_to_null=True) for name, column in zip(names, vectors.T, strict=True)]

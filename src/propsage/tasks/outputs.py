@@ -1,13 +1,11 @@
-"""From the network's outputs to a loss, to probabilities, and to the columns that users get."""
+"""From the network's outputs to probabilities, and to the columns that users get."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import polars as pl
-import torch
-from torch import Tensor
-from torch.nn import functional
+from numpy.typing import ArrayLike
 
 from propsage.tasks.labels import Task
 
@@ -18,31 +16,9 @@ _TYPES: dict[str, tuple[pl.DataType, Callable[[str], object]]] = {
 }
 
 
-def row_losses(task: Task, outputs: Tensor, truth: Tensor | np.ndarray) -> Tensor:
-    truth = torch.as_tensor(truth, dtype=outputs.dtype, device=outputs.device)
-    if task.kind == "multiclass":
-        return functional.cross_entropy(outputs, truth, reduction="none")
-    measure = functional.smooth_l1_loss if task.kind == "regression" else functional.binary_cross_entropy_with_logits
-    return measure(outputs, truth, reduction="none").mean(1)
-
-
-def loss(task: Task, outputs: Tensor, truth: Tensor | np.ndarray, weights: Tensor | np.ndarray) -> Tensor:
-    """The weighted mean over rows."""
-    weights = torch.as_tensor(weights, dtype=outputs.dtype, device=outputs.device)
-    return row_losses(task, outputs, truth) @ weights / weights.sum().clamp(min=1e-30)
-
-
-def starting_outputs(task: Task) -> Tensor:
-    """The outputs that give the trivial answer, which spares a rare label the first many steps."""
-    prior = torch.tensor(task.prior)
-    if task.kind == "regression":
-        return prior
-    return prior.log() if task.kind == "multiclass" else prior.logit(1e-4)
-
-
-def activate(task: Task, outputs: Tensor) -> np.ndarray:
+def activate(task: Task, outputs: ArrayLike) -> np.ndarray:
     """float64 [rows, outputs]: probabilities, or for regression the scaled values."""
-    scaled = outputs.numpy(force=True).astype(np.float64) * task.slope + task.shift
+    scaled = np.asarray(outputs).astype(np.float64) * task.slope + task.shift
     if task.kind == "regression":
         return scaled
     if task.kind != "multiclass":

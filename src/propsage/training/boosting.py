@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from propsage import prediction, tasks
 from propsage.bundle import Bundle, Description, TreeRun
@@ -37,8 +36,8 @@ _COMMON = {
 
 
 def add_trees(
-    bundle: Bundle, rows: Labelled, held: Labelled, networks: Tensor, watcher: Watcher
-) -> tuple[Bundle, Bundle, Tensor, TreeRun]:
+    bundle: Bundle, rows: Labelled, held: Labelled, networks: np.ndarray, watcher: Watcher
+) -> tuple[Bundle, Bundle, np.ndarray, TreeRun]:
     """The model with its trees, before and after any refit, and the former's outputs on the held-out rows."""
     description, task = bundle.description, bundle.description.task
     graph, summarizer = bundle.graph, description.summarizer
@@ -59,8 +58,8 @@ def add_trees(
     watcher.stage("Training trees")
     forests = [_boost(variant, task, train, rows, _MOST_ROUNDS, (check, held)) for variant in variants]
     trees = Trees(1.0, tuple(columns), _as_text(forests))
-    alone = torch.from_numpy(trees.outputs(check))
-    trees = replace(trees, share=choose_share(task, alone, networks, held))
+    alone = trees.outputs(check)
+    trees = replace(trees, share=choose_share(task, torch.from_numpy(alone), torch.from_numpy(networks), held))
     judged = final = replace(bundle, trees=trees)
     if description.settings.refit and trees.share:
         watcher.stage("Refitting the trees with the validation rows")
@@ -75,7 +74,7 @@ def add_trees(
     return (
         judged,
         final,
-        networks.lerp(alone, trees.share),
+        trees.blend(alone, networks),
         TreeRun(trees.share, len(trees.columns), score),
     )
 

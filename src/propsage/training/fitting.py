@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from propsage import prediction, spool, tasks
-from propsage.bundle import NODE, Bundle, Held, Report, Run, TreeRun
+from propsage.bundle import NODE, Bundle, Held, Report, Run, TreeRun, Weights
 from propsage.errors import DataError, Note
 from propsage.graph import NEVER, Graph
 from propsage.progress import Watcher
 from propsage.ragged import count
 from propsage.schema import Schema
-from propsage.training import checkpoints
+from propsage.training import checkpoints, losses
 from propsage.training.boosting import add_trees
 from propsage.training.describe import describe
 from propsage.training.job import Job, Lesson
@@ -65,7 +65,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
         parameters=sum(weight.numel() for weight in bundle.network.parameters()),
         networks=fitted.networks,
         trees=fitted.trees,
-        refitted=fitted.final.network is not fitted.judged.network or fitted.final.trees != fitted.judged.trees,
+        refitted=fitted.final.weights is not fitted.judged.weights or fitted.final.trees != fitted.judged.trees,
         notes=tuple(dict.fromkeys(notes)),
     )
     checkpoints.clear(job.checkpoints)
@@ -97,16 +97,17 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     spool.release()
 
     watcher.stage("Scoring held-out rows")
-    judged = final = Bundle(description, network, graph, keys, job.logic)
+    judged = final = Bundle(description, Weights.of(description, network), graph, keys, job.logic)
     outputs, trees = prediction.run(judged, graph, held.examples), None
     if description.settings.trees:
         judged, final, outputs, trees = add_trees(judged, rows, held, outputs, watcher)
     if description.settings.twins and (trees is None or trees.share < 1):
         lesson = replace(lesson, graph=graph, rows=rows.then(held))
-        final = replace(final, network=job.cluster.together(partial(train_twins, lesson, network, runs), watcher))
+        twinned = job.cluster.together(partial(train_twins, lesson, network, runs), watcher)
+        final = replace(final, weights=Weights.of(description, twinned))
     task = description.task
     if description.settings.calibrate:
-        task = tasks.calibrate(task, outputs, held.truth, held.weights)
+        task = losses.calibrate(task, outputs, held.truth, held.weights)
     scores = tasks.activate(task, outputs)
     task = replace(task, threshold=tasks.choose_threshold(task, scores, held.truth, description.settings, notes))
     judged, final = (replace(bundle, description=replace(bundle.description, task=task)) for bundle in (judged, final))

@@ -15,6 +15,7 @@ from propsage.config import Settings
 from propsage.nn.layers import Dropout
 from propsage.nn.network import Network
 from propsage.progress import Epoch
+from propsage.training import losses
 from propsage.training.checkpoints import State
 from propsage.training.steps import Step, Steps
 
@@ -28,7 +29,7 @@ def _optimizer(parameters: Iterable[Tensor], settings: Settings) -> torch.optim.
 def find_gradients(network: Network, task: tasks.Task, step: Step, team: Team) -> float:
     """Leave in the network the gradients of the whole team's loss, and return that."""
     network.zero_grad()
-    loss = tasks.loss(task, network(step.batch), step.rows.truth, step.rows.weights)
+    loss = losses.loss(task, network(step.batch), step.rows.truth, step.rows.weights)
     if team.size == 1:
         loss.backward()
         return loss.item()
@@ -51,7 +52,7 @@ class Learner:
         self._network, self._settings, self._task, self._steps = network, description.settings, description.task, steps
         network.to(self._settings.device)
         with torch.no_grad():
-            network.decoder.bias.copy_(tasks.starting_outputs(self._task))
+            network.decoder.bias.copy_(losses.starting_outputs(self._task))
             if network.tally is not None:
                 network.tally.overall.copy_(torch.tensor(self._task.prior))
         self._optimizer = _optimizer(network.parameters(), self._settings)

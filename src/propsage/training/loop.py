@@ -18,6 +18,7 @@ from propsage.nn.network import Blend, Network
 from propsage.nn.threads import torch_on_one_thread
 from propsage.prediction import Labelled
 from propsage.progress import Epoch, Watcher
+from propsage.training import losses
 from propsage.training.checkpoints import Checkpoints
 from propsage.training.job import Lesson
 from propsage.training.learner import Learner
@@ -109,11 +110,11 @@ def choose_share(task: tasks.Task, first: Tensor, second: Tensor, rows: Labelled
     def losses_at(share: float) -> Tensor:
         """Calibration comes later, so a part gains nothing just by toning the other down."""
         blended, slopes = second.lerp(first, share), _SLOPES[: 1 if task.kind == "regression" else None]
-        return min((tasks.row_losses(task, blended * slope, rows.truth) * weights for slope in slopes), key=torch.mean)
+        return min((losses.row_losses(task, blended * slope, rows.truth) * weights for slope in slopes), key=torch.mean)
 
-    losses = {share: losses_at(share) for share in _SHARES}
-    best = min(losses.values(), key=lambda found: found.mean().item())
-    gaps = {share: found - best for share, found in losses.items()}
+    tried = {share: losses_at(share) for share in _SHARES}
+    best = min(tried.values(), key=lambda found: found.mean().item())
+    gaps = {share: found - best for share, found in tried.items()}
     return next((share for share, gap in gaps.items() if gap.mean() <= gap.std(correction=0) / len(gap) ** 0.5), 0.5)
 
 
@@ -129,7 +130,7 @@ def _train_one(
     while learner.epochs < (planned := epochs or min(settings.max_epochs, learner.best_epoch + settings.patience)):
         loss = learner.epoch(partial(watcher.step, planned=planned))
         outputs = validation.outputs(learner.averaged)
-        held_loss = tasks.loss(task, outputs, rows.truth, rows.weights).item()
+        held_loss = losses.loss(task, outputs, rows.truth, rows.weights).item()
         if not math.isfinite(held_loss):
             if learner.best_epoch:
                 break

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from propsage import prediction, tasks
+from propsage import tasks
 from propsage.batch import Batch
 from propsage.cluster import Team
 from propsage.config import Settings
 from propsage.nn.network import Network
 from propsage.prediction import Labelled
+from propsage.prediction.networks import BATCH, batches
 from propsage.sampling import Sampler, hide_labels
 
 _MOST_KEPT = 4096  # up to this many validation examples are sampled once, not in every epoch
@@ -80,7 +81,7 @@ class Steps:
             network.reseed(int(own.integers(2**63)))
         groups = np.array_split(np.arange(len(rows)), self.per_epoch)
         parts, asked = tee(own_part(rows.take(group), self.team) for group in groups)
-        sampled = prediction.batches(self.sampler, (part.examples for part, _ in asked), [network])
+        sampled = batches(self.sampler, (part.examples for part, _ in asked), [network])
         for batch, part in zip(sampled, parts, strict=True):
             yield Step(self._forget(batch, own) if forget else batch, *part)
 
@@ -108,13 +109,13 @@ class Validation:
             held = draw(held, settings.epoch_size // 2, task, np.random.default_rng(seed))
         self.sampler, self.rows, self.team = sampler, held, team
         own = held.examples.take(np.arange(team.rank, len(held), team.size))
-        self.groups = [own] if sampler.scope.whole else prediction.in_groups(own)
+        self.groups = [own] if sampler.scope.whole else own.in_groups(BATCH)
         self.kept = list(map(sampler.batch, self.groups)) if sampler.scope.whole or len(own) <= _MOST_KEPT else None
 
     @torch.no_grad()
     def outputs(self, network: Network) -> Tensor:
         network.eval()
         out = torch.zeros(self.rows.truth.shape, dtype=torch.float32)
-        if found := [network(batch) for batch in self.kept or prediction.batches(self.sampler, self.groups, [network])]:
+        if found := [network(batch) for batch in self.kept or batches(self.sampler, self.groups, [network])]:
             out[self.team.rank :: self.team.size] = torch.cat(found).cpu()
         return self.team.add_up(out)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from propsage import prediction, tasks
 from propsage.bundle import Bundle, Study
@@ -37,7 +36,7 @@ def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None
         return None
     summarizer = replace(description.summarizer, survey=replace(survey, anchors=anchors, windows=()))
     outputs = plain_trees(bundle, summarizer, rows, held)
-    return tasks.headline(description.task, tasks.activate(description.task, torch.from_numpy(outputs)), held.truth)[1]
+    return tasks.headline(description.task, tasks.activate(description.task, outputs), held.truth)[1]
 
 
 def _precision_recall(scores: np.ndarray, truth: np.ndarray) -> tuple[tuple[float, float], ...]:
