@@ -143,10 +143,9 @@ def test_a_model_whose_trees_have_all_the_say_scores_without_torch(shop, tmp_pat
     model = propsage.fit(shop[0], "payments.is_fraud", settings=QUICK)
     model.save(tmp_path / "model")
     shop[1]["payments"].write_csv(tmp_path / "payments.csv")
-    program = (
-        "import sys, propsage; sys.modules['torch'] = None; propsage.load('model').write('out.csv', 'payments.csv')"
-    )
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    program = "import sys, propsage; propsage.load('model').write('out.csv', 'payments.csv'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split()
+    assert "lightgbm" in loaded and "torch" not in loaded
     assert pl.read_csv(tmp_path / "out.csv")["probability"].equals(
         model.predict(tmp_path / "payments.csv")["probability"]
     )

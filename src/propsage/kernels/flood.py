@@ -91,9 +91,9 @@ def join_parts(past: Past, order: ndarray, near: ndarray, parts: ndarray, sizes:
             for source in sources:
                 tally[max(parts[source, level], 0)] = 0
             if best < 0:
-                best = 0
-                for part in range(counts[level]):
-                    if size[part] < size[best]:
-                        best = part
+                best = np.int64(0)
+                for other in range(counts[level]):
+                    if size[other] < size[best]:
+                        best = np.int64(other)
             parts[node, level] = best
             size[best] += 1
