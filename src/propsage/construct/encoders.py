@@ -1,6 +1,8 @@
 """Learns each column's scale or vocabulary from training rows, and replays it on any rows."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from statistics import NormalDist
 from typing import Any
 
@@ -108,34 +110,45 @@ def _learn(kind: str, series: pl.Series, bent: bool, edges: bool) -> dict[str, A
 def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> Iterator[Ragged]:
     """The rows' cells, in pieces. Numbers and dates are stored as given, and scaled when a batch is made."""
     columns, encoders = rows.calendar | rows.columns, [one for one in encoding.encoders if one.table == rows.table]
-    unknown = [0] * len(encoders)
+    unknown = Counter[tuple[str, str]]()
     for span in spool.spans(len(rows), max(1, 4 * spool.PIECE // max(len(encoders), 4))):
         entries, count = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))], span.stop - span.start
-        for at, encoder in enumerate(encoders):
-            series = columns[encoder.column][1]
-            filled, series = values.present(series[span] if count < len(rows) else series)
-            places, slots, weights = _cells(encoder, series, f"{name}.{encoder.column}")
-            if len(filled) < count:
-                missing = np.delete(np.arange(count), filled)
-                entries.append((missing, np.full(len(missing), encoder.first), np.ones(len(missing))))
-            entries.append((filled[places], slots + encoder.first + 1, weights))
-            if encoder.kind in _VOCABULARY:
-                unknown[at] += len(slots) - int(np.count_nonzero(slots))
+        parts = [
+            (one, columns[one.column][1][span] if count < len(rows) else columns[one.column][1]) for one in encoders
+        ]
+        for numeric, run in groupby(parts, lambda part: part[0].kind in ("number", "date")):
+            if numeric:
+                entries.append(_numbers(list(run), count))
+                continue
+            for encoder, series in run:
+                filled, series = values.present(series)
+                places, slots, weights = _cells(encoder, series, f"{name}.{encoder.column}")
+                if len(filled) < count:
+                    missing = np.delete(np.arange(count), filled)
+                    entries.append((missing, np.full(len(missing), encoder.first), np.ones(len(missing))))
+                entries.append((filled[places], slots + encoder.first + 1, weights))
+                if encoder.kind in _VOCABULARY and (rare := len(slots) - int(np.count_nonzero(slots))):
+                    unknown[encoder.column, encoder.kind] += rare
         yield Ragged.from_entries(count, *map(np.concatenate, zip(*entries, strict=True)))
-    for encoder, count in zip(encoders, unknown, strict=True):
-        if count:
-            noun = "values" if encoder.kind == "category" else "tokens"
-            text = f"{count:,} {noun} were rare or unseen in training, and count as unknown"
-            notes.append(Note("unmatched", f"{name}.{encoder.column}", text, count))
+    for (column, kind), count in unknown.items():
+        text = f"{count:,} {'values' if kind == 'category' else 'tokens'} were rare or unseen in training"
+        notes.append(Note("unmatched", f"{name}.{column}", f"{text}, and count as unknown", count))
+
+
+def _numbers(columns: list[tuple[Encoder, pl.Series]], rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, slot and value of each cell of several columns, which for one wide row is far quicker than in turn."""
+    numbers = np.array([series.to_numpy() for _, series in columns], np.float64)
+    missing, firsts = np.isnan(numbers), np.array([encoder.first for encoder, _ in columns])
+    numbers[missing] = 1
+    return np.tile(np.arange(rows), len(columns)), (firsts[:, None] + ~missing).ravel(), numbers.ravel()
 
 
 def _cells(encoder: Encoder, series: pl.Series, place: str) -> tuple[np.ndarray, ...]:
     """For values that are present: the row, the slot after the column's first, and the value of each cell."""
     rows = np.arange(len(series))
-    if encoder.kind in ("number", "date", "boolean"):
-        numbers = series.cast(pl.Float64).to_numpy()
-        rows = rows[numbers != 0] if encoder.kind == "boolean" else rows
-        return rows, np.zeros_like(rows), numbers[rows]
+    if encoder.kind == "boolean":
+        rows = rows[series.to_numpy()]
+        return rows, np.zeros_like(rows), np.ones(len(rows))
     weights = np.ones(len(series))
     if encoder.kind != "category":
         series = series if encoder.kind == "vector" else series.list.unique().list.sort()

@@ -109,10 +109,12 @@ def as_numbers(series: pl.Series, place: str, fmt: str | None, notes: list[Note]
     >>> as_numbers(pl.Series(["12,5", "1,234.5", "$3", "inf"]), "sales.price", None, []).to_list()
     [12.5, 1234.5, 3.0, None]
     """
-    if series.dtype.is_integer() or series.dtype == pl.Boolean:
-        return series.cast(pl.Float64)
-    if series.dtype == pl.Float64:
+    if isinstance(dtype := series.dtype, pl.Float64):
+        if np.count_nonzero(np.isfinite(series.to_numpy())) == len(series) - series.null_count():
+            return series
         numbers = series
+    elif dtype.is_integer() or dtype == pl.Boolean:
+        return series.cast(pl.Float64)
     else:
         # A Float32 or a decimal goes through its digits, so that it equals the same number read from a file.
         text = series.cast(pl.String) if series.dtype.is_numeric() else spelling(series)
