@@ -10,6 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import pairwise
 from math import prod
 from typing import IO, Any
@@ -24,6 +25,21 @@ LARGE = 1 << 25  # bytes; anything smaller stays in memory
 PIECE = 1 << 20  # rows that are worked on at a time
 
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_allowed = ContextVar("spooling", default=True)
+
+
+@contextmanager
+def in_memory() -> Iterator[None]:
+    """Write nothing to disk in this block, on this thread."""
+    token = _allowed.set(False)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def _is_large(size: int) -> bool:
+    return size >= LARGE and _allowed.get()
 
 
 def spans(count: int, size: int = 0) -> list[slice]:
@@ -69,7 +85,7 @@ def _mapped(file: IO[bytes]) -> mmap.mmap:
 def empty(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """As `np.empty`, for an array that will be filled from start to end."""
     size = (prod(shape) if isinstance(shape, tuple) else int(shape)) * np.dtype(dtype).itemsize
-    if size < LARGE:
+    if not _is_large(size):
         return np.empty(shape, dtype)
     with _writing():
         file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -90,7 +106,7 @@ class Spool:
     def add(self, piece: np.ndarray) -> None:
         self._waiting.append(piece)
         self._bytes += piece.nbytes
-        if self._bytes >= LARGE:
+        if _is_large(self._bytes):
             with _writing():
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
                 self._file.writelines(np.ascontiguousarray(part).data for part in self._waiting)
@@ -112,11 +128,11 @@ def collect(pieces: Iterable[np.ndarray]) -> np.ndarray:
 
 def concatenate(parts: Sequence[np.ndarray]) -> np.ndarray:
     """A new array of parts that have one type."""
-    return np.concatenate(parts) if sum(part.nbytes for part in parts) < LARGE else collect(parts)
+    return collect(parts) if _is_large(sum(part.nbytes for part in parts)) else np.concatenate(parts)
 
 
 def kept(array: np.ndarray) -> np.ndarray:
-    return array if array.nbytes < LARGE else collect([array])
+    return collect([array])
 
 
 def frames(pieces: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -124,7 +140,7 @@ def frames(pieces: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
     held, ends, spool, size = [], [0], Spool(), 0
     for piece in pieces:
         size += max(int(piece.estimated_size()), 16 * piece.height * piece.width)  # Polars leaves strings' views out
-        if size < LARGE:
+        if not _is_large(size):
             held.append(piece)
         else:
             table, stream = piece.to_arrow(compat_level=pl.CompatLevel.newest()), pa.BufferOutputStream()

@@ -327,3 +327,14 @@ def test_a_deleted_row_cannot_be_explained(folder, shop):
         live.remove({"payments": [{"payment_id": "p2"}]})
         with pytest.raises(propsage.DataError, match="remembers no row"):
             live.explain("p2")
+
+
+def test_a_served_graph_is_never_in_temporary_files(folder, shop, monkeypatch):
+    """A deleted row would stay in them."""
+    monkeypatch.setattr("propsage.live.keeper._FEWEST_FOLDED", 0)
+    with propsage.Live(folder) as live:
+        monkeypatch.setattr("propsage.spool.LARGE", 10_000)
+        monkeypatch.setattr("tempfile.TemporaryFile", None)
+        live.add({"payments": shop[1]["payments"].head(60)})
+        live.refresh()
+        assert not len(live.state.graph.overlaid) and live.state.graph.base.digest.nbytes > 10_000

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from propsage import bundle, prediction, tasks
+from propsage import bundle, prediction, spool, tasks
 from propsage.bundle import Bundle, Report
 from propsage.errors import ModelError, SettingError, StoreError
 from propsage.graph import Graph
@@ -135,6 +135,7 @@ class Keeper:
         with self.lock:
             return replay.position(self.storage.connection) - self._saved_at > _MOST_REPLAYED
 
+    @spool.in_memory()  # a temporary file would keep a row on the disk after its deletion
     def _adopt(self, model: Served) -> None:
         """A deletion meanwhile would leave its row in the new graph, so the work then starts again."""
         while True:
@@ -178,6 +179,7 @@ class Keeper:
             at = replay.position(connection)
             return (replay.replay(model.form, graph, connection, after, [])[0] if at > after else graph), at
 
+    @spool.in_memory()
     def _fold(self) -> None:
         with self.lock:
             state, deletions, at = self.state, self._deletions, replay.position(self.storage.connection)
