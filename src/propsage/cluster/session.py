@@ -17,6 +17,7 @@ from propsage.extras import load
 from propsage.kernels.launch import threads
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TRAIN_V2_ENABLED": "1", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
+_QUIET |= {"RAY_BACKEND_LOG_LEVEL": "warning"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this keeps Ray on 127.0.0.1
 
 
