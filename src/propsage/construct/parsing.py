@@ -41,8 +41,7 @@ def parse(
     A large table is worked on one column at a time, and what comes of each is spooled.
     """
     table, large = layout.numbers[name], frame.height > values.FEW
-    kinds = {column: kind for column, kind in sorted(schema.columns.items()) if kind != "ignore"}
-    kinds = {column: kind for column, kind in kinds.items() if column not in hidden}
+    kinds = {one: kind for one, kind in sorted(schema.columns.items()) if kind != "ignore" and one not in hidden}
     typed = (_typed(frame[one], kind, f"{name}.{one}", schema.formats.get(one), notes) for one, kind in kinds.items())
     content = _spooled(typed) if large else list(typed)
     columns: Columns = {column: (kinds[column], series) for column, series in zip(kinds, content, strict=True)}

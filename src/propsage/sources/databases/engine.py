@@ -61,12 +61,13 @@ class Engine(ABC):
 
     def fetch(self, query: str, columns: dict[str, str]) -> Iterator[pl.DataFrame]:
         """The rows, in at least one batch."""
-        cursor, rows = self.execute(query), None
-        while more := cursor.fetchmany(BATCH_ROWS):
-            values = zip(columns, zip(*(rows := more), strict=True), strict=True)
-            yield pl.DataFrame([column_of(name, list(column), self.address.shown) for name, column in values])
-        if rows is None:
+        cursor = self.execute(query)
+        if not (rows := cursor.fetchmany(BATCH_ROWS)):
             yield pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
+        while rows:
+            values = zip(columns, zip(*rows, strict=True), strict=True)
+            yield pl.DataFrame([column_of(name, list(column), self.address.shown) for name, column in values])
+            rows = cursor.fetchmany(BATCH_ROWS)
 
     def _sql_type(self, dtype: pl.DataType) -> str:
         standard = {
