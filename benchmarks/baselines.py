@@ -10,9 +10,9 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
+from propsage.arrays.ragged import Ragged, Sparse, offsets_of
 from propsage.batch import Examples
 from propsage.graph import WHENEVER
-from propsage.ragged import Ragged, Sparse, offsets_of
 from propsage.sampling import Sampler, Scope, expand
 from propsage.training import fitting
 

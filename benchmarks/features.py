@@ -120,9 +120,9 @@ def kernel(nodes=2_000_000, degree=10):
     """Bytes that the aggregation must move, against a copy of as large an array on as many threads."""
     import torch
 
+    from propsage.arrays.ragged import Ragged, Sparse
     from propsage.kernels.launch import launch
     from propsage.nn import ops
-    from propsage.ragged import Ragged, Sparse
 
     generator, rows = np.random.default_rng(0), []
     for width in (16, 64):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from propsage.ragged import Ragged, Sparse
+from propsage.arrays.ragged import Ragged, Sparse
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import propsage
-from propsage.errors import Note, PropsageError, SettingError
+from propsage.errors import Note, PropsageError, SettingError, command_line
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -322,7 +322,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell is no reason to fail
     try:
-        app()
+        with command_line():
+            app()
     except PropsageError as error:
         _say([f"Error: {error}"], error=True)
         sys.exit(2)

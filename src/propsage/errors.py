@@ -1,6 +1,8 @@
 """What we tell users: errors that stop a job, and notes on whatever was dropped, coerced or guessed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
@@ -53,6 +55,37 @@ class Note:
 
     def __str__(self) -> str:
         return f"{self.place}: {self.text}"
+
+
+_on_command_line = ContextVar("on_command_line", default=False)
+_FLAGS = {"settings": "set"}
+
+
+@contextmanager
+def command_line() -> Iterator[None]:
+    """Within this block, `argument` spells the command's flags instead of Python's arguments."""
+    token = _on_command_line.set(True)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)
+
+
+def argument(name: str, value: object = None) -> str:
+    """Spell an argument, and perhaps a value for it, as the user would write it: in Python, or as a flag.
+
+    >>> argument("label_delay", "30d")
+    'label_delay="30d"'
+    >>> with command_line():
+    ...     argument("label_delay", "30d"), argument("replace", True)
+    ('--label-delay 30d', '--replace')
+    """
+    if _on_command_line.get():
+        flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+        return flag if value is None or value is True else f"{flag} {value}"
+    if value is None:
+        return f"{name}="
+    return f'{name}="{value}"' if isinstance(value, str) else f"{name}={value!r}"
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

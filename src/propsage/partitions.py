@@ -7,9 +7,9 @@ from importlib.util import find_spec
 import numpy as np
 import scipy  # which loads its parts when they are first used; scoring uses none
 
+from propsage.arrays.ragged import Ragged, Sparse, offsets_of
 from propsage.errors import Note
 from propsage.kernels.neighbors import vote
-from propsage.ragged import Ragged, Sparse, offsets_of
 
 # A node with more neighbours than this, such as a placeholder id, touches every part and only slows METIS down.
 HUB = 10_000

@@ -10,11 +10,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from propsage.digests import digest_keys, find, index_digests
+from propsage.arrays.digests import digest_keys, find, index_digests
+from propsage.arrays.ragged import Ragged, Sparse
 from propsage.kernels import launch
 from propsage.kernels.scratch import blank
 from propsage.nn import ops, reference
-from propsage.ragged import Ragged, Sparse
 
 widths = st.sampled_from([1, 5, 16, 32, 48, 64, 70])
 seeds = st.integers(0, 2**31)

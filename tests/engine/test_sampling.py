@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from propsage import construct
+from propsage.arrays.digests import digest_keys
 from propsage.batch import Examples
-from propsage.digests import digest_keys
 from propsage.graph import Graph
 from propsage.sampling import Scope, expand
 from propsage.schema import STEPS, Link, Schema, TableSchema

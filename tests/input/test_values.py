@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from propsage import values
-from propsage.digests import digest_keys
+from propsage.arrays.digests import digest_keys
 from propsage.errors import DataError, SettingError
 from propsage.schema import DAY_FIRST, DECIMAL_COMMA, DECIMAL_POINT, MONTH_FIRST, STEPS
 

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import propsage
-from propsage.digests import digest_keys
+from propsage.arrays.digests import digest_keys
 from propsage.errors import RequestError
 from propsage.live.storage import Entry, Storage
 
@@ -333,7 +333,7 @@ def test_a_served_graph_is_never_in_temporary_files(folder, shop, monkeypatch):
     """A deleted row would stay in them."""
     monkeypatch.setattr("propsage.live.keeper._FEWEST_FOLDED", 0)
     with propsage.Live(folder) as live:
-        monkeypatch.setattr("propsage.spool.LARGE", 10_000)
+        monkeypatch.setattr("propsage.arrays.spool.LARGE", 10_000)
         monkeypatch.setattr("tempfile.TemporaryFile", None)
         live.add({"payments": shop[1]["payments"].head(60)})
         live.refresh()

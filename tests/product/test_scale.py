@@ -6,10 +6,10 @@ import pytest
 
 import propsage
 from propsage import partitions
+from propsage.arrays.ragged import Ragged
 from propsage.batch import Examples
 from propsage.config import choose_settings
 from propsage.example import make_shop
-from propsage.ragged import Ragged
 from propsage.sampling import Scope, expand
 from propsage.training import reach
 from propsage.training.learner import Learner

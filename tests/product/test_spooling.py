@@ -10,7 +10,7 @@ import pytest
 from commands import run
 
 import propsage
-from propsage import spool
+from propsage.arrays import spool
 from propsage.prediction import answers
 from propsage.sources import read, write_table
 from propsage.training import needs

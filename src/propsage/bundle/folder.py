@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from propsage import spool
+from propsage.arrays import spool
 from propsage.bundle.records import Bundle, Description, Weights
 from propsage.bundle.results import Report
 from propsage.errors import ModelError, nearest

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from propsage import spool, values
+from propsage import values
+from propsage.arrays import spool
+from propsage.arrays.ragged import Ragged
 from propsage.config import Settings
 from propsage.construct.parsing import Parsed
 from propsage.errors import DataError, Note
 from propsage.kernels.features import AGE_BENDS, COUNT_BENDS, KNOTS, NUMBER_BENDS, TIMELESS
 from propsage.layout import Encoder, Encoding, Layout
-from propsage.ragged import Ragged
 
 _VOCABULARY = {"category": 512, "text": 4096, "list": 4096}
 _EDGE_VOCABULARY = 32

@@ -6,14 +6,14 @@ from itertools import chain
 
 import numpy as np
 
-from propsage import spool
+from propsage.arrays import spool
+from propsage.arrays.digests import Numbering
+from propsage.arrays.ragged import Ragged, gather
 from propsage.construct.encoders import encode
 from propsage.construct.parsing import Parsed
-from propsage.digests import Numbering
 from propsage.errors import Note
 from propsage.graph import ALWAYS, CLOSED, NEVER, UNKNOWN, Graph, Rows
 from propsage.layout import Encoding, Layout
-from propsage.ragged import Ragged, gather
 
 
 def add_keys(graph: Graph, table: int, digests: np.ndarray) -> tuple[Graph, np.ndarray]:

@@ -7,8 +7,9 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 
-from propsage import spool, values
-from propsage.digests import digest_keys, index_digests
+from propsage import values
+from propsage.arrays import spool
+from propsage.arrays.digests import digest_keys, index_digests
 from propsage.errors import DataError, Note
 from propsage.graph import ALWAYS, UNKNOWN
 from propsage.layout import Layout, LinkLayout

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from propsage import spool
+from propsage.arrays import spool
 from propsage.schema import DECIMAL_POINT
 from propsage.values import as_keys, as_lists, as_numbers, as_vectors, is_boolean, numbers, times
 from propsage.values.text import is_list

@@ -6,12 +6,12 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from propsage import spool
+from propsage.arrays import spool
+from propsage.arrays.ragged import group, offsets_of
 from propsage.graph.rows import Rows
 from propsage.kernels.neighbors import Edges
 from propsage.kernels.rows import list_edges
 from propsage.layout import Layout
-from propsage.ragged import group, offsets_of
 
 _BLOCK, _MOST_PASSES = 64, 32  # edges are counted for blocks of nodes, and sorted in at most this many ranges
 

@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from propsage import spool
-from propsage.digests import find, index_digests
+from propsage.arrays import spool
+from propsage.arrays.digests import find, index_digests
+from propsage.arrays.ragged import Ragged, count, gather, offsets_of
 from propsage.graph.edges import NO_EDGES, Adjacency, connect, connect_all
 from propsage.graph.rows import FIELDS, Rows
 from propsage.kernels.launch import launch
 from propsage.kernels.neighbors import Walk, find_runs, take_newest
 from propsage.kernels.rows import gather_bytes, locate
 from propsage.layout import Layout
-from propsage.ragged import Ragged, count, gather, offsets_of
 
 # A walk steps over the edges of replaced rows, so past this many the overlay is folded into a new base.
 _MOST_REPLACED = 2048

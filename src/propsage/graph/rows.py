@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from propsage import spool
+from propsage.arrays import spool
+from propsage.arrays.ragged import Ragged
 from propsage.kernels.features import TIMELESS
 from propsage.kernels.rows import RowArrays
-from propsage.ragged import Ragged
 
 # Times that are not instants. An example sees what is strictly before its own time.
 ALWAYS = -TIMELESS  # an undated row

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from propsage.arrays.ragged import Ragged
 from propsage.bundle import NODE, Bundle
 from propsage.errors import SettingError
 from propsage.graph import UNKNOWN, WHENEVER
-from propsage.ragged import Ragged
 
 
 def to_hetero_data(bundle: Bundle) -> Any:

@@ -16,7 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
-from propsage import bundle, prediction, spool, tasks
+from propsage import bundle, prediction, tasks
+from propsage.arrays import spool
 from propsage.bundle import Bundle, Report
 from propsage.errors import ModelError, SettingError, StoreError
 from propsage.graph import Graph

@@ -8,8 +8,8 @@ import polars as pl
 from pydantic_core import from_json
 
 from propsage import construct, prediction
+from propsage.arrays.digests import digest_keys, index_digests
 from propsage.bundle import NODE, Bundle, Description
-from propsage.digests import digest_keys, index_digests
 from propsage.errors import Note, StoreError
 from propsage.graph import Graph, Rows
 from propsage.live.form import Form

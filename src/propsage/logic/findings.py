@@ -11,8 +11,8 @@ from propsage.logic.engine import Grounding
 from propsage.logic.program import Problem, note_omissions
 from propsage.logic.rules import Derivation
 from propsage.logic.sorts import Argument
-from propsage.report.predicates import LogicDiscovery, PredicateFacts
 from propsage.schema import Discovery, LinkFacts, TableFacts, TableSchema
+from propsage.schema.findings import LogicDiscovery, PredicateFacts
 
 
 def describe_problem(problem: Problem, notes: list[Note]) -> LogicDiscovery:

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from propsage.arrays.ragged import Ragged, Sparse, group, offsets_of
 from propsage.batch import Topology
 from propsage.errors import DataError, nearest
-from propsage.ragged import Ragged, Sparse, group, offsets_of
 
 EdgeType = tuple[str, str, str]
 Metadata = tuple[Sequence[str], Sequence[EdgeType]]

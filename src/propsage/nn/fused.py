@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
+from propsage.arrays.ragged import Ragged, Sparse
 from propsage.kernels import attention
 from propsage.kernels.aggregate import dot_neighbors, sum_neighbors, undo_activation
 from propsage.kernels.dense import multiply_rows, sum_outer_products
 from propsage.kernels.lanes import LANES, block_for
 from propsage.kernels.launch import launch
 from propsage.kernels.scratch import blank
-from propsage.ragged import Ragged, Sparse
 
 SPAN = 1024  # rows per partial sum; fixed, so that gradients do not depend on the number of threads
 

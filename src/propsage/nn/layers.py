@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from propsage.arrays.ragged import Sparse
 from propsage.batch import Topology
 from propsage.nn import ops, plans
-from propsage.ragged import Sparse
 
 LEAK = 0.01
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from propsage.arrays.ragged import Sparse, offsets_of
 from propsage.kernels.lanes import LANES
 from propsage.nn import reference
 from propsage.nn.fused import SPAN, Aggregate, Attend, Multiply, call
-from propsage.ragged import Sparse, offsets_of
 
 
 def aggregate(

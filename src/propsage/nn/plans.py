@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from propsage.arrays.digests import digest_bytes, number_distinct
+from propsage.arrays.ragged import Ragged, Sparse, group, offsets_of
 from propsage.batch import Topology
-from propsage.digests import digest_bytes, number_distinct
 from propsage.nn.ops import cut_spans
-from propsage.ragged import Ragged, Sparse, group, offsets_of
 
 
 @dataclass(frozen=True, eq=False)

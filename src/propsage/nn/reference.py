@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from propsage.arrays.ragged import Sparse
 from propsage.kernels.attention import LIMIT, SLOPE
-from propsage.ragged import Sparse
 
 _moved: WeakKeyDictionary[Sparse, dict[tuple[str, torch.device], Tensor]] = WeakKeyDictionary()
 

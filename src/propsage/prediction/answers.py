@@ -7,7 +7,8 @@ from typing import Literal
 
 import polars as pl
 
-from propsage import spool, tasks
+from propsage import tasks
+from propsage.arrays import spool
 from propsage.batch import Examples
 from propsage.bundle import Bundle
 from propsage.cluster import Cluster

@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 
 from propsage import tasks
+from propsage.arrays.ragged import Ragged
 from propsage.batch import Examples
 from propsage.bundle import Bundle
 from propsage.graph import UNKNOWN, Graph
 from propsage.kernels.windows import MOST_COMPARED
 from propsage.layout import Encoder
 from propsage.prediction.scoring import run
-from propsage.ragged import Ragged
 from propsage.sampling import Subgraph, expand
 
 _MOST_COLUMNS, _MOST_ROWS = 40, 40

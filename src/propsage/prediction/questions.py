@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from propsage import construct, values
+from propsage.arrays.digests import digest_keys, number_distinct
 from propsage.batch import Examples
 from propsage.bundle import NODE, Bundle, Description
-from propsage.digests import digest_keys, number_distinct
 from propsage.errors import DataError, Note, nearest
 from propsage.graph import NEVER, UNKNOWN, UNPLACED, WHENEVER, Graph
 from propsage.prediction.updates import Frames

@@ -5,12 +5,13 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import polars as pl
 
-from propsage import construct, spool, tasks, values
+from propsage import construct, tasks, values
+from propsage.arrays import spool
+from propsage.arrays.ragged import Ragged
 from propsage.bundle import Description, Target
 from propsage.errors import Note
 from propsage.graph import ALWAYS, NEVER, Graph, Rows
 from propsage.layout import Layout
-from propsage.ragged import Ragged
 from propsage.schema import Schema
 
 Frames = Mapping[str, pl.DataFrame]

@@ -1,33 +1,12 @@
 """What `propsage inspect` prints about a logic program, or about rules over tables."""
 
-from dataclasses import dataclass
-
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from propsage.errors import Note
 from propsage.report import inspection
 from propsage.report.inspection import grid, plain, show_notes
-from propsage.schema import Discovery
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredicateFacts:
-    name: str
-    place: str
-    types: tuple[str, ...]
-    count: int
-    status: str  # stated, derived, target, unlisted, left or failed
-    problem: str  # why it is not in the graph
-
-
-@dataclass(frozen=True, kw_only=True)
-class LogicDiscovery(Discovery):
-    predicates: tuple[PredicateFacts, ...]
-    failures: tuple[Note, ...]  # predicates that were refused, or ran out of budget
-    remarks: tuple[Note, ...]
-    offered: tuple[str, ...] = ()  # for rules over tables, the predicates that they may call
+from propsage.schema.findings import LogicDiscovery
 
 
 def show(found: LogicDiscovery, console: Console) -> None:

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from propsage.arrays.ragged import Ragged, Sparse
 from propsage.batch import Batch, Examples, Topology
 from propsage.graph import Graph
 from propsage.kernels.features import AGE_BENDS, spread_features
 from propsage.layout import Encoding
 from propsage.partitions import starting_slots
-from propsage.ragged import Ragged, Sparse
 from propsage.sampling.subgraph import Scope, Subgraph, expand
 
 

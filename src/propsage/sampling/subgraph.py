@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from propsage.arrays.digests import number_pairs
+from propsage.arrays.ragged import Ragged, group
 from propsage.batch import Examples
-from propsage.digests import number_pairs
 from propsage.graph import ALWAYS, CLOSED, Graph
 from propsage.layout import Layout
-from propsage.ragged import Ragged, group
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,13 +11,13 @@ from typing import Self
 
 import numpy as np
 
+from propsage.arrays.ragged import offsets_of
 from propsage.batch import Examples
 from propsage.graph import Graph
 from propsage.kernels import windows as kernel
 from propsage.kernels.features import SPREAD_DATE
 from propsage.kernels.windows import GREATEST, LEAST, MEAN, SHARE, TOTAL, WINDOWS
 from propsage.layout import Encoding, Layout
-from propsage.ragged import offsets_of
 from propsage.sampling.subgraph import Scope
 from propsage.sampling.survey import Survey
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from propsage import spool
+from propsage.arrays import spool
+from propsage.arrays.ragged import count
 from propsage.graph import Graph
 from propsage.kernels.features import SPREAD_DATE
 from propsage.layout import Encoding
-from propsage.ragged import count
 from propsage.sampling.subgraph import Scope
 
 _COMMON = 0.02  # the share of rows that a category, word or gap needs to be worth a column

@@ -38,3 +38,21 @@ class Discovery:
     facts: dict[str, TableFacts]
     leaks: tuple[Note, ...]  # what may tell a model about the future, or about its label
     reading: tuple[Note, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredicateFacts:
+    name: str
+    place: str
+    types: tuple[str, ...]
+    count: int
+    status: str  # stated, derived, target, unlisted, left or failed
+    problem: str  # why it is not in the graph
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogicDiscovery(Discovery):
+    predicates: tuple[PredicateFacts, ...]
+    failures: tuple[Note, ...]  # predicates that were refused, or ran out of budget
+    remarks: tuple[Note, ...]
+    offered: tuple[str, ...] = ()  # for rules over tables, the predicates that they may call

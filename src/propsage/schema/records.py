@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["number", "category", "boolean", "date", "text", "list", "vector", "ignore"]
+Period = Literal["hour", "day", "week", "month", "quarter", "year"]
 
 STEPS = "steps"  # the format of a time column of whole numbers, which are used as given
 DAY_FIRST, MONTH_FIRST = "day first", "month first"  # how to read 01/02/2024
@@ -36,12 +37,21 @@ class TableSchema(BaseModel):
     columns: dict[str, Kind] = {}  # every column that is not part of the key, the time or a link
     formats: dict[str, str] = {}  # how a column's values are spelt, where that had to be guessed
 
+    # When values became known, where that is later than `time`. Links are given by `Link.name`.
+    arrival: str | None = None  # a column like `time`: no example sees the row before it. Empty means at its time
+    period: Period | None = None  # the row covers this long from its time, and is seen once that has ended
+    known: dict[str, str] = {}  # a column or link -> the `date` column from which it is known; until then it is empty
+    late_links: tuple[str, ...] = ()  # links that are empty until the row that they name can be seen
+    with_parent: tuple[str, ...] = ()  # links whose rows are written with their parent, which sees them at its instant
+    history: str | None = None  # the link to the entity of which each row is a version, in force from its time
+
     @property
     def used(self) -> tuple[str, ...]:
         """Every column that is not ignored."""
         linked = (column for link in self.links for column in link.columns)
         features = (column for column, kind in self.columns.items() if kind != "ignore")
-        return tuple(dict.fromkeys([*self.key, *([self.time] if self.time else []), *linked, *features]))
+        times = (column for column in (self.time, self.arrival) if column)
+        return tuple(dict.fromkeys([*self.key, *times, *linked, *features]))
 
 
 class Schema(BaseModel):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from propsage import spool
+from propsage.arrays import spool
 from propsage.errors import DataError, Note, nearest
 from propsage.sources import folders, rdf, workbooks
 from propsage.sources.conventions import settle_na, settle_numbers, settle_serial_dates

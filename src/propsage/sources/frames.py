@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 
-from propsage import spool
+from propsage.arrays import spool
 from propsage.errors import DataError, Note
 from propsage.sources.layout import usable_names
 from propsage.sources.limits import MAX_NESTING, check_values, check_width, too_deep

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from propsage import values
-from propsage.digests import digest_keys, find, index_digests
+from propsage.arrays.digests import digest_keys, find, index_digests
 from propsage.errors import DataError, Note
 from propsage.schema import TableSchema
 from propsage.sources import store

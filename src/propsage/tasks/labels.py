@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from propsage import values
+from propsage.arrays.ragged import Ragged
 from propsage.errors import DataError, Note
-from propsage.ragged import Ragged
 from propsage.schema import Kind
 
 TaskKind = Literal["binary", "multiclass", "multilabel", "regression"]

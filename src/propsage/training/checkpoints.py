@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from propsage import spool
+from propsage.arrays import spool
 from propsage.cluster import Team
 from propsage.errors import SettingError
 from propsage.schema.saving import replacing

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from propsage import construct, prediction, spool
+from propsage import construct, prediction
+from propsage.arrays import spool
 from propsage.bundle import Description, counts_steps
 from propsage.config import Settings, choose_settings
 from propsage.errors import Note, SettingError

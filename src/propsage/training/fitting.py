@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from propsage import prediction, spool, tasks
+from propsage import prediction, tasks
+from propsage.arrays import spool
+from propsage.arrays.ragged import count
 from propsage.bundle import NODE, Bundle, Held, Report, Run, TreeRun, Weights
 from propsage.errors import DataError, Note
 from propsage.graph import NEVER, Graph
 from propsage.progress import Watcher
-from propsage.ragged import count
 from propsage.schema import Schema
 from propsage.training import checkpoints, losses
 from propsage.training.boosting import add_trees

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from propsage import spool
+from propsage.arrays import spool
 from propsage.errors import DataError
 from propsage.progress import Watcher
 from propsage.training.job import Job

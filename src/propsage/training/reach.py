@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from propsage import spool
+from propsage.arrays import spool
+from propsage.arrays.ragged import Ragged
 from propsage.batch import Examples
 from propsage.config import Settings
 from propsage.errors import Note
 from propsage.graph import CLOSED, Graph
 from propsage.kernels.flood import EDGE, Past, flood, join_parts
 from propsage.partitions import HUB, partition
-from propsage.ragged import Ragged
 from propsage.sampling import Scope, expand
 
 _FAR = 24  # hops; as good as all that is connected to the examples

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 import scipy
 
-from propsage import construct, prediction, spool, tasks, values
+from propsage import construct, prediction, tasks, values
+from propsage.arrays import spool
+from propsage.arrays.digests import index_digests
 from propsage.bundle import counts_steps
 from propsage.config import choose_settings
-from propsage.digests import index_digests
 from propsage.errors import DataError, Note, SettingError
 from propsage.graph import ALWAYS, NEVER, UNKNOWN, Graph
 from propsage.schema import STEPS, Schema

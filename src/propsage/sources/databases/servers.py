@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from propsage import spool
+from propsage.arrays import spool
 from propsage.errors import DataError, nearest
 from propsage.extras import load
 from propsage.sources.databases.engine import CONNECT_SECONDS, Engine, batches

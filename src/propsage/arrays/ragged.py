@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from propsage import spool
+from propsage.arrays import spool
 from propsage.kernels.aggregate import order_by_group, transpose
 from propsage.kernels.rows import count_entries, gather_entries
 

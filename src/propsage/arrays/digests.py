@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from propsage import spool
+from propsage.arrays import spool
+from propsage.arrays.ragged import offsets_of
 from propsage.kernels.keys import digest_texts, fill_index, look_up, number_new
 from propsage.kernels.launch import launch
-from propsage.ragged import offsets_of
 
 _FEW = 256  # up to this many keys, Python is quicker than two Polars queries
 

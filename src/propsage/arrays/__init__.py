@@ -1,0 +1,1 @@
+"""Ragged arrays, hash indexes over digests, and arrays that are too large for memory."""
