@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from propsage.errors import DataError, Note, nearest
@@ -10,10 +11,24 @@ from propsage.schema import PartialTable, Schema, TableSchema
 
 
 @dataclass(frozen=True, eq=False)
+class Versions:
+    """When a store received each row of a frame, and the versions that those rows superseded.
+
+    Times are on the data's own clock, and are `graph.ALWAYS` for a row that no scored example preceded.
+    """
+
+    received: np.ndarray  # int64 [the frame's rows]
+    earlier: pl.DataFrame  # with the frame's columns; a row's versions are oldest first
+    earlier_rows: np.ndarray  # int64 [earlier]: the frame's row that each is a version of
+    earlier_received: np.ndarray  # int64 [earlier]
+
+
+@dataclass(frozen=True, eq=False)
 class Tables:
     frames: dict[str, pl.DataFrame]  # text files give String columns; typed sources keep their types
     notes: tuple[Note, ...] = ()
     declared: dict[str, PartialTable] = field(default_factory=dict)  # keys and links that the source itself states
+    versions: dict[str, Versions] = field(default_factory=dict)  # for the tables that a store has written to
 
 
 def squash(name: str) -> str:

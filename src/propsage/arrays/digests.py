@@ -1,5 +1,7 @@
 """Identities of rows, and exact lookups among them."""
 
+import hashlib
+
 import numpy as np
 import polars as pl
 
@@ -18,16 +20,24 @@ def digest_bytes(offsets: np.ndarray, content: np.ndarray, salt: int = 0) -> np.
     return digests
 
 
-def digest_keys(keys: pl.Series, table: int) -> np.ndarray:
-    """The digests of one table's keys, given as text with no nulls."""
+def table_salt(name: str) -> int:
+    """The salt of a table's digests. It depends on the name alone, so other tables never rename its rows.
+
+    It has 63 bits, to fit a database's signed integers.
+    """
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
+
+
+def digest_keys(keys: pl.Series, salt: int) -> np.ndarray:
+    """uint64 [keys, 2]: the digests of one table's keys, given as text with no nulls."""
     if len(keys) > spool.PIECE:
-        return spool.collect(digest_keys(keys[span], table) for span in spool.spans(len(keys)))
+        return spool.collect(digest_keys(keys[span], salt) for span in spool.spans(len(keys)))
     if len(keys) <= _FEW:
         spelt = [key.encode() for key in keys.to_list()]
         content, lengths = b"".join(spelt), np.array([len(key) for key in spelt], np.int64)
     else:
         content, lengths = keys.str.join("").cast(pl.Binary).item(), keys.str.len_bytes().to_numpy()
-    return digest_bytes(offsets_of(lengths), np.frombuffer(bytearray(content), np.uint8), table)
+    return digest_bytes(offsets_of(lengths), np.frombuffer(bytearray(content), np.uint8), salt)
 
 
 def index_digests(digests: np.ndarray, room: int = 0) -> tuple[np.ndarray, np.ndarray]:
