@@ -11,7 +11,7 @@ import polars as pl
 from propsage.errors import Note
 from propsage.schema import DECIMAL_COMMA, DECIMAL_POINT, KEEP_NA, STEPS, PartialTable, TableSchema
 from propsage.tables import match_names
-from propsage.values import numbers
+from propsage.values import numbers, plain_column
 
 _SAMPLE = 2000
 _REGION = r"^(?:[A-Z]{2}|EMEA|APAC|LATAM|APJ|ANZ|MEA)$"
@@ -32,6 +32,22 @@ def _by_column(stated: Mapping[str, str], frame: pl.DataFrame) -> dict[str, str]
 
 def _sample(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.select(pl.col(pl.String)).gather_every(frame.height // _SAMPLE + 1)
+
+
+def settle_empty(frame: pl.DataFrame, name: str, stated: Stated, notes: list[Note]) -> pl.DataFrame:
+    """A typed source's frame with null for words such as NULL. NA is a value, unless a fitted model says otherwise."""
+    formats = _by_column(stated.formats, frame) if stated else {}
+    columns = []
+    for column in frame:
+        fmt = formats.get(column.name)
+        settled = plain_column(column, fmt or (None if isinstance(stated, TableSchema) else KEEP_NA))
+        if settled.null_count() > column.null_count():
+            words = column.filter(settled.is_null() & (column != ""))
+            if count := len(words):
+                text = f"words such as {words[0]} are read as empty ({count:,} in all)"
+                notes.append(Note("coerced", f"{name}.{column.name}", text, count))
+        columns.append(settled)
+    return pl.DataFrame(columns)
 
 
 def settle_na(frame: pl.DataFrame, place: str, stated: Stated, notes: list[Note]) -> pl.DataFrame:

@@ -9,10 +9,11 @@ import polars as pl
 from propsage.arrays import spool
 from propsage.errors import DataError, Note, nearest
 from propsage.sources import folders, rdf, workbooks
-from propsage.sources.conventions import settle_na, settle_numbers, settle_serial_dates
+from propsage.sources.columnar import read_arrow, read_parquet
+from propsage.sources.conventions import settle_empty, settle_na, settle_numbers, settle_serial_dates
 from propsage.sources.databases import Address, read_database, redact
 from propsage.sources.delimited import read_delimited
-from propsage.sources.frames import collect, read_arrow, read_parquet, stack
+from propsage.sources.frames import collect, stack
 from propsage.sources.limits import check_cells
 from propsage.sources.packing import PACKED_SUFFIXES, ZIP, as_utf8, members, open_zip, unpack
 from propsage.sources.records import is_json, read_records
@@ -68,6 +69,11 @@ def _settled(found: Iterable[tuple[str, pl.DataFrame]], place: str, request: Req
         yield name, settle_serial_dates(frame, place, request.stated(name), request.notes)
 
 
+def _parquet(source: bytes | Path, name: str, place: str, request: Request) -> Iterator[pl.DataFrame]:
+    for frame in read_parquet(source, place, request.notes):
+        yield settle_empty(frame, name, request.stated(name), request.notes)
+
+
 def _read_workbook(data: bytes, name: str, place: str, request: Request) -> Found:
     """A lone sheet goes by the file's name, unless it has a name of its own that the schema does not contradict."""
     sheets = list(workbooks.read_sheets(data, place, request.notes))
@@ -110,11 +116,11 @@ def _read_text(data: bytes, file_name: str, place: str, request: Request) -> Fou
 def _read_content(data: bytes, file_name: str, place: str, request: Request) -> Found:
     name, content = table_name(file_name), unpack(data, place)
     if _is_parquet(content):
-        yield name, collect(read_parquet(content, place), name, request.notes)
+        yield name, collect(_parquet(content, name, place, request), name, request.notes)
     elif content.startswith(b"PARE") and content.endswith(b"PARE"):
         raise DataError(f"{place} is encrypted. Save a copy with no key and give that.")
     elif content.startswith(b"ARROW1\0"):
-        yield name, read_arrow(content, place)
+        yield name, settle_empty(read_arrow(content, place, request.notes), name, request.stated(name), request.notes)
     elif _engine(content[:32]) or (content is not data and content.startswith(ZIP)):
         raise DataError(f"{place} is a packed database or archive. Unpack it first.")
     elif content.startswith(ZIP):
@@ -128,9 +134,10 @@ def _read_content(data: bytes, file_name: str, place: str, request: Request) -> 
 def _read_file(path: Path, request: Request) -> Found:
     name, start = table_name(path.name), _start(path)
     if engine := _engine(start[:32]):
-        yield from read_database(Address(engine=engine, database=str(path), shown=str(path)), request)
+        for name, frame in read_database(Address(engine=engine, database=str(path), shown=str(path)), request):
+            yield name, settle_empty(frame, name, request.stated(name), request.notes)
     elif _is_parquet(start):
-        yield name, collect(read_parquet(path, str(path)), name, request.notes)
+        yield name, collect(_parquet(path, name, str(path), request), name, request.notes)
     else:
         yield from _read_content(path.read_bytes(), path.name, str(path), request)
 
@@ -141,7 +148,7 @@ def _read_parts(folder: Path, parts: list[Path], request: Request) -> Found:
     def pieces(part: Path) -> Iterator[pl.DataFrame]:
         values = folders.partition_values(part, folder)
         if _is_parquet(_start(part)):
-            found = read_parquet(part, str(part))
+            found = _parquet(part, name, str(part), request)
         else:
             found = (frame for _, frame in _read_content(part.read_bytes(), f"{name}.part", str(part), request))
         for frame in found:

@@ -1,95 +1,89 @@
-"""Typed tables: pandas, Polars and Arrow frames, and Parquet and Arrow files."""
+"""Frames from pandas, Polars, Arrow and Python as plain Polars frames, and the parts of a table as one frame."""
 
-import io
-import json
 import sys
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet
 
 from propsage.arrays import spool
 from propsage.errors import DataError, Note
+from propsage.sources.arrow_types import check_nesting, column_of, from_arrow, from_field, from_polars
 from propsage.sources.layout import usable_names
-from propsage.sources.limits import MAX_NESTING, check_values, check_width, too_deep
-from propsage.sources.packing import damaged
+from propsage.sources.limits import check_width
 from propsage.tables import match_names
 from propsage.values.text import spelling
 
-_READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException, OSError)
+__all__ = ["LIBRARY_ERRORS", "collect", "column_of", "from_frame", "is_frame", "plain", "stack"]
+
+LIBRARY_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException)
+
+_Columns = Iterator[tuple[str, Callable[[], pl.Series]]]  # each column's name, and how to convert it
 
 
-def column_of(name: str, values: list[Any], place: str) -> pl.Series:
-    """Python values as a column: typed if they are all of one type, and as their text if not."""
-    try:
-        array = pa.array(values, from_pandas=True)
-        if _depth(array.type) > MAX_NESTING:
-            raise too_deep(f"{place}, column {name!r},")
-        return pl.Series(name, array)
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
-        return pl.Series(name, [_as_text(value) for value in values], dtype=pl.String)
+def plain(source: Any, place: str, notes: list[Note] | None = None) -> pl.DataFrame:
+    """A Polars or pandas frame, or an Arrow table or batch, with only the types that `arrow_types` lists as results.
 
-
-def _as_text(value: object) -> str | None:
-    if isinstance(value, list | tuple | dict):
-        return json.dumps(value, default=str, ensure_ascii=False)
-    return None if value is None or value != value else str(value).encode(errors="replace").decode()
-
-
-def _from_pandas(frame: Any, place: str) -> pl.DataFrame:
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    found = [*((name, frame.index.get_level_values(name)) for name in named), *frame.items()]
-    names = usable_names([str(name) for name, _ in found], place)
-    columns = []
-    for name, (_, column) in zip(names, found, strict=True):
-        if column.dtype == object:
-            columns.append(column_of(name, column.where(column.notna(), None).tolist(), place))
-        else:
-            foreign = column.dtype.name.startswith(("period", "interval", "complex", "Sparse"))
-            columns.append(pl.Series(name, pa.array(column.astype("string") if foreign else column, from_pandas=True)))
-    return pl.DataFrame(columns)
-
-
-def _depth(dtype: pa.DataType) -> int:
-    level, depth = [dtype], 0
-    while level := [outer.field(at).type for outer in level for at in range(outer.num_fields)]:
-        depth += 1
-    return depth
-
-
-def _flat(column: pl.Series, place: str) -> list[pl.Series]:
-    """A record's fields as columns named record.field, and categorical or Python objects as text."""
-    if column.dtype.is_nested() and _depth(column.clear().to_arrow().type) > MAX_NESTING:
-        raise too_deep(f"{place}.{column.name}")
-    if column.dtype == pl.Struct:
-        fields = (field.alias(f"{column.name}.{field.name}") for field in column.struct.unnest())
-        return [flat for field in fields for flat in _flat(field, place)]
-    if column.dtype == pl.Object:
-        return [column_of(column.name, [_as_text(value) for value in column], place).cast(pl.String)]
-    return [column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Null) else column]
-
-
-def plain(frame: pl.DataFrame, place: str) -> pl.DataFrame:
-    if not frame.width:
+    A record's fields become columns named record.field. A column that cannot be read is left out with a note, or is
+    an error if there are no `notes` to add to.
+    """
+    columns: list[pl.Series] = []
+    for name, convert in _columns(source, place):
+        try:
+            columns += _flattened(convert().alias(name), place)
+        except (*LIBRARY_ERRORS, ValueError, TypeError, OverflowError, ImportError) as error:
+            reason = str(error).partition("\n")[0][:160]
+            if notes is None:
+                raise DataError(f"{place}.{name} cannot be read ({reason}). Convert it to text or drop it.") from None
+            if (note := Note("dropped", f"{place}.{name}", f"the column cannot be read ({reason})")) not in notes:
+                notes.append(note)
+    if not columns:
         raise DataError(f"{place} has no columns.")
-    columns = [flat for column in frame for flat in _flat(column, place)]
     check_width(len(columns), place)
     names = usable_names([column.name for column in columns], place)
     return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+
+
+def _columns(source: Any, place: str) -> _Columns:
+    if isinstance(source, pl.DataFrame):
+        for series in source:
+            yield series.name, partial(from_polars, series, place)
+    elif isinstance(source, pa.Table | pa.RecordBatch):
+        for field, array in zip(source.schema, source.columns, strict=True):
+            check_nesting(field.type, f"{place}.{field.name}")
+            yield field.name, partial(from_field, field, array)
+    else:
+        levels = [name for name in source.index.names if name is not None and name not in source.columns]
+        for name, column in [*((level, source.index.get_level_values(level)) for level in levels), *source.items()]:
+            yield str(name), partial(_from_pandas, str(name), column, place)
+
+
+def _from_pandas(name: str, column: Any, place: str) -> pl.Series:
+    if column.dtype.name == "category" and column.dtype.categories.dtype.name.startswith(("object", "interval")):
+        column = column.astype(object)
+    if column.dtype == object:
+        values = [value if present else None for value, present in zip(column, column.notna(), strict=True)]
+        return column_of(name, values, place)
+    if column.dtype.name.startswith(("complex", "Sparse")):
+        column = column.astype("string")
+    return from_arrow(name, pa.array(column, from_pandas=True))
+
+
+def _flattened(column: pl.Series, place: str) -> list[pl.Series]:
+    if column.dtype == pl.Struct:
+        fields = (field.alias(f"{column.name}.{field.name}") for field in column.struct.unnest())
+        return [flat for field in fields for flat in _flattened(field, place)]
+    return [column.cast(pl.String) if column.dtype == pl.Null else column]
 
 
 def is_frame(source: object) -> bool:
     return isinstance(source, pl.LazyFrame) or hasattr(source, "__arrow_c_stream__")
 
 
-def from_frame(source: Any, place: str) -> pl.DataFrame:
-    """A pandas, Polars or Arrow frame, a list of rows or a mapping of columns, as a Polars frame."""
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(source, pandas.DataFrame):
-        return plain(_from_pandas(source, place), place)
+def from_frame(source: Any, place: str, notes: list[Note] | None = None) -> pl.DataFrame:
+    """`plain` for any frame, a list of rows or a mapping of columns."""
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, list) and all(isinstance(row, dict) for row in source):
@@ -102,30 +96,14 @@ def from_frame(source: Any, place: str) -> pl.DataFrame:
         source = pl.DataFrame([column_of(str(name), values, place) for name, values in source.items()])
     if not is_frame(source):
         raise DataError(f"{place} is a {type(source).__name__}. Give a path, or a pandas, Polars or Arrow frame.")
-    return plain(source if isinstance(source, pl.DataFrame) else pl.DataFrame(source), place)
-
-
-def read_parquet(source: bytes | Path, place: str) -> Iterator[pl.DataFrame]:
-    """The file's rows, in pieces of whole row groups."""
+    pandas = sys.modules.get("pandas")
+    if isinstance(source, pl.DataFrame) or (pandas and isinstance(source, pandas.DataFrame)):
+        return plain(source, place, notes)
     try:
-        layout = pyarrow.parquet.read_metadata(pa.BufferReader(source) if isinstance(source, bytes) else source)
-        check_width(layout.num_columns, place)
-        check_values(layout.num_rows * layout.num_columns, place)
-        rows = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-        rows = rows.drop("__index_level_0__", strict=False)  # the row numbers that pandas adds
-        group = layout.row_group(0).num_rows or 1 if layout.num_row_groups else 1
-        size = group * max(1, 8 * spool.PIECE // max(layout.num_columns, 8) // group)
-        for span in spool.spans(layout.num_rows, size):
-            yield plain(rows.slice(span.start, size).collect().rechunk(), place)
-    except _READ_ERRORS as error:
-        raise damaged(place, "a Parquet file", error) from None
-
-
-def read_arrow(data: bytes, place: str) -> pl.DataFrame:
-    try:
-        return plain(pl.read_ipc(io.BytesIO(data)), place)
-    except _READ_ERRORS as error:
-        raise damaged(place, "an Arrow file", error) from None
+        table = pa.table(source)
+    except pa.ArrowException:
+        raise DataError(f"{place} is a {type(source).__name__}, and not a table. Give a whole frame.") from None
+    return plain(table, place, notes)
 
 
 def collect(pieces: Iterable[pl.DataFrame], place: str, notes: list[Note]) -> pl.DataFrame:
@@ -134,19 +112,42 @@ def collect(pieces: Iterable[pl.DataFrame], place: str, notes: list[Note]) -> pl
 
 
 def stack(parts: list[pl.DataFrame], place: str, notes: list[Note]) -> pl.DataFrame:
-    """The parts of one table, in order. A column whose type differs between them becomes text."""
+    """The parts of one table, in order. A column whose type differs between them gets one that holds all its values."""
     if len(parts) == 1:
         return parts[0]
-    types: dict[str, set[pl.DataType]] = {}
-    for at, part in enumerate(parts):
-        parts[at] = part = part.rename({own: known for known, own in match_names(types, part.columns).items()})
+    by_name: dict[str, list[pl.Series]] = {}
+    renamed = []
+    for part in parts:
+        part = part.rename({own: known for known, own in match_names(by_name, part.columns).items()})
+        renamed.append(part)
         for column in part:
-            types.setdefault(column.name, set()).add(column.dtype)
-    for name in types:
-        if count := sum(part.height for part in parts if name not in part.columns):
-            notes.append(
-                Note("coerced", f"{place}.{name}", f"absent from parts with {count:,} rows, and empty there", count)
-            )
-    mixed = {name for name, found in types.items() if len(found) > 1}
-    alike = [part.with_columns(spelling(column) for column in part if column.name in mixed) for part in parts]
+            by_name.setdefault(column.name, []).append(column)
+    height = sum(part.height for part in parts)
+    types = {}
+    for name, columns in by_name.items():
+        if count := height - sum(map(len, columns)):
+            text = f"absent from parts with {count:,} rows, and empty there"
+            notes.append(Note("coerced", f"{place}.{name}", text, count))
+        types[name] = _common_type(columns)
+    alike = [pl.DataFrame([_as_type(column, types[column.name]) for column in part]) for part in renamed]
     return pl.concat(alike, how="diagonal")
+
+
+def _common_type(columns: list[pl.Series]) -> pl.DataType:
+    """The type of the parts that hold any value. Unlike times become one kind of time, and other mixtures text."""
+    types = {column.dtype for column in columns if column.null_count() < len(column)} or {columns[0].dtype}
+    if len(types) == 1:
+        return types.pop()
+    if all(dtype in (pl.Date, pl.Datetime) for dtype in types):
+        return pl.Datetime("us")
+    if types <= {pl.Int8(), pl.Int16(), pl.Int32(), pl.Int64(), pl.UInt8(), pl.UInt16(), pl.UInt32()}:
+        return pl.Int64()
+    return pl.String()
+
+
+def _as_type(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if column.dtype == dtype:
+        return column
+    if column.null_count() == len(column):
+        return pl.Series(column.name, dtype=dtype).clear(len(column))
+    return spelling(column) if dtype == pl.String else column.cast(dtype)

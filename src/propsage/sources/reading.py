@@ -10,6 +10,7 @@ import polars as pl
 from propsage.errors import DataError, Note
 from propsage.schema import PartialSchema, Schema
 from propsage.sources import store
+from propsage.sources.conventions import settle_empty
 from propsage.sources.databases import is_url, parse_url, read_database
 from propsage.sources.files import Found, read_path
 from propsage.sources.frames import from_frame, is_frame, stack
@@ -20,7 +21,7 @@ from propsage.tables import Tables, match_name, squash
 
 def _one_table(source: Any, name: str, request: Request) -> pl.DataFrame:
     if not isinstance(source, str | os.PathLike):
-        return from_frame(source, name)
+        return settle_empty(from_frame(source, name, request.notes), name, request.stated(name), request.notes)
     found = dict(_find(source, request))
     chosen = next(iter(found)) if len(found) == 1 else match_name(name, found)
     if chosen is None:
@@ -33,7 +34,8 @@ def _find(data: Any, request: Request) -> Found:
         if not str(data):
             raise DataError("The path of the data is empty. Name a file, a folder or a database.")
         if is_url(data):
-            yield from read_database(parse_url(str(data)), request)
+            for name, frame in read_database(parse_url(str(data)), request):
+                yield name, settle_empty(frame, name, request.stated(name), request.notes)
         else:
             yield from read_path(Path(data).expanduser(), request)
     elif isinstance(data, Mapping):

@@ -1,6 +1,7 @@
 """From a column as it was read, text or typed, to the values that it stands for."""
 
 from propsage.values.arrays import FEW, filled, present
+from propsage.values.cells import plain_column, plain_value
 from propsage.values.numbers import as_booleans, as_numbers, as_vectors, is_boolean
 from propsage.values.text import as_categories, as_keys, as_lists, as_text, as_words
 from propsage.values.times import as_times, parse_delay
@@ -19,5 +20,7 @@ __all__ = [
     "filled",
     "is_boolean",
     "parse_delay",
+    "plain_column",
+    "plain_value",
     "present",
 ]

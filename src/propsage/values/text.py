@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from uuid import UUID
 
 import polars as pl
 
@@ -15,6 +16,7 @@ MISSING = ("", "\\N", "NULL", "null", "Null", "N/A", "n/a", "#N/A", "<NA>", "NaN
 # What a type adds to a value's spelling: 12.0 for 12, and midnight for a date.
 _PADDING = r"^(-?\d+)\.0+$|^(\d{4}-\d\d-\d\d)[T ]00:00:00$"
 _PLAIN = re.compile(r"(?!.*(?:\.0+|00:00:00)$)[!-~](?:[ -~]*[!-~])?")  # ASCII, with nothing to trim and no padding
+_UUID_DIGITS = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 _LIST_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,;|\s][^,;|]*"""
 
 _value = pl.first()
@@ -29,6 +31,11 @@ def apply(series: pl.Series, expression: pl.Expr) -> pl.Series:
     return series.to_frame("value").select(expression).to_series().alias(series.name)
 
 
+def spell_bytes(value: bytes) -> str:
+    """Sixteen bytes as a UUID, and any others in hexadecimal."""
+    return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
+
+
 def spelling(series: pl.Series) -> pl.Series:
     """Any column as the text that a file would hold."""
     dtype = series.dtype
@@ -41,11 +48,11 @@ def spelling(series: pl.Series) -> pl.Series:
     if dtype.is_decimal():
         return series.cast(pl.String).str.replace(r"(\.\d*[1-9])0+$", "$1")
     if isinstance(dtype, pl.Datetime):
-        return series.dt.cast_time_unit("us").dt.to_string("%Y-%m-%d %H:%M:%S%.f")
+        return series.cast(pl.Datetime("us")).dt.to_string("%Y-%m-%d %H:%M:%S%.f")
     if dtype == pl.Duration:
         return spelling(series.dt.total_microseconds() / 1e6)
     if dtype == pl.Binary:
-        return series.bin.encode("hex")
+        return series.bin.encode("hex").str.replace(_UUID_DIGITS, "$1-$2-$3-$4-$5")
     if dtype.is_nested():
         wrapped = apply(series, pl.when(_value.is_not_null()).then(pl.struct(v=_value).struct.json_encode()))
         return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
