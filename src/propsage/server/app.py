@@ -12,12 +12,12 @@ from starlette.exceptions import HTTPException
 
 from propsage.errors import DataError, PropsageError, RequestError, nearest
 from propsage.live import Answer, Live
+from propsage.server.bodies import Receiver
 from propsage.server.guard import reply
 from propsage.server.metrics import Metrics
 from propsage.server.queues import Lane, Scorer
 from propsage.server.specification import specify
 
-MOST_BYTES = 8 << 20
 _SMALL = 2048
 
 
@@ -25,11 +25,10 @@ def make_app(live: Live, metrics: Metrics) -> FastAPI:
     app = FastAPIOffline(title="propsage", redoc_url=None, swagger_ui_parameters={"validatorUrl": None})
     app.openapi = lambda: specify(live.state.model)  # type: ignore[method-assign]
     scorer, writer, explainer = Scorer(live), Lane("writer"), Lane("explainer")
+    receiver = Receiver()
 
-    def is_alone(request: Request) -> bool:
-        return (
-            _size(request) <= _SMALL and scorer.waiting + writer.waiting + explainer.waiting == 1 and not live.is_busy
-        )
+    def is_alone(content: bytearray) -> bool:
+        return len(content) <= _SMALL and scorer.waiting + writer.waiting + explainer.waiting == 1 and not live.is_busy
 
     async def health(request: Request) -> Response:
         return reply({"status": "ok", "model": live.state.model.id})
@@ -42,26 +41,29 @@ def make_app(live: Live, metrics: Metrics) -> FastAPI:
         if (given := request.query_params.get("store", "false").lower()) not in ("true", "1", "false", "0"):
             raise RequestError("store should be true or false.", field="store")
         store = given in ("true", "1")
-        with (lane := writer if store else scorer).admit(_size(request)):
-            body = await _read(request, (), ("rows", "at", "request_id"))
+        content = await receiver.receive(request)
+        with (lane := writer if store else scorer).admit(len(content)):
+            body = _read(content, (), ("rows", "at", "request_id"))
             rows, at, name = body.get("rows"), body.get("at"), _request_id(request, body)
             if store or at is not None:
                 work = partial(live.score, rows, at=at, store=store, request_id=name)
-                answer = await lane.run(work, here=store and at is None and is_alone(request))
+                answer = await lane.run(work, here=store and at is None and is_alone(content))
             else:
                 answer = await scorer.score({} if rows is None else rows)
         return _answer(answer, scores=answer.scores)
 
     async def rows(request: Request) -> Response:
         write: Callable[..., Answer] = {"POST": live.add, "PATCH": live.change, "DELETE": live.remove}[request.method]
-        with writer.admit(_size(request)):
-            body = await _read(request, ("rows",), ("request_id",))
+        content = await receiver.receive(request)
+        with writer.admit(len(content)):
+            body = _read(content, ("rows",), ("request_id",))
             answer = await writer.run(partial(write, body["rows"], request_id=_request_id(request, body)))
         return _answer(answer, rows=answer.rows)
 
     async def explain(request: Request) -> Response:
-        with explainer.admit(_size(request)):
-            body = await _read(request, ("key",), ("rows",))
+        content = await receiver.receive(request)
+        with explainer.admit(len(content)):
+            body = _read(content, ("key",), ("rows",))
             model, found = (
                 live.state.model.id,
                 await explainer.run(partial(live.explain, body["key"], body.get("rows"))),
@@ -78,27 +80,9 @@ def make_app(live: Live, metrics: Metrics) -> FastAPI:
     return app
 
 
-def _size(request: Request) -> int:
-    """A body that does not state its size counts as an eighth of the largest."""
-    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if kind != "application/json":  # a page can post any other type without asking first
-        raise RequestError("Send the header Content-Type: application/json.", 415)
-    return _within_limit(int(request.headers.get("content-length", MOST_BYTES // 8)))
-
-
-def _within_limit(size: int) -> int:
-    if size > MOST_BYTES:
-        raise RequestError(f"The body is over the limit of {MOST_BYTES >> 20} MiB. Split it.", 413)
-    return size
-
-
-async def _read(request: Request, required: Collection[str], optional: Collection[str]) -> dict[str, Any]:
-    content = bytearray()
-    async for chunk in request.stream():
-        content += chunk
-        _within_limit(len(content))
+def _read(content: bytearray, required: Collection[str], optional: Collection[str]) -> dict[str, Any]:
     try:
-        body = from_json(content.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
+        body = from_json(content, cache_strings="keys")
     except ValueError as error:
         raise RequestError(f"The body is not JSON: {error}.", 400) from None
     if not isinstance(body, dict):

@@ -15,8 +15,10 @@ from propsage.live import Live
 from propsage.server.app import make_app
 from propsage.server.guard import Guard
 from propsage.server.metrics import Metrics
+from propsage.server.timeouts import TimedProtocol
 
 _SHORTEST_TOKEN = 16
+_SHUTDOWN_SECONDS = 20  # for a caller that never reads its answer
 
 
 def serve(model: Path, store: Path | None, host: str, port: int, token: str | None) -> None:
@@ -29,9 +31,15 @@ def serve(model: Path, store: Path | None, host: str, port: int, token: str | No
     metrics = Metrics()
     with _bind(host, port, token) as listener, Live(model, store, watch=metrics.watch) as live:
         app = Guard(make_app(live, metrics), token, metrics)
-        # The access log would hold whatever a caller put in an address.
         config = uvicorn.Config(
-            app, access_log=False, log_level="warning", server_header=False, ws="none", proxy_headers=False
+            app,
+            http=TimedProtocol,
+            ws="none",
+            access_log=False,  # it would hold whatever a caller put in an address
+            log_level="warning",
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         gc.freeze()  # a full collection of what the libraries hold would stall a request for 100 ms
         sys.setswitchinterval(0.0005)
