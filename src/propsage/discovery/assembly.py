@@ -114,6 +114,9 @@ def discover(
     label_time: str | None = None,
     ignore: Sequence[str] = (),
     times: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    labels: pl.DataFrame | None = None,
+    labels_name: str = "labels",
 ) -> Discovery:
     """A complete schema for the tables: what is `given` or declared, and a guess with its evidence for the rest."""
     user = stated.user_statements(tables, read_schema({} if given is None else given), ignore, times)

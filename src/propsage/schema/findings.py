@@ -32,12 +32,26 @@ class TableFacts:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Hidden:
+    """Something that examples do not see, or see only later than its row's time."""
+
+    place: str  # a table or TABLE.COLUMN
+    what: str  # what is hidden, and until when
+    evidence: str
+    remedy: str  # how to have it back
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.what}, as {self.evidence}. {self.remedy}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Discovery:
     schema: Schema
     notes: tuple[Note, ...]  # the readers' notes are not among them; those are in `reading`
     facts: dict[str, TableFacts]
-    leaks: tuple[Note, ...]  # what may tell a model about the future, or about its label
     reading: tuple[Note, ...]
+    hidden: tuple[Hidden, ...] = ()
+    leaks: tuple[Note, ...] = ()  # what may tell of the future, and that no rule can date
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,8 @@
 """The schema as a value: complete once discovery has run, partial as people and databases state it."""
 
+import re
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -12,7 +14,22 @@ STEPS = "steps"  # the format of a time column of whole numbers, which are used 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"  # how to read 01/02/2024
 DECIMAL_COMMA, DECIMAL_POINT = "decimal comma", "decimal point"  # how to read 1,234
 KEEP_NA = "keep NA"  # the text NA is a value here, such as Namibia's code
-FORMATS = (STEPS, DAY_FIRST, MONTH_FIRST, DECIMAL_COMMA, DECIMAL_POINT, KEEP_NA)
+NUMERIC_TIMES = (
+    *("epoch seconds", "epoch milliseconds", "epoch microseconds", "epoch nanoseconds", "epoch days"),
+    *("YYYY", "YYYYMM", "YYYYWW", "YYMMDD", "YYMMDDHH", "YYYYMMDDHH", "YYYYMMDDHHMM"),
+)
+FORMATS = (STEPS, DAY_FIRST, MONTH_FIRST, DECIMAL_COMMA, DECIMAL_POINT, KEEP_NA, *NUMERIC_TIMES)
+NEVER = "never"  # under `known` in the file: a value that no dated example may read
+
+
+def split_format(fmt: str | None) -> tuple[str | None, date | None]:
+    """Split a date column's format into its spelling, and the day before which its dates count as empty.
+
+    >>> split_format("epoch seconds, empty before 1971-01-01")
+    ('epoch seconds', datetime.date(1971, 1, 1))
+    """
+    match = re.fullmatch(r"(?:(.+), *)?empty before (\d{4}-\d\d-\d\d)", fmt) if fmt else None
+    return (match[1], date.fromisoformat(match[2])) if match else (fmt, None)
 
 
 class Link(BaseModel):
@@ -45,6 +62,11 @@ class TableSchema(BaseModel):
     with_parent: tuple[str, ...] = ()  # links whose rows are written with their parent, which sees them at its instant
     history: str | None = None  # the link to the entity of which each row is a version, in force from its time
 
+    # Only the schema file needs these, so that it says again what was found and what was asked for.
+    never: dict[str, Kind] = {}  # columns that are ignored only because examples have times, with their own kinds
+    kept: tuple[str, ...] = ()  # columns and links that the user wants read, whatever the evidence against them
+    declined: tuple[str, ...] = ()  # the entries above, such as `arrival`, of which the user says there is none
+
     @property
     def used(self) -> tuple[str, ...]:
         """Every column that is not ignored."""
@@ -70,6 +92,13 @@ class PartialTable:
     columns: dict[str, Kind] = field(default_factory=dict)
     formats: dict[str, str] = field(default_factory=dict)
     ignored: bool = False
+    arrival: str | None = None
+    period: Period | None = None
+    known: dict[str, str | None] = field(default_factory=dict)  # a date column, NEVER, or None for "with its row"
+    late_links: tuple[str, ...] | None = None
+    with_parent: tuple[str, ...] | None = None
+    history: str | None = None
+    declined: tuple[str, ...] = ()  # which of the six entries above are stated to be null
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 from propsage.values.arrays import FEW, filled, present
 from propsage.values.cells import plain_column, plain_value
+from propsage.values.delays import parse_delay
 from propsage.values.numbers import as_booleans, as_numbers, as_vectors, is_boolean
 from propsage.values.text import as_categories, as_keys, as_lists, as_text, as_words
-from propsage.values.times import as_times, parse_delay
+from propsage.values.times import AmbiguousDateError, as_times
 
 __all__ = [
     "FEW",
+    "AmbiguousDateError",
     "as_booleans",
     "as_categories",
     "as_keys",
