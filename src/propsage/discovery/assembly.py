@@ -13,8 +13,19 @@ from propsage.discovery.facts import table_facts
 from propsage.discovery.leaks import likely_leaks
 from propsage.discovery.profiles import profile
 from propsage.errors import DataError, Note, SchemaError
-from propsage.schema import KEEP_NA, Discovery, Kind, PartialSchema, PartialTable, Schema, TableSchema, read_schema
+from propsage.schema import (
+    KEEP_NA,
+    KEEP_NULL,
+    Discovery,
+    Kind,
+    PartialSchema,
+    PartialTable,
+    Schema,
+    TableSchema,
+    read_schema,
+)
 from propsage.tables import Tables, find_column, match_name
+from propsage.values.text import MISSING
 
 
 def _reserved(tables: Tables, target: tuple[str, str], label_time: str | None) -> list[str]:
@@ -57,6 +68,15 @@ def _kind(draft: Draft, name: str, reserved: list[str]) -> Kind:
     return kind
 
 
+def _kept_words(series: pl.Series) -> str | None:
+    """The format that keeps words such as NA as values, if the reader left any in the column."""
+    if series.dtype != pl.String:
+        return None
+    if series.is_in([word for word in MISSING if word]).any():
+        return KEEP_NULL
+    return KEEP_NA if (series == "NA").any() else None
+
+
 def _table_schema(draft: Draft, reserved: list[str]) -> TableSchema:
     structure = {*draft.key, draft.time, *draft.linked}
     columns = {name: _kind(draft, name, reserved) for name in draft.columns if name not in structure}
@@ -68,12 +88,20 @@ def _table_schema(draft: Draft, reserved: list[str]) -> TableSchema:
                 draft.formats[name] = draft.formats[draft.time]
         elif kind == "number" and column.series.dtype == pl.String and column.decimal_mark:
             draft.formats[name] = column.decimal_mark
-        elif kind in (None, "category") and column.series.dtype == pl.String and (column.series == "NA").any():
-            draft.formats.setdefault(name, KEEP_NA)
+        elif kind in (None, "category", "text") and name != draft.time and (kept := _kept_words(column.series)):
+            draft.formats.setdefault(name, kept)
     order = list(draft.columns)
     draft.links = dict(sorted(draft.links.items(), key=lambda entry: [order.index(name) for name in entry[0].columns]))
     formats = draft.formats | draft.stated.formats
-    return TableSchema(key=draft.key, time=draft.time, links=tuple(draft.links), columns=columns, formats=formats)
+    return TableSchema(
+        key=draft.key,
+        time=draft.time,
+        links=tuple(draft.links),
+        columns=columns,
+        formats=formats,
+        encoding=draft.stated.encoding,
+        collation=draft.stated.collation or "exact",
+    )
 
 
 def _share_na(drafts: Drafts) -> None:
@@ -82,8 +110,8 @@ def _share_na(drafts: Drafts) -> None:
         for link in draft.links:
             parent = drafts.get(link.table)
             key = parent.columns[parent.key[0]] if parent and len(parent.key) == 1 else None
-            if key and key.shape == "string" and (key.keys == "NA").any():
-                draft.formats[link.name] = KEEP_NA
+            if key and key.shape == "string" and (kept := _kept_words(key.series)):
+                draft.formats[link.name] = KEEP_NULL if _kept_words(draft.frame[link.name]) == KEEP_NULL else kept
 
 
 def _find_structure(drafts: Drafts, user: dict[str, PartialTable]) -> None:

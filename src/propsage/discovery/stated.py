@@ -72,7 +72,9 @@ def without_roles(table: PartialTable, names: Collection[str]) -> PartialTable:
 
 def _over(user: PartialTable, source: PartialTable) -> PartialTable:
     source = without_roles(source, user.columns)
-    return PartialTable(
+    return replace(
+        user,
+        collation=user.collation or source.collation,
         key=source.key if user.key is None else user.key,
         time=source.time if user.time is None else user.time,
         links=source.links | user.links,

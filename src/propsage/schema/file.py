@@ -9,14 +9,28 @@ from typing import Any, ClassVar, get_args
 import yaml
 
 from propsage.errors import SchemaError, nearest
-from propsage.schema.records import FORMATS, Kind, PartialSchema, PartialTable, Schema, TableSchema
+from propsage.schema.records import (
+    FORMATS,
+    NEVER,
+    TIMING_ENTRIES,
+    Collation,
+    Kind,
+    PartialSchema,
+    PartialTable,
+    Period,
+    Schema,
+    TableSchema,
+    join_format,
+    split_format,
+)
 from propsage.schema.saving import replacing
 
 MAX_BYTES = 16 * 2**20
-_FIELDS = ("key", "time", "links", "columns", "formats")
+_FIELDS = ("key", "time", "links", "columns", "formats", "encoding", "collation", *TIMING_ENTRIES)
 _HEADER = f"""\
-# Edit freely: whatever is left out is inferred. `key: null` and `time: null` say that there is none.
+# Edit freely: whatever is left out is inferred. null says that there is none, as in `time: null`.
 # Kinds of column: {", ".join(get_args(Kind))}.
+# Under `known`, a column is empty until the date column beside it, or is {NEVER} read, or with null is always read.
 """
 
 
@@ -86,9 +100,35 @@ def _names(value: object, place: str) -> tuple[str, ...]:
 
 
 def _format(value: object, place: str) -> str:
-    if isinstance(value, str) and "%" in value:
-        return value
-    return _choice(value, FORMATS, place, "a format, or a date pattern such as %d/%m/%Y")
+    try:
+        spelling, earliest = split_format(_name(value, place))
+    except ValueError:
+        raise SchemaError(f"{place}: {value!r} does not end in a real date, such as 1971-01-01.") from None
+    if spelling is not None and "%" not in spelling:
+        spelling = _choice(spelling, FORMATS, place, "a format, or a date pattern such as %d/%m/%Y")
+    return join_format(spelling, earliest)
+
+
+def _timing(stated: dict[str, Any], place: str) -> dict[str, Any]:
+    """The fields of a `PartialTable` that say when values were known."""
+    given = {entry: stated[entry] for entry in TIMING_ENTRIES if stated.get(entry) is not None}
+    timing: dict[str, Any] = {
+        "declined": tuple(entry for entry in TIMING_ENTRIES if stated.get(entry, "") in (None, []))
+    }
+    for entry, value in given.items():
+        if entry == "period":
+            timing[entry] = _choice(value, get_args(Period), f"{place}.period", "a period")
+        elif entry == "known":
+            dates = _entries(value, f"{place}.known", "{verdict: resolved_at}")
+            timing[entry] = {
+                str(column): None if date is None else _name(date, f"{place}.known.{column}")
+                for column, date in dates.items()
+            }
+        elif entry in ("late_links", "with_parent"):
+            timing[entry] = _names(value, f"{place}.{entry}")
+        else:
+            timing[entry] = _name(value, f"{place}.{entry}")
+    return timing
 
 
 def _table(value: object, place: str) -> PartialTable:
@@ -104,6 +144,7 @@ def _table(value: object, place: str) -> PartialTable:
     time = _names(stated["time"], f"{place}.time") if "time" in stated else None
     if time and len(time) > 1:
         raise SchemaError(f"{place}.time should be one column, not {len(time)}.")
+    collation: Any = stated.get("collation")
     return PartialTable(
         key=_names(stated["key"], f"{place}.key") if "key" in stated else None,
         time=time,
@@ -113,17 +154,29 @@ def _table(value: object, place: str) -> PartialTable:
         },
         columns=kinds,
         formats={str(column): _format(fmt, f"{place}.formats.{column}") for column, fmt in formats.items()},
+        encoding=stated.get("encoding") and _name(stated["encoding"], f"{place}.encoding"),
+        collation=collation and _choice(collation, get_args(Collation), f"{place}.collation", "a collation"),
+        **_timing(stated, place),
     )
 
 
 def _plain(table: TableSchema) -> dict[str, Any]:
     optional = {
         "links": {link.name: link.table for link in table.links},
-        "columns": dict(table.columns),
+        "columns": table.columns | table.never,
         "formats": dict(table.formats),
+        "encoding": table.encoding,
+        "collation": None if table.collation == "exact" else table.collation,
+        "arrival": table.arrival,
+        "period": table.period,
+        "history": table.history,
+        "known": table.known | dict.fromkeys(table.never, NEVER) | dict.fromkeys(table.kept),
+        "late_links": list(table.late_links),
+        "with_parent": list(table.with_parent),
     }
     key = list(table.key) if len(table.key) > 1 else next(iter(table.key), None)
-    return {"key": key, "time": table.time} | {name: entries for name, entries in optional.items() if entries}
+    written = {entry: value or None for entry, value in optional.items() if value or entry in table.declined}
+    return {"key": key, "time": table.time} | written
 
 
 def _document(schema: Schema) -> dict[str, Any]:

@@ -8,17 +8,21 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["number", "category", "boolean", "date", "text", "list", "vector", "ignore"]
+Collation = Literal["exact", "any ascii case", "any case", "any case or accent"]
 Period = Literal["hour", "day", "week", "month", "quarter", "year"]
 
 STEPS = "steps"  # the format of a time column of whole numbers, which are used as given
 DAY_FIRST, MONTH_FIRST = "day first", "month first"  # how to read 01/02/2024
 DECIMAL_COMMA, DECIMAL_POINT = "decimal comma", "decimal point"  # how to read 1,234
 KEEP_NA = "keep NA"  # the text NA is a value here, such as Namibia's code
+KEEP_NULL = "keep NULL"  # so are NULL, N/A and the other words for "no value"
+HEX = "hex"  # 16 bytes are spelt as 32 hex digits, and not as a UUID
 NUMERIC_TIMES = (
     *("epoch seconds", "epoch milliseconds", "epoch microseconds", "epoch nanoseconds", "epoch days"),
     *("YYYY", "YYYYMM", "YYYYWW", "YYMMDD", "YYMMDDHH", "YYYYMMDDHH", "YYYYMMDDHHMM"),
 )
-FORMATS = (STEPS, DAY_FIRST, MONTH_FIRST, DECIMAL_COMMA, DECIMAL_POINT, KEEP_NA, *NUMERIC_TIMES)
+FORMATS = (STEPS, DAY_FIRST, MONTH_FIRST, DECIMAL_COMMA, DECIMAL_POINT, KEEP_NA, KEEP_NULL, HEX, *NUMERIC_TIMES)
+TIMING_ENTRIES = ("arrival", "period", "known", "late_links", "with_parent", "history")
 NEVER = "never"  # under `known` in the file: a value that no dated example may read
 
 
@@ -30,6 +34,11 @@ def split_format(fmt: str | None) -> tuple[str | None, date | None]:
     """
     match = re.fullmatch(r"(?:(.+), *)?empty before (\d{4}-\d\d-\d\d)", fmt) if fmt else None
     return (match[1], date.fromisoformat(match[2])) if match else (fmt, None)
+
+
+def join_format(spelling: str | None, earliest: date | None) -> str:
+    """The inverse of `split_format`."""
+    return ", ".join(filter(None, [spelling, earliest and f"empty before {earliest}"]))
 
 
 class Link(BaseModel):
@@ -53,6 +62,8 @@ class TableSchema(BaseModel):
     links: tuple[Link, ...] = ()
     columns: dict[str, Kind] = {}  # every column that is not part of the key, the time or a link
     formats: dict[str, str] = {}  # how a column's values are spelt, where that had to be guessed
+    encoding: str | None = None  # of the table's text files, where the user states it
+    collation: Collation = "exact"  # how its key is compared, by its own rows and by every link to it
 
     # When values became known, where that is later than `time`. Links are given by `Link.name`.
     arrival: str | None = None  # a column like `time`: no example sees the row before it. Empty means at its time
@@ -91,6 +102,8 @@ class PartialTable:
     links: dict[tuple[str, ...], str | None] = field(default_factory=dict)  # None says "not a link"
     columns: dict[str, Kind] = field(default_factory=dict)
     formats: dict[str, str] = field(default_factory=dict)
+    encoding: str | None = None
+    collation: Collation | None = None
     ignored: bool = False
     arrival: str | None = None
     period: Period | None = None
@@ -98,7 +111,7 @@ class PartialTable:
     late_links: tuple[str, ...] | None = None
     with_parent: tuple[str, ...] | None = None
     history: str | None = None
-    declined: tuple[str, ...] = ()  # which of the six entries above are stated to be null
+    declined: tuple[str, ...] = ()  # which TIMING_ENTRIES are stated to be null
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,19 @@ def _from_digits(text: pl.Expr, time_format: str) -> pl.Expr:
     return (digits + completion).str.to_datetime(pattern, time_unit="us", strict=False).dt.epoch("us")
 
 
+def whole_epochs(series: pl.Series, time_format: str) -> pl.Series | None:
+    """A shortcut for `numeric_times` where every value is a whole count since 1970, and None where one is not."""
+    if not (series.dtype.is_integer() or series.dtype == pl.String):
+        return None
+    counts = series.cast(pl.Int64, strict=False)
+    unit = EPOCH_UNITS[time_format]
+    if counts.null_count() > series.null_count():
+        return None
+    if not counts.is_between(0, min(_YEAR_10000 * 1000 // unit, 2**63 - 1)).all():
+        return None
+    return counts // 1000 if unit == 1 else counts * (unit // 1000)
+
+
 def numeric_times(text: pl.Series, time_format: str) -> pl.Series:
     """Read numbers, given as text, as microseconds since 1970. Whatever does not fit the format is null.
 

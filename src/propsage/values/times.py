@@ -7,7 +7,7 @@ import polars as pl
 
 from propsage.errors import DataError, Note
 from propsage.schema import DAY_FIRST, MONTH_FIRST, NUMERIC_TIMES, STEPS, split_format
-from propsage.values.numeric_times import DAY, SECOND, numeric_times
+from propsage.values.numeric_times import DAY, EPOCH_UNITS, SECOND, numeric_times, whole_epochs
 from propsage.values.text import MISSING, apply, as_text, spelling
 
 _MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -22,13 +22,11 @@ _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 _REWRITES = (
     (r"^-infinity$", "0001-01-01"),
     (r"\[[a-z_/+-]+\]$", ""),  # a zone's name after its offset
-    *(
-        (rf"^(\d{{4}})[- ]?q{quarter}$|^q{quarter}[- /](\d{{4}})$", f"${{1}}${{2}}-{3 * quarter - 2:02}")
-        for quarter in (1, 2, 3, 4)
-    ),
+    (r"^q([1-4])[- /](\d{4})$", "${2}q$1"),
+    *((rf"^(\d{{4}})[- ]?q{quarter}$", f"$1-{month}") for quarter, month in enumerate((1, 4, 7, 10), 1)),
     (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", ""),
     (r"^(\d{4})(\d\d)(\d\d)[t ]?(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6"),
-    (r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3"),
+    (r"^((?:19|2\d|99)\d\d)(\d\d)(\d\d)$", "$1-$2-$3"),
     (r"^((?:19|20)\d\d)[-/m年](\d\d?)月?$", "$1-$2-01"),
     (r"^(\d\d?)[-/]((?:19|20)\d\d)$", "$2-$1-01"),
     (rf"^({_MONTH})[- ](\d{{4}})$", "1 $1 $2"),
@@ -195,6 +193,8 @@ def _as_steps(series: pl.Series, place: str) -> pl.Series:
 
 def _from_text(series: pl.Series, place: str, fmt: str | None, notes: list[Note], *, as_recorded: bool) -> pl.Series:
     order = _stated_order(fmt)
+    if fmt in EPOCH_UNITS and (times := whole_epochs(series, fmt)) is not None:
+        return times
     if fmt in NUMERIC_TIMES:
         text = as_text(series)
         times = numeric_times(text, fmt)
