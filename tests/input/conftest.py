@@ -11,8 +11,10 @@ import time
 from collections.abc import Callable
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -44,8 +46,28 @@ class Database:
 
     engine: str
     url: str
-    run: Callable[[str], None]
+    connect: Callable[[], Any]  # gives the driver's own connection, which commits each statement
     password: str = PASSWORD
+
+    def run(self, script):
+        with closing(self.connect()) as connection:
+            if self.engine == "sqlite":
+                connection.executescript(script)
+                return
+            cursor = connection.cursor()
+            cursor.execute(script)
+            while self.engine == "mariadb" and cursor.nextset():
+                pass
+
+    def rows(self, query):
+        with closing(self.connect()) as connection:
+            cursor = connection.cursor()
+            cursor.execute(query)
+            return list(cursor.fetchall())
+
+    def url_of(self, user):
+        """The URL for another user with the same password."""
+        return self.url.replace("ana:", f"{user}:")
 
 
 def _program(name, package):
@@ -95,15 +117,11 @@ def new_postgresql(free_port):
     def connect(name="postgres"):
         return psycopg.connect(host="127.0.0.1", port=port, user="ana", password=PASSWORD, dbname=name, autocommit=True)
 
-    def run(script, name="postgres"):
-        with connect(name) as connection:
-            connection.execute(script)
-
     def create():
-        run(f"CREATE DATABASE {(name := f'shop{next(_numbers)}')}")
-        return Database(
-            "postgresql", f"postgresql://ana:{PASSWORD}@127.0.0.1:{port}/{name}", lambda sql: run(sql, name)
-        )
+        name = f"shop{next(_numbers)}"
+        with connect() as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return Database("postgresql", f"postgresql://ana:{PASSWORD}@127.0.0.1:{port}/{name}", partial(connect, name))
 
     with _home("postgres") as (folder, how):
         (folder / "secret").write_text(PASSWORD)
@@ -125,24 +143,24 @@ def new_postgresql(free_port):
             yield create
 
 
-@pytest.fixture(scope="session")
-def new_mariadb(free_port):
-    pymysql, mariadbd, port = pytest.importorskip("pymysql"), _program("mariadbd", "mariadb-server"), free_port()
+@contextmanager
+def _mariadb(port, certificates=None):
+    """A server, as a function that makes a database on it. With a folder of `certificates`, it offers TLS."""
+    pymysql = pytest.importorskip("pymysql")
+    mariadbd = _program("mariadbd", "mariadb-server")
 
     def connect(name=None):
         many = pymysql.constants.CLIENT.MULTI_STATEMENTS
-        login = {"host": "127.0.0.1", "port": port, "user": "ana", "password": PASSWORD}
+        login = {"host": "127.0.0.1", "port": port, "user": "ana", "password": PASSWORD, "ssl_disabled": True}
         return pymysql.connect(
             **login, database=name, autocommit=True, client_flag=many, sql_mode="ANSI_QUOTES,NO_BACKSLASH_ESCAPES"
         )
 
-    def run(script, name=None):
-        with connect(name) as connection, connection.cursor() as cursor:
-            cursor.execute(script)
-
     def create():
-        run(f"CREATE DATABASE {(name := f'shop{next(_numbers)}')} CHARACTER SET utf8mb4")
-        return Database("mariadb", f"mysql://ana:{PASSWORD}@127.0.0.1:{port}/{name}", lambda sql: run(sql, name))
+        name = f"shop{next(_numbers)}"
+        with connect() as connection:
+            connection.cursor().execute(f"CREATE DATABASE {name} CHARACTER SET utf8mb4")
+        return Database("mariadb", f"mysql://ana:{PASSWORD}@127.0.0.1:{port}/{name}", partial(connect, name))
 
     with _home("mysql") as (folder, how):
         common = [
@@ -152,24 +170,60 @@ def new_mariadb(free_port):
             "--innodb-flush-method=nosync",
         ]
         subprocess.run([_program("mariadb-install-db", "mariadb-server"), *common, "--skip-test-db"], check=True, **how)
-        (folder / "start.sql").write_text(f"GRANT ALL ON *.* TO ana@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n")
+        grant = f"GRANT ALL ON *.* TO ana@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION;\n"
+        (folder / "start.sql").write_text(grant)
         command = [mariadbd, *common, "--bind-address=127.0.0.1", f"--port={port}", "--skip-name-resolve"]
         command += [f"--socket={folder}/socket", f"--init-file={folder}/start.sql"]
+        if certificates:
+            files = {"ca": "authority.pem", "cert": "server.pem", "key": "server.key"}
+            command += [f"--ssl-{option}={certificates / name}" for option, name in files.items()]
         with _serving(command, how, connect, pymysql.OperationalError, signal.SIGKILL):
             yield create
 
 
-def _in_a_file(engine, path):
-    def run(script):
-        if engine == "sqlite":
-            with closing(sqlite3.connect(path)) as connection:
-                connection.execute("PRAGMA journal_mode = WAL")
-                connection.executescript(script)
-        else:
-            with pytest.importorskip("duckdb").connect(path) as connection:
-                connection.execute(script)
+@pytest.fixture(scope="session")
+def new_mariadb(free_port):
+    with _mariadb(free_port()) as create:
+        yield create
 
-    return Database(engine, f"{engine}:///{path}", run)
+
+def _certify(folder, name, *, address=None):
+    """Make NAME.pem and NAME.key: for an address, signed by authority.pem, or else for an authority."""
+    command = [_program("openssl", "openssl"), "req", "-x509", "-nodes", "-subj", f"/CN={name}"]
+    command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
+    if address:
+        command += ["-CA", "authority.pem", "-CAkey", "authority.key", "-addext", f"subjectAltName={address}"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    (folder / f"{name}.key").chmod(0o644)  # the server runs as another user
+
+
+@pytest.fixture(scope="module")
+def mariadb_with_tls(free_port):
+    """A database, the folder of its certificates, and a function that certifies the server for another address."""
+    with _home("mysql") as (folder, _):
+        _certify(folder, "authority")
+        _certify(folder, "stranger")
+        _certify(folder, "client", address="DNS:client.invalid")
+        _certify(folder, "server", address="IP:127.0.0.1")
+        with _mariadb(free_port(), folder) as create:
+            database = create()
+
+            def certify_server(address):
+                _certify(folder, "server", address=address)
+                database.run("FLUSH SSL")
+
+            yield database, folder, certify_server
+
+
+def _in_a_file(engine, path):
+    def connect():
+        if engine == "duckdb":
+            return pytest.importorskip("duckdb").connect(path)
+        connection = sqlite3.connect(path, isolation_level=None)
+        connection.execute("PRAGMA journal_mode = WAL")
+        return connection
+
+    return Database(engine, f"{engine}:///{path}", connect)
 
 
 @pytest.fixture(params=["sqlite", "duckdb", "postgresql", "mariadb"])

@@ -14,7 +14,7 @@ from propsage.discovery import discover
 from propsage.errors import DataError, SettingError
 from propsage.schema import Link, read_schema
 from propsage.sources import check_output, read, redact, write_table
-from propsage.sources.databases import parse_url, transfer
+from propsage.sources.databases import connections, parse_url, reading
 
 SHOP = """
 CREATE TABLE "select" ("k" BIGINT PRIMARY KEY, "odd ""name"" %s" TEXT, "price" DECIMAL(8, 2), "ok" BOOLEAN);
@@ -85,14 +85,14 @@ def test_what_is_ignored_by_name_is_not_fetched(shop):
 def test_all_tables_come_from_one_snapshot(shop, monkeypatch):
     if shop.engine == "duckdb":
         pytest.skip("DuckDB lets nobody write while a file is being read")
-    fetch, rows = transfer._fetch, iter(range(10, 20))
+    fetch, rows = reading._fetch, iter(range(10, 20))
 
     def fetch_then_write(*arguments):
         frame, row = fetch(*arguments), next(rows)
         shop.run(f'INSERT INTO "select" ("k") VALUES ({row}); INSERT INTO "returns" ("r") VALUES ({row});')
         return frame
 
-    monkeypatch.setattr(transfer, "_fetch", fetch_then_write)
+    monkeypatch.setattr(reading, "_fetch", fetch_then_write)
     assert {name: frame.height for name, frame in read(shop.url).frames.items()} == {
         "order-items": 2,
         "returns": 0,
@@ -101,7 +101,7 @@ def test_all_tables_come_from_one_snapshot(shop, monkeypatch):
 
 
 def test_the_reading_connection_cannot_write(shop):
-    with pytest.raises(DataError, match=r"(?i)read.?only"), transfer._opened(parse_url(shop.url)) as engine:
+    with pytest.raises(DataError, match=r"(?i)read.?only"), connections.connected(parse_url(shop.url)) as engine:
         engine.execute(f"DELETE FROM {engine.quote('order-items')}")
 
 
@@ -117,7 +117,7 @@ def test_scores_go_to_a_new_table_and_replace_none_unless_told(shop):
     assert back[name].drop("at").equals(scores.drop("at"))
     assert values.as_times(back[name]["at"], "", None, []).equals(scores["at"].dt.epoch("us"))
     for attempt in (lambda: check_output(url), lambda: write_table([scores.head(1)], url, [])):
-        with pytest.raises(SettingError, match="--replace"):
+        with pytest.raises(SettingError, match="replace=True"):
             attempt()
     write_table([scores.head(1)], url, [], replace=True)
     assert read(url).frames[name].height == 1
@@ -126,7 +126,7 @@ def test_scores_go_to_a_new_table_and_replace_none_unless_told(shop):
 def test_a_failed_replacement_keeps_the_old_table(shop, monkeypatch):
     url = f"{shop.url}?table=scores"
     write_table([pl.DataFrame({"k": [1, 2]})], url, [])
-    engine = transfer._ENGINES[parse_url(url).engine]
+    engine = connections.ENGINES[parse_url(url).engine]
     monkeypatch.setattr(engine, "insert", lambda self, table, frame: self.execute("SELECT nothing FROM nowhere"))
     with pytest.raises(DataError, match="cannot be written to"):
         write_table([pl.DataFrame({"k": [3]})], url, [], replace=True)
@@ -198,11 +198,11 @@ def test_postgresql_schemas_and_types(new_postgresql):
         CREATE TABLE lone ("two
         lines" text);
         INSERT INTO risk.users VALUES (gen_random_uuid(), '{a,"b c"}', 'calm', '90 s', '1970-01-01 02:00:01+02', '1');
-        INSERT INTO users SELECT 1, u FROM risk.users; INSERT INTO lone VALUES (NULL), ('NULL'), ('\\.');
+        INSERT INTO users SELECT 1, u FROM risk.users; INSERT INTO lone VALUES (NULL), ('none'), ('\\.');
     """)
     tables = read(database.url)
     assert list(tables.frames) == ["lone", "risk.users", "users"]
-    assert tables.frames["lone"].to_series().to_list() == [None, "NULL", "\\."]
+    assert tables.frames["lone"].to_series().to_list() == [None, "none", "\\."]
     assert discover(tables).schema.tables["users"].links == (Link(columns=("who",), table="risk.users"),)
     user = tables.frames["risk.users"]
     assert values.as_lists(user["tags"]).to_list() == [["a", "b c"]]

@@ -1,25 +1,46 @@
 """Database URLs. The password is taken out here, and goes nowhere but to the driver."""
 
+import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl, unquote
+from pathlib import Path
+from urllib.parse import unquote
 
-from propsage.errors import DataError, nearest
+from propsage.errors import DataError, SettingError, nearest
 
-_ENGINES = {"sqlite": "sqlite", "duckdb": "duckdb", "postgresql": "postgresql", "postgres": "postgresql"}
-_ENGINES |= {"mysql": "mysql", "mariadb": "mysql"}
+_ENGINES = {
+    "sqlite": "sqlite",
+    "duckdb": "duckdb",
+    "postgresql": "postgresql",
+    "postgres": "postgresql",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+}
+FILE_ENGINES = ("sqlite", "duckdb")
 
-# One slash is what is left of a URL that has been through pathlib.
-_SCHEME = re.compile(rf"(?:jdbc:)?([a-z][a-z\d]+)(?:\+\w+)?://|({'|'.join(_ENGINES)})(?:\+\w+)?:/", re.IGNORECASE)
-_SECRET_OPTION = re.compile(r"(?i)(?<![^?&; ])((?:ssl_?(?:key_)?)?(?:password|passwd|pwd))\s*=([^&]*)")
-_LOGIN = re.compile(r"(?s)([^:/]*):(.*)@")  # up to the last @, as a password may hold anything
-_SERVER = re.compile(
-    r"(?s)(?:(?P<user>[^/]*)@)?(?P<host>\[[^]]*\]|[^:/?]*)(?::(?P<port>\d{1,5}))?(?:/(?P<name>[^?]*))?"
+# One slash is what is left of a URL that has been through pathlib, and on Windows it is a backslash.
+_SCHEME = re.compile(rf"(?i)(?:jdbc:)?(?:([a-z][a-z\d]+)(?:\+\w+)?://|({'|'.join(_ENGINES)})(?:\+\w+)?:[/\\])")
+_VALUE = r"(?:(?!&[\w.-]+=).)*+"  # an option's value runs up to the next option, so a password may hold &
+_SECRET_OPTION = re.compile(
+    rf"(?is)(?<![^?&; ])([\w-]*(?:password|passwd|pwd|secret|token|signature|(?:client|server|access)_key))\s*={_VALUE}"
+)
+_USER_AND_PASSWORD = re.compile(r"(?s)(?P<user>[^:/]*)(?::(?P<password>.*))?")
+_HOST = re.compile(r"(\[[^]@]*\]|[^:/?@,]*)(?::(\d{0,5}))?")
+# In any other option, an @ is taken for the end of a password.
+_MAY_HOLD_AT = (
+    r"(?i:user|\w*password|passwd|pwd|dbname|host|options|\w*_name|passfile|ssl\w+|unix_socket|tables?|schemas?)"
+)
+_OPTION = rf"(?:{_MAY_HOLD_AT}={_VALUE}|[\w.-]+=[^&@]*+)"
+_AFTER_LOGIN = re.compile(
+    rf"(?s)(?P<hosts>{_HOST.pattern}(?:,{_HOST.pattern})*)(?:/(?P<database>[^?@]*))?"
+    rf"(?:\?(?P<query>(?:{_OPTION}(?:&|\Z))*+))?"
 )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Address:
+    """Where a database is, and which part of it is meant."""
+
     engine: str
     database: str  # a name on a server, or a file's path
     shown: str  # for messages
@@ -29,11 +50,28 @@ class Address:
     password: str | None = field(default=None, repr=False)
     schemas: tuple[str, ...] = ()
     tables: tuple[str, ...] = ()
-    options: dict[str, str] = field(default_factory=dict, repr=False)  # for the driver
+    options: dict[str, str] = field(default_factory=dict, repr=False)  # for the driver, in place of the fields above
 
 
 def is_url(source: object) -> bool:
     return bool(_SCHEME.match(str(source)))
+
+
+def _split_login(rest: str) -> tuple[re.Match[str] | None, str]:
+    """Part what follows a URL's scheme into the login, if there is one, and the remainder.
+
+    A password may hold anything, and an option may hold an @. So the login is the shortest that leaves a well-formed
+    remainder, or if none does, the longest.
+    """
+    if _AFTER_LOGIN.fullmatch(rest):
+        return None, rest
+    login, remainder = None, rest
+    for at_sign in re.finditer("@", rest):
+        if candidate := _USER_AND_PASSWORD.fullmatch(rest, 0, at_sign.start()):
+            login, remainder = candidate, rest[at_sign.end() :]
+            if _AFTER_LOGIN.fullmatch(remainder):
+                break
+    return login, remainder
 
 
 def redact(text: object) -> str:
@@ -42,45 +80,86 @@ def redact(text: object) -> str:
     >>> redact("postgresql://ana:p@ss/word@db.example/shop?sslmode=require")
     'postgresql://ana:***@db.example/shop?sslmode=require'
     """
-    shown = _SECRET_OPTION.sub(r"\1=***", str(text))
-    login = _LOGIN.match(shown, scheme.end() if (scheme := _SCHEME.match(shown)) else 0)
-    return f"{shown[: login.start(2)]}***{shown[login.end(2) :]}" if login else shown
+    whole = str(text)
+    scheme = match[0] if (match := _SCHEME.match(whole)) else ""
+    login, remainder = _split_login(whole.removeprefix(scheme))
+    is_drive = not scheme and re.match(r"[A-Za-z]:[/\\]", whole)
+    if login is None or login["password"] is None or is_drive:
+        return _SECRET_OPTION.sub(r"\1=***", whole)
+    return _SECRET_OPTION.sub(r"\1=***", f"{scheme}{login['user']}:***@{remainder}")
+
+
+def local_path(path: str | os.PathLike[str], purpose: str) -> Path:
+    """The path that a user gave for `purpose`, with ~ expanded.
+
+    A URL is refused here, before its password can reach a message or become part of a folder's name.
+    """
+    if is_url(path) or redact(path) != str(path):
+        raise SettingError(f"{purpose} needs a path on this machine, and {redact(path)} is a URL.")
+    return Path(path).expanduser()
+
+
+def _parse_options(query: str) -> dict[str, str]:
+    """As libpq reads them: a + is itself, and not a space."""
+    return {name: unquote(value.removesuffix("&")) for name, value in re.findall(rf"(?s)([\w.-]+)=({_VALUE})", query)}
+
+
+def _pop_names(options: dict[str, str], option: str) -> tuple[str, ...]:
+    """The names that an option lists, under its singular or its plural."""
+    listed = f"{options.pop(option, '')},{options.pop(f'{option}s', '')}"
+    return tuple(name for name in listed.split(",") if name)
+
+
+def _file_address(engine: str, rest: str) -> Address:
+    location, _, query = rest.partition("?")
+    path = unquote(location.removeprefix("/"))  # three slashes for a relative path, and four for an absolute one
+    options = _parse_options(query)
+    schemas = _pop_names(options, "schema")
+    tables = _pop_names(options, "table")
+    shown = redact(path)
+    for option in options:
+        raise DataError(f"{shown} has the option {option!r}. {nearest(option, ['schema', 'tables'])}")
+    return Address(engine=engine, database=path, shown=shown, schemas=schemas, tables=tables)
+
+
+def _server_address(engine: str, scheme: str, rest: str) -> Address:
+    login, remainder = _split_login(rest)
+    server = _AFTER_LOGIN.fullmatch(remainder)
+    if server is None:
+        raise DataError(
+            f"The {engine} URL is malformed. It should look like {engine}://user:password@host:port/database."
+        )
+    options = _parse_options(server["query"] or "")
+    user = unquote(login["user"]) if login else ""
+    password = unquote(login["password"] or "") if login else ""
+    for option in [name for name in options if name.lower() in ("password", "passwd", "pwd")]:
+        password = options.pop(option)
+    places = [_HOST.findall(place)[0] for place in server["hosts"].split(",")]
+    hosts = [unquote(host.strip("[]")) for host, _ in places]
+    ports = [port for _, port in places]
+    if len(places) > 1:
+        options = {"host": ",".join(hosts), "port": ",".join(ports)} | options
+    return Address(
+        engine=engine,
+        database=unquote(server["database"] or ""),
+        shown=redact(scheme + rest).partition("?")[0],
+        host=hosts[0] or None,
+        port=int(ports[0]) if ports[0] else None,
+        user=options.pop("user", user) or None,
+        password=password or None,
+        schemas=_pop_names(options, "schema"),
+        tables=_pop_names(options, "table"),
+        options=options,
+    )
 
 
 def parse_url(url: str) -> Address:
     """Special characters in the password may be percent-encoded, or left as they are."""
-    shown, scheme = redact(url), _SCHEME.match(url)
+    scheme = _SCHEME.match(url)
     name = (scheme[1] or scheme[2]).lower() if scheme else ""
     if scheme is None or name not in _ENGINES:
         raise DataError(f"{name}:// is not a kind of database that can be read. {nearest(name, _ENGINES)}")
-    secrets = {found[1].lower(): unquote(found[2]) for found in _SECRET_OPTION.finditer(url)}
-    rest = _SECRET_OPTION.sub("", url[scheme.end() :])
-    password = next((secrets.pop(word) for word in ("password", "passwd", "pwd") if word in secrets), None)
-    is_file = _ENGINES[name] in ("sqlite", "duckdb")
-    if not is_file and (login := _LOGIN.match(rest)):
-        password, rest = unquote(login[2]), f"{login[1]}@{rest[login.end() :]}"
-    where, _, query = rest.partition("?")
-    options = dict(parse_qsl(query))
-    schemas, tables = (
-        tuple(part for word in words for part in options.pop(word, "").split(",") if part)
-        for words in (("schema", "schemas"), ("table", "tables"))
-    )
-    if is_file:
-        if options:
-            raise DataError(f"{shown} has the option {min(options)!r}. {nearest(min(options), ['schema', 'tables'])}")
-        path = unquote(where.removeprefix("/"))  # three slashes for a relative path, and four for an absolute one
-        return Address(engine=_ENGINES[name], database=path, shown=path, schemas=schemas, tables=tables)
-    if not (server := _SERVER.fullmatch(where)):
-        raise DataError(f"The {name} URL is malformed. It should look like {name}://user:password@host:port/database.")
-    return Address(
-        engine=_ENGINES[name],
-        database=unquote(server["name"] or ""),
-        shown=shown.partition("?")[0],
-        host=unquote(server["host"].strip("[]")) or None,
-        port=int(server["port"]) if server["port"] else None,
-        user=unquote(server["user"] or "") or None,
-        password=password,
-        schemas=schemas,
-        tables=tables,
-        options=options | secrets,
-    )
+    rest = url[scheme.end() :]
+    if name in FILE_ENGINES:
+        return _file_address(name, rest)
+    return _server_address(_ENGINES[name], scheme[0], rest)

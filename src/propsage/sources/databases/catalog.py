@@ -1,76 +1,99 @@
-"""What a database says about itself: its tables and views, and their declared keys."""
+"""Reading a database's catalog, and turning its declared keys into statements about the schema."""
 
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass
+from typing import Any
 
 from propsage.errors import Note
-from propsage.schema import PartialTable
+from propsage.sources.databases.columns import Column
 from propsage.sources.databases.engine import Engine
+from propsage.sources.databases.relations import ForeignKey, Name, Relation
 from propsage.tables import match_name
-
-Name = tuple[str, str]  # a schema and a table
 
 
 @dataclass(frozen=True)
-class Reference:
-    columns: tuple[str, ...]
-    parent: Name
-    parent_columns: tuple[str, ...]  # empty where the parent's key is implied
+class DeclaredKeys:
+    """The keys of the tables that are read, by the names that those go by here."""
+
+    keys: dict[str, tuple[str, ...]]
+    links: dict[str, dict[tuple[str, ...], str | None]]  # columns, in the order of the parent's key -> that parent
 
 
-@dataclass
-class Relation:
-    schema: str
-    table: str
-    is_view: bool
-    columns: dict[str, str] = field(default_factory=dict)  # those that the user may read, with their SQL types
-    key: tuple[str, ...] = ()
-    references: list[Reference] = field(default_factory=list)
-
-
-def reflect(engine: Engine) -> dict[str, Relation]:
-    """Every table and view, by the name that it goes by here: bare in the home schema, and schema.table in others."""
-    found: dict[Name, Relation] = {}
-    for schema, table, is_view, column, sql_type in engine.columns():
-        relation = found.setdefault((schema, table), Relation(schema, table, bool(is_view)))
-        if sql_type is not None:
-            relation.columns[column] = sql_type
-    for (schema, table, _), group in groupby(engine.catalog(engine.KEYS), key=lambda row: tuple(row[:3])):
-        *_, columns, parent_schemas, parents, parent_columns = zip(*group, strict=True)
-        if (owner := found.get((schema, table))) is None or not set(columns) <= owner.columns.keys():
-            continue
-        if parents[0] is None:
-            owner.key = columns
+def reflect(engine: Engine) -> dict[Name, Relation]:
+    """Every table and view that the catalog shows."""
+    relations: dict[Name, Relation] = {}
+    for schema, table, kind, on_search_path, column, type_name, declaration in engine.column_rows():
+        name = Name(schema, table)
+        relation = relations.setdefault(name, Relation(name, kind, bool(on_search_path)))
+        if type_name is None:
+            relation.unreadable.append(column)
         else:
-            owner.references.append(
-                Reference(columns, (parent_schemas[0], parents[0]), tuple(filter(None, parent_columns)))
-            )
-    schemas = engine.address.schemas
-    home = schemas[0] if len(schemas) == 1 else engine.home
-    return {
-        table if schema == home else f"{schema}.{table}": relation
-        for (schema, table), relation in found.items()
-        if not schemas or schema in schemas
-    }
+            relation.columns[column] = Column(type_name.lower().partition("(")[0].strip(), declaration)
+    _add_keys(relations, engine.key_rows())
+    _add_ancestors(relations, engine.inheritance())
+    return relations
 
 
-def declarations(relations: dict[str, Relation], notes: list[Note]) -> dict[str, PartialTable]:
-    """The keys of the tables that are read, and their links to one another."""
-    by_full_name = {f"{relation.schema}.{relation.table}": name for name, relation in relations.items()}
-    keys = {name: relation.key for name, relation in relations.items()}
+def _add_keys(relations: dict[Name, Relation], rows: list[Any]) -> None:
+    constraints: dict[tuple[Name, object], list[Any]] = {}
+    for schema, table, constraint, *part in rows:
+        constraints.setdefault((Name(schema, table), constraint), []).append(part)
+    for (name, _), parts in constraints.items():
+        if name not in relations:
+            continue
+        columns, parent_schemas, parent_tables, parent_columns = zip(*parts, strict=True)
+        if parent_tables[0] is None:
+            relations[name].key = columns
+        else:
+            parent = Name(parent_schemas[0], parent_tables[0])
+            relations[name].foreign_keys.append(ForeignKey(columns, parent, tuple(filter(None, parent_columns))))
+
+
+def _add_ancestors(relations: dict[Name, Relation], inheritance: list[tuple[Name, Name]]) -> None:
+    parents: dict[Name, list[Name]] = {}
+    for child, parent in inheritance:
+        parents.setdefault(child, []).append(parent)
+    for relation in relations.values():
+        generation = [relation.name]
+        while generation := [parent for child in generation for parent in parents.get(child, [])]:
+            relation.ancestors += generation
+
+
+def by_table_name(relations: dict[Name, Relation], schemas: tuple[str, ...]) -> dict[str, Relation]:
+    """The relations in these schemas, or in all, by the names that they go by here.
+
+    A name is bare where the database would find it so, or where just one schema is asked for. Others are schema.table.
+    """
+    named = {}
+    for (schema, table), relation in relations.items():
+        if not schemas or schema in schemas:
+            is_bare = len(schemas) == 1 or relation.on_search_path
+            named[table if is_bare else f"{schema}.{table}"] = relation
+    return named
+
+
+def declared_keys(relations: dict[str, Relation], notes: list[Note]) -> DeclaredKeys:
+    """The tables' keys and their links to one another. A table with no primary key takes the key that a link names."""
+    by_full_name = {".".join(relation.name): name for name, relation in relations.items()}
+    keys = {name: relation.key if _all_read(relation.key, relation) else () for name, relation in relations.items()}
     links: dict[str, dict[tuple[str, ...], str | None]] = {name: {} for name in relations}
     for name, relation in relations.items():
-        for reference in relation.references:
-            if (full_name := match_name(".".join(reference.parent), by_full_name)) is None:
+        for foreign_key in relation.foreign_keys:
+            full_name = match_name(".".join(foreign_key.parent), by_full_name)
+            if full_name is None or not _all_read(foreign_key.columns, relation):
                 continue
             parent = by_full_name[full_name]
-            targets = tuple(match_name(column, relations[parent].columns) or "" for column in reference.parent_columns)
-            key = keys[parent] = keys[parent] or (targets if all(targets) else ())
-            own = dict(zip(targets or key, reference.columns, strict=False))
-            if key and own.keys() == set(key):
-                links[name][tuple(own[column] for column in key)] = parent
+            targets = tuple(match_name(part, relations[parent].columns) or part for part in foreign_key.parent_columns)
+            if not keys[parent] and _all_read(targets, relations[parent]):
+                keys[parent] = targets
+            column_for = dict(zip(targets or keys[parent], foreign_key.columns, strict=False))
+            if keys[parent] and column_for.keys() == set(keys[parent]):
+                links[name][tuple(column_for[part] for part in keys[parent])] = parent
             else:
                 text = f"its link is not followed, as {parent}.{'+'.join(targets)} is not that table's key"
-                notes.append(Note("warning", f"{name}.{'+'.join(reference.columns)}", text))
-                links[name].setdefault(reference.columns, None)
-    return {name: PartialTable(key=keys[name] or None, links=links[name]) for name in relations}
+                notes.append(Note("warning", f"{name}.{'+'.join(foreign_key.columns)}", text))
+                links[name].setdefault(foreign_key.columns, None)
+    return DeclaredKeys(keys, links)
+
+
+def _all_read(columns: tuple[str, ...], relation: Relation) -> bool:
+    return set(columns) <= relation.columns.keys()

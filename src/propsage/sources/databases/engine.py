@@ -1,21 +1,35 @@
 """What every kind of database provides. The defaults are standard SQL through Python's DB-API."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import polars as pl
 import pyarrow as pa
 
+from propsage.errors import Note
 from propsage.sources.databases.address import Address
+from propsage.sources.databases.columns import Column, Family, family_of, typed
+from propsage.sources.databases.relations import Name, Relation
 from propsage.sources.frames import column_of
 
 CONNECT_SECONDS = 10
 BATCH_ROWS = 100_000
 
+STANDARD_TYPES: dict[Family, str] = {
+    "integer": "BIGINT",
+    "number": "DOUBLE PRECISION",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "timestamp": "TIMESTAMP",
+    "zoned": "TIMESTAMP WITH TIME ZONE",
+    "binary": "BLOB",
+    "text": "TEXT",
+}
+
 
 def batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-    """At least one, which may be empty."""
+    """A reader's batches. There is at least one, which may be empty."""
     yield next(iter(reader), pa.RecordBatch.from_pylist([], reader.schema))
     yield from reader
 
@@ -23,25 +37,27 @@ def batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
 class Engine(ABC):
     """One open connection, inside one transaction."""
 
-    # Rows of: schema, table, whether it is a view, column, type (null if the user may not read it); in order.
+    # Rows of: schema, table, `relations.Kind`, whether its bare name finds it, column, the type's name (null if the
+    # user may not read the column) and its whole declaration; with each table's columns in order.
     COLUMNS: ClassVar[str]
     # Rows of: schema, table, constraint, column, and for a foreign key the schema, table and column that it points
     # at; with each constraint's columns in order.
     KEYS: ClassVar[str]
     QUOTE: ClassVar[str] = '"'
-    MARK: ClassVar[str] = "?"
-    TYPES: ClassVar[dict[type, str]] = {}  # where they differ from `_sql_type`'s
+    PLACEHOLDER: ClassVar[str] = "?"
+    TYPES: ClassVar[dict[Family, str]] = STANDARD_TYPES
+    MAX_NAME_BYTES: ClassVar[int] = 2**16
 
-    connection: Any
+    connection: Any = None
     errors: tuple[type[Exception], ...] = ()  # the driver's
-    home: str  # the schema whose tables go by their bare names
+    default_schema: str  # where a new table goes
 
     def __init__(self, address: Address) -> None:
         self.address = address
 
     @abstractmethod
     def connect(self, *, writing: bool) -> None:
-        """Open the connection and begin. For reading, that is a read-only snapshot."""
+        """Open the connection and begin a transaction, which is read-only unless `writing`."""
 
     def quote(self, *names: str) -> str:
         return ".".join(self.QUOTE + name.replace(self.QUOTE, self.QUOTE * 2) + self.QUOTE for name in names)
@@ -49,53 +65,100 @@ class Engine(ABC):
     def execute(self, sql: str) -> Any:
         return self.connection.execute(sql)
 
-    def catalog(self, query: str) -> list[Any]:
-        return list(self.execute(query).fetchall())
+    def rows(self, sql: str) -> list[Any]:
+        return list(self.execute(sql).fetchall())
 
-    def columns(self) -> list[Any]:
-        return self.catalog(self.COLUMNS)
+    def column_rows(self) -> list[Any]:
+        return self.rows(self.COLUMNS)
 
-    def selected(self, column: str, sql_type: str) -> str:
-        """How to ask for a column."""
-        return self.quote(column)
+    def key_rows(self) -> list[Any]:
+        return self.rows(self.KEYS)
 
-    def fetch(self, query: str, columns: dict[str, str]) -> Iterator[pl.DataFrame]:
-        """The rows, in at least one batch."""
+    def inheritance(self) -> list[tuple[Name, Name]]:
+        """Pairs of a child table and a parent, whose queries return the child's rows too."""
+        return []
+
+    # Reading
+
+    def lock(self, relations: Sequence[Relation]) -> list[Note]:
+        """Keep these tables from being emptied or altered, before the snapshot is taken. Notes say what it hides."""
+        return []
+
+    def refusal(self, query: str) -> str | None:
+        """Why this user or driver cannot run a query, or None if it ran. A failure that might pass is raised."""
+        self.rows(query)
+        return None
+
+    def without_rows_of(self, children: Iterable[Name]) -> str:
+        """A condition that leaves these tables' rows out of their parent `t`."""
+        raise NotImplementedError
+
+    def selected(self, expression: str, column: Column) -> str:
+        """How to ask for a column so that its values arrive whole."""
+        return expression
+
+    def sorted_by(self, expression: str) -> str:
+        return expression
+
+    def fetch(self, query: str, columns: Mapping[str, Column]) -> Iterator[pl.DataFrame | pa.RecordBatch]:
+        """A query's rows, in at least one batch."""
         cursor = self.execute(query)
         if not (rows := cursor.fetchmany(BATCH_ROWS)):
             yield pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
         while rows:
-            values = zip(columns, zip(*rows, strict=True), strict=True)
-            yield pl.DataFrame([column_of(name, list(column), self.address.shown) for name, column in values])
+            by_column = zip(columns, zip(*rows, strict=True), strict=True)
+            yield pl.DataFrame([column_of(name, list(values), self.address.shown) for name, values in by_column])
             rows = cursor.fetchmany(BATCH_ROWS)
 
-    def _sql_type(self, dtype: pl.DataType) -> str:
-        standard = {
-            bool: "BOOLEAN",
-            int: "BIGINT",
-            float: "DOUBLE PRECISION",
-            pl.Date: "DATE",
-            pl.Datetime: "TIMESTAMP",
-        }
-        kind = dtype.base_type() if dtype.is_temporal() else dtype.to_python()
-        return (standard | self.TYPES).get(kind, "TEXT")
+    def typed(self, series: pl.Series, column: Column) -> pl.Series:
+        return typed(series, column.family)
 
-    def create(self, table: str, frames: Iterable[pl.DataFrame]) -> None:
-        for number, frame in enumerate(frames):
-            if not number:
-                columns = (f"{self.quote(name)} {self._sql_type(dtype)}" for name, dtype in frame.schema.items())
-                self.execute(f"CREATE TABLE {table} ({', '.join(columns)})")
+    # Writing
+
+    def declaration(self, dtype: pl.DataType) -> str:
+        """The SQL type of a new column."""
+        if isinstance(dtype, pl.Decimal):
+            return f"DECIMAL({dtype.precision}, {dtype.scale})"
+        if dtype in (pl.UInt64, pl.Int128, pl.UInt128):
+            return "DECIMAL(38, 0)"
+        return self.TYPES[family_of(dtype)]
+
+    def insert(self, table: str, frame: pl.DataFrame) -> None:
+        """Add rows to a table, whose name is already quoted."""
+        into = f"{table} ({', '.join(map(self.quote, frame.columns))})"
+        if self.PLACEHOLDER == "%s":
+            into = into.replace("%", "%%")
+        placeholders = ", ".join([self.PLACEHOLDER] * frame.width)
+        self.connection.cursor().executemany(f"INSERT INTO {into} VALUES ({placeholders})", frame.rows())
+
+    def fill(self, table: str, frames: Iterable[pl.DataFrame]) -> None:
+        for frame in frames:
             if frame.height:
                 self.insert(table, frame)
 
-    def insert(self, table: str, frame: pl.DataFrame) -> None:
-        name = table.replace("%", "%%") if self.MARK == "%s" else table
-        marks = ", ".join([self.MARK] * frame.width)
-        self.connection.cursor().executemany(f"INSERT INTO {name} VALUES ({marks})", frame.rows())
+    def define(self, table: str, declarations: Mapping[str, str]) -> None:
+        columns = ", ".join(f"{self.quote(column)} {declaration}" for column, declaration in declarations.items())
+        self.execute(f"CREATE TABLE {table} ({columns})")
 
-    def write(self, names: Sequence[str], frames: Iterable[pl.DataFrame], *, exists: bool) -> None:
-        """Make a table, in place of the one that `exists`. Others see the old table or the whole new one."""
-        if exists:
-            self.execute(f"DROP TABLE {self.quote(*names)}")
-        self.create(self.quote(*names), frames)
-        self.execute("COMMIT")
+    def add_columns(self, table: str, declarations: Mapping[str, str]) -> None:
+        for column, declaration in declarations.items():
+            self.execute(f"ALTER TABLE {table} ADD COLUMN {self.quote(column)} {declaration}")
+
+    def create(self, name: Name, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
+        """Make a table of these rows. Here and below, others see the change whole, once the caller commits."""
+        self.define(self.quote(*name), declarations)
+        self.fill(self.quote(*name), frames)
+
+    def replace_rows(self, relation: Relation, added: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
+        """Swap a table's rows for these, with the columns that are `added`. All else about the table stays."""
+        table = self.quote(*relation.name)
+        self.add_columns(table, added)
+        self.execute(f"DELETE FROM {table}")
+        self.fill(table, frames)
+
+    def replace_table(
+        self, relation: Relation, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]
+    ) -> None:
+        """Swap a table's columns as well as its rows. Its indexes go with the old columns."""
+        self.execute(f"DROP TABLE {self.quote(*relation.name)}")
+        self.create(relation.name, declarations, frames)

@@ -11,6 +11,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
 
+from propsage.errors import DataError
+from propsage.sources.databases.address import Address
+
 _SIDECAR_ENDINGS = ("-wal", "-shm", "-journal", ".wal")
 _DUCKDB_HEADER_BYTES = 32
 
@@ -83,3 +86,18 @@ def database_engine(path: Path) -> Literal["sqlite", "duckdb"] | None:
         return "sqlite"
     with path.open("rb") as file:
         return "duckdb" if _is_duckdb_header(file.read(_DUCKDB_HEADER_BYTES)) else None
+
+
+def database_file(address: Address, *, writing: bool) -> Path:
+    """The file that an address names. It holds a database of that engine, unless it is about to be made."""
+    path = Path(address.database).expanduser().absolute()
+    if writing and not path.exists() and path.parent.is_dir():
+        return path
+    if not path.is_file():
+        raise DataError(f"There is no database file {address.shown}. In a URL, an absolute path follows four slashes.")
+    # DuckDB would take a CSV or Parquet file for a database in memory, and lose what was written to it.
+    if path.stat().st_size and database_engine(path) != address.engine:
+        raise DataError(
+            f"{address.shown} is not a {address.engine} database. It may be cut short, damaged or encrypted."
+        )
+    return path

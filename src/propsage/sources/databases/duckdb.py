@@ -1,0 +1,67 @@
+"""DuckDB."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from propsage.extras import load
+from propsage.sources.databases.columns import Column
+from propsage.sources.databases.engine import BATCH_ROWS, Engine, batches
+from propsage.sources.databases.probe import database_file
+
+_READ_AS_TEXT = ("uuid", "hugeint", "uhugeint", "bit", "bignum", "union", "map", "variant", "time with")
+
+
+class DuckDB(Engine):
+    COLUMNS = """
+        SELECT schema_name, table_name,
+               if(table_oid IN (SELECT table_oid FROM duckdb_tables()), 'table', 'view'), schema_name = 'main',
+               column_name, if(data_type LIKE '%]', 'list', data_type), data_type
+        FROM duckdb_columns() WHERE NOT internal AND database_name = current_database()
+        ORDER BY schema_name, table_name, column_index
+    """
+    KEYS = """
+        SELECT schema_name, table_name, constraint_index, unnest(constraint_column_names),
+               schema_name, referenced_table, unnest(referenced_column_names)
+        FROM duckdb_constraints()
+        WHERE constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY') AND database_name = current_database()
+    """
+    default_schema = "main"
+
+    def connect(self, *, writing: bool) -> None:
+        duckdb = load("duckdb", "duckdb", "A DuckDB database")
+        self.errors = (duckdb.Error,)
+        self.connection = self._open(duckdb, writing=writing)
+        if self.rows("SELECT 1 FROM duckdb_settings() WHERE name = 'TimeZone'"):  # some builds know no zones
+            self.execute("SET SESSION TimeZone = 'UTC'")
+        self.execute("BEGIN TRANSACTION" if writing else "BEGIN TRANSACTION READ ONLY")
+
+    def _open(self, duckdb: Any, *, writing: bool) -> Any:
+        """A file that this process has open already can only be joined, with the settings that it was opened with."""
+        path = database_file(self.address, writing=writing)
+        try:
+            return duckdb.connect(path, read_only=not writing, config={"autoinstall_known_extensions": False})
+        except duckdb.ConnectionException:
+            pass
+        try:
+            return duckdb.connect(path)
+        except duckdb.ConnectionException:
+            return duckdb.connect(path, read_only=not writing)
+
+    def selected(self, expression: str, column: Column) -> str:
+        if column.type_name == "interval":
+            return f"epoch({expression})"
+        if column.family == "timestamp":  # in other units, infinity overflows
+            return f"CAST({expression} AS TIMESTAMP)"
+        return f"CAST({expression} AS VARCHAR)" if column.type_name.startswith(_READ_AS_TEXT) else expression
+
+    def fetch(self, query: str, columns: Mapping[str, Column]) -> Iterator[pa.RecordBatch]:
+        for batch in batches(self.connection.sql(query).to_arrow_reader(10 * BATCH_ROWS)):
+            yield batch.rename_columns(list(columns))
+
+    def insert(self, table: str, frame: pl.DataFrame) -> None:
+        wide = frame.cast({pl.Int128: pl.String, pl.UInt128: pl.String})  # Arrow has no such integers
+        self.connection.register("propsage_rows", wide.to_arrow())
+        self.execute(f"INSERT INTO {table} BY NAME SELECT * FROM propsage_rows")

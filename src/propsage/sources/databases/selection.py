@@ -1,0 +1,100 @@
+"""Which of a database's tables and columns are read."""
+
+from dataclasses import replace
+
+from propsage.errors import DataError, Note, nearest
+from propsage.schema import TableSchema
+from propsage.sources.databases.address import Address
+from propsage.sources.databases.catalog import by_table_name
+from propsage.sources.databases.engine import Engine
+from propsage.sources.databases.relations import Name, Relation
+from propsage.sources.request import Request
+from propsage.tables import match_names
+
+_UNREADABLE = "not readable by this user"
+
+
+def lock_tables(engine: Engine, catalog: dict[Name, Relation], request: Request) -> dict[str, Relation]:
+    """The tables to read, locked, with the columns that can be read. What is left out is noted."""
+    address = engine.address
+    relations = by_table_name(catalog, address.schemas)
+    if not relations:
+        where = f" in the schema {', '.join(address.schemas)}" if address.schemas else ""
+        raise DataError(f"{address.shown} has no tables{where}.")
+    chosen, skipped = _choose(relations, address, request)
+    request.notes.extend(engine.lock(list(chosen.values())))
+    readable = {}
+    for name, relation in chosen.items():
+        if refusal := engine.refusal(_trial(engine, relation, ["1"])):
+            skipped.setdefault(f"not readable ({refusal})", []).append(name)
+        else:
+            readable[name] = _with_readable_columns(engine, relation, name, request.notes)
+    for reason, names in skipped.items():
+        request.notes.append(Note("dropped", address.shown, f"{reason}: {', '.join(names)}", len(names)))
+    if not readable:
+        reasons = "; ".join(f"{reason}: {', '.join(names)}" for reason, names in skipped.items())
+        raise DataError(f"{address.shown} has no table to read. These are {reasons}.")
+    return readable
+
+
+def _choose(
+    relations: dict[str, Relation], address: Address, request: Request
+) -> tuple[dict[str, Relation], dict[str, list[str]]]:
+    """The tables that are wanted, and the others' names under each reason for leaving them out."""
+    listed = match_names(address.tables, relations)
+    for name in address.tables:
+        if name not in listed:
+            raise DataError(f"{address.shown} has no table or view {name!r}. {nearest(name, relations)}")
+    readable = {relation.name for relation in relations.values() if relation.columns}
+    chosen: dict[str, Relation] = {}
+    skipped: dict[str, list[str]] = {}
+    for name, relation in relations.items():
+        if listed and name not in listed.values():
+            continue
+        is_named = bool(listed) or request.names(name)
+        if not is_named and readable.intersection(relation.ancestors):
+            if relation.kind != "partition":
+                skipped.setdefault("child tables, whose rows are read as their parent's", []).append(name)
+        elif not is_named and relation.kind == "view":
+            skipped.setdefault("views, which are read only when named", []).append(name)
+        elif not listed and not request.wants(name):
+            skipped.setdefault("not in use", []).append(name)
+        elif not relation.columns:
+            skipped.setdefault(_UNREADABLE, []).append(name)
+        else:
+            chosen[name] = relation
+    return chosen, skipped
+
+
+def _trial(engine: Engine, relation: Relation, expressions: list[str]) -> str:
+    return f"SELECT {', '.join(expressions)} FROM {engine.quote(*relation.name)} LIMIT 0"
+
+
+def _with_readable_columns(engine: Engine, relation: Relation, name: str, notes: list[Note]) -> Relation:
+    refused = []
+    if engine.refusal(_trial(engine, relation, [engine.quote(column) for column in relation.columns])):
+        refused = [
+            column for column in relation.columns if engine.refusal(_trial(engine, relation, [engine.quote(column)]))
+        ]
+    if unreadable := [*relation.unreadable, *refused]:
+        notes.append(Note("dropped", name, f"columns that are {_UNREADABLE}: {', '.join(unreadable)}", len(unreadable)))
+    columns = {column: described for column, described in relation.columns.items() if column not in refused}
+    return replace(relation, columns=columns, unreadable=unreadable)
+
+
+def columns_in_use(relation: Relation, name: str, request: Request) -> list[str]:
+    if isinstance(stated := request.stated(name), TableSchema):
+        used = set(match_names(stated.used, relation.columns).values())
+        return [column for column in relation.columns if column in used] or list(relation.columns)[:1]
+    return [column for column in relation.columns if not request.skips(name, column)]
+
+
+def read_elsewhere(relation: Relation, chosen: dict[str, Relation], catalog: dict[Name, Relation]) -> list[Name]:
+    """A table's descendants whose rows belong to another chosen table: the nearest one, so that each is read once."""
+    names = {other.name for other in chosen.values()}
+    descendants = [other for other in catalog.values() if relation.name in other.ancestors]
+    return [
+        descendant.name
+        for descendant in descendants
+        if next(name for name in [descendant.name, *descendant.ancestors] if name in names) != relation.name
+    ]

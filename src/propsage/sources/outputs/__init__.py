@@ -1,0 +1,59 @@
+"""The way out: a table of results, written to a file or a database whole or not at all."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+
+import polars as pl
+
+from propsage.errors import Note
+from propsage.schema import Schema
+from propsage.sources.databases import is_url, parse_url
+from propsage.sources.outputs.files import FileOutput, check_file
+from propsage.sources.outputs.inputs import check_not_an_input
+from propsage.sources.outputs.tables import KeyOrigin, TableOutput, check_table
+
+__all__ = ["KeyOrigin", "Output", "check_not_an_input", "check_output", "write_table"]
+
+Output = FileOutput | TableOutput
+
+
+def check_output(
+    destination: str | os.PathLike[str], *, replace: bool = False, inputs: object = (), schema: Schema | None = None
+) -> Output:
+    """Refuse a place that could not or should not be written to, before any work is done.
+
+    A file may be overwritten, and a table only with `replace`; but none that is among the `inputs`, which are paths,
+    URLs and frames in any nesting of lists and dicts. `schema` is the model's, whose tables count as inputs too.
+    """
+    if is_url(destination):
+        return check_table(parse_url(str(destination)), replace=replace, inputs=inputs, schema=schema or Schema())
+    return check_file(destination, inputs)
+
+
+def write_table(
+    frames: Iterable[pl.DataFrame],
+    destination: Output | str | os.PathLike[str],
+    notes: list[Note],
+    *,
+    replace: bool = False,
+    keys: Mapping[str, KeyOrigin] | None = None,
+) -> int:
+    """Write one or more frames to a file in the format that its suffix names, or to a table. Returns their rows.
+
+    What `check_output` returned is not checked again. `keys` says which columns hold keys, so that a database gets
+    them in their own type. The notes count any names or values that had to change.
+    """
+    output = destination if isinstance(destination, Output) else check_output(destination, replace=replace)
+    count = 0
+
+    def counted() -> Iterator[pl.DataFrame]:
+        nonlocal count
+        for frame in frames:
+            count += frame.height
+            yield frame
+
+    if isinstance(output, TableOutput):
+        output.write(counted(), keys or {}, notes)
+    else:
+        output.write(counted(), notes)
+    return count
