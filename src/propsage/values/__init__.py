@@ -2,6 +2,7 @@
 
 from propsage.values.arrays import FEW, filled, present
 from propsage.values.cells import plain_column, plain_value
+from propsage.values.collation import collated
 from propsage.values.delays import parse_delay
 from propsage.values.numbers import as_booleans, as_numbers, as_vectors, is_boolean
 from propsage.values.text import as_categories, as_keys, as_lists, as_text, as_words
@@ -19,6 +20,7 @@ __all__ = [
     "as_times",
     "as_vectors",
     "as_words",
+    "collated",
     "filled",
     "is_boolean",
     "parse_delay",

@@ -41,7 +41,9 @@ def connected(address: Address, *, writing: bool = False) -> Iterator[Engine]:
     try:
         engine.connect(writing=writing)
         yield engine
-    except (*engine.errors, OSError, UnicodeError) as error:
+    except Exception as error:
+        if not isinstance(error, (*engine.errors, OSError, UnicodeError)):
+            raise
         raise _explained(address, error, "written to" if writing else "read") from None
     finally:
         if engine.connection is not None:

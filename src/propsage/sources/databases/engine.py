@@ -46,6 +46,7 @@ class Engine(ABC):
     QUOTE: ClassVar[str] = '"'
     PLACEHOLDER: ClassVar[str] = "?"
     TYPES: ClassVar[dict[Family, str]] = STANDARD_TYPES
+    COLLATED: ClassVar[tuple[Family, ...]] = ("text",)  # the columns that have a collation
     MAX_NAME_BYTES: ClassVar[int] = 2**16
 
     connection: Any = None

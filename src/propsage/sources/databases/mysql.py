@@ -22,7 +22,7 @@ _OPTIONS = ("user", "password", "unix_socket", "charset", *_TLS_OPTIONS)
 _TLS_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
 # The server's codes for: a table, a column or a view's function denied; a broken view, or one whose definer is gone;
 # a missing storage engine or tablespace; and text that the column's character set lacks.
-_REFUSALS = (1142, 1143, 1370, 1356, 1449, 1286, 1814, 1932, 1267, 1271)
+_REFUSALS = (1142, 1143, 1370, 1356, 1449, 1286, 1814, 1932, 1267, 1270, 1271)
 
 
 def _tls_arguments(address: Address) -> dict[str, Any]:

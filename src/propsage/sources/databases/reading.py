@@ -9,6 +9,7 @@ from propsage.errors import Note
 from propsage.schema import PartialTable, TableSchema
 from propsage.sources.databases.address import Address
 from propsage.sources.databases.catalog import declared_keys, reflect
+from propsage.sources.databases.collations import in_parents_spelling, keeping_apart, key_collation
 from propsage.sources.databases.columns import Column
 from propsage.sources.databases.connections import connected
 from propsage.sources.databases.engine import Engine
@@ -25,21 +26,30 @@ def read_database(address: Address, request: Request) -> list[tuple[str, pl.Data
         catalog = reflect(engine)
         chosen = lock_tables(engine, catalog, request)
         declared = declared_keys(chosen, request.notes)
+        collations = {name: key_collation(engine, relation, declared.keys[name]) for name, relation in chosen.items()}
         tables = []
         for name, relation in chosen.items():
-            request.declared[name] = PartialTable(key=declared.keys[name] or None, links=declared.links[name])
+            key = declared.keys[name]
             columns = {column: relation.columns[column] for column in columns_in_use(relation, name, request)}
-            query = _query(engine, relation, columns, read_elsewhere(relation, chosen, catalog))
+            respelt = in_parents_spelling(engine, name, chosen, declared, collations)
+            query = _query(engine, relation, columns, respelt, read_elsewhere(relation, chosen, catalog))
             frame = _fetch(engine, query, columns, name, request.notes) if columns else pl.DataFrame()
             if not isinstance(request.stated(name), TableSchema):
                 frame = plain(_with_ignored_columns(frame, relation, columns), name)
+                collation = keeping_apart(frame, key, collations[name])
+                request.declared[name] = PartialTable(key=key or None, links=declared.links[name], collation=collation)
             check_cells(frame, name)
             tables.append((name, frame))
         return tables
 
 
-def _query(engine: Engine, relation: Relation, columns: dict[str, Column], left_out: list[Name]) -> str:
-    selected = [engine.selected(f"t.{engine.quote(name)}", column) for name, column in columns.items()]
+def _query(
+    engine: Engine, relation: Relation, columns: dict[str, Column], respelt: dict[str, str], left_out: list[Name]
+) -> str:
+    """The query for these columns, of which some are `respelt`, without the rows of the child tables `left_out`."""
+    selected = [
+        engine.selected(respelt.get(name, f"t.{engine.quote(name)}"), column) for name, column in columns.items()
+    ]
     query = f"SELECT {', '.join(selected)} FROM {engine.quote(*relation.name)} AS t"
     if left_out:
         query += f" WHERE {engine.without_rows_of(left_out)}"

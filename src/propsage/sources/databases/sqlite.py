@@ -26,6 +26,7 @@ class SQLite(Engine):
         ) ORDER BY tbl, id, seq
     """
     TYPES: ClassVar[dict[Family, str]] = STANDARD_TYPES | {"zoned": "TIMESTAMP"}
+    COLLATED = ("text", "uuid", "other")
     errors = (sqlite3.Error,)
     default_schema = "main"
 
