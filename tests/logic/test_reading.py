@@ -3,7 +3,7 @@
 import pytest
 
 from propsage import DataError, PropsageError
-from propsage.logic import engine
+from propsage.logic import swipl
 
 ALEPH = {
     "trains.b": """:- set(i,2). :- modeh(1, east(+train)).
@@ -45,6 +45,27 @@ def test_examples_may_share_a_file_with_the_background(ground, text):
     found = ground(f"{text}\nitem(a). item(b).")
     assert found.labels == {"a": True, "b": False}
     assert set(found.predicates) == {"item/1"}
+
+
+def test_a_negated_mode_makes_its_predicate_usable(ground):
+    found = ground(
+        """:- modeh(1, good(+car)). :- modeb(1, not(short(+car))). :- determination(good/1, (not)/1).
+        good(a). :- good(b). short(b). long(a)."""
+    )
+    assert found.frames["car"].rows() == [("a", False), ("b", True)]
+
+
+def test_an_example_of_one_class_is_a_negative_example_of_the_others(ground):
+    found = ground(
+        {"a.b": ":- set(classes, [x,y]). :- set(dependent, 2). item(a). item(b).", "a.f": "class(a,x). class(b,y)."}
+    )
+    labels = found.problem.labels([])
+    assert set(labels["1", "2", "label"].rows()) == {
+        ("a", "x", True),
+        ("a", "y", False),
+        ("b", "x", False),
+        ("b", "y", True),
+    }
 
 
 def test_undeclared_types_follow_the_constants_and_long_facts_are_reified(ground):
@@ -117,7 +138,7 @@ def test_bad_input_names_its_place(ground, files, message):
 
 
 def test_without_prolog_the_error_says_how_to_install_it(ground, monkeypatch):
-    monkeypatch.setattr(engine.shutil, "which", lambda name: None)
+    monkeypatch.setattr(swipl.shutil, "which", lambda name: None)
     with pytest.raises(PropsageError, match="apt install swi-prolog-nox"):
         ground("item(a).")
 

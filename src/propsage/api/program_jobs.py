@@ -31,7 +31,7 @@ def job_from_program(
     labels = problem.labels(notes)
     examples.check_both_signs(labels, grounding.target)
     logic.note_omissions(grounding.predicates, notes)
-    if not mapping.placements:
+    if not mapping.used:
         raise DataError(
             f"No usable fact says anything about the examples of {grounding.target.name}. Run inspect to see why."
         )

@@ -4,9 +4,9 @@ from propsage.logic.budget import Budget, choose_budget
 from propsage.logic.columns import Setting, dated_tables
 from propsage.logic.files import name_files, separate
 from propsage.logic.findings import describe_problem, describe_rules
-from propsage.logic.memory import KeptRules, pack, unpack
 from propsage.logic.program import Problem, Program, extend_problem, note_omissions, read_problem
 from propsage.logic.rules import derive, derive_again
+from propsage.logic.saving import KeptRules, pack, unpack
 
 __all__ = [
     "Budget",

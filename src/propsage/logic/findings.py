@@ -8,9 +8,9 @@ import polars as pl
 from propsage.errors import Note
 from propsage.logic.columns import offers
 from propsage.logic.engine import Grounding
+from propsage.logic.node_types import Argument
 from propsage.logic.program import Problem, note_omissions
 from propsage.logic.rules import Derivation
-from propsage.logic.sorts import Argument
 from propsage.schema import Discovery, LinkFacts, TableFacts, TableSchema
 from propsage.schema.findings import LogicDiscovery, PredicateFacts
 

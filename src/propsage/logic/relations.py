@@ -7,7 +7,8 @@ import polars as pl
 
 from propsage.logic.engine import Grounding, Predicate, positions
 
-LISTS = ("list", "lists")  # of other things, and of lists: a list, a position in it, and the item there
+# The relations between a list, a position in it and the item there: for lists of other items, and for lists of lists.
+LISTS = ("list", "lists")
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,28 +17,33 @@ class Relation:
     rows: pl.DataFrame  # a column per argument: "1", "2", ...
     types: tuple[tuple[str, ...], ...]  # per argument, as declared
     values: tuple[bool, ...]  # per argument, whether its modes mark it with #
+    derived: bool = False  # by a rule
 
     @property
     def arity(self) -> int:
         return len(self.types)
 
 
-def of_predicate(predicate: Predicate) -> Relation:
-    return Relation(predicate.name, predicate.rows[positions(len(predicate.types))], predicate.types, predicate.values)
+def as_relation(predicate: Predicate) -> Relation:
+    rows = predicate.rows[positions(len(predicate.types))]
+    return Relation(predicate.name, rows, predicate.types, predicate.values, derived=predicate.status == "derived")
 
 
-def relations(grounding: Grounding) -> list[Relation]:
-    grounded = [one for one in grounding.predicates if one.status in ("stated", "derived") and one.types]
-    return [*map(of_predicate, grounded), *_structures(grounding.terms)]
+def relations_in(grounding: Grounding) -> list[Relation]:
+    """A relation for each grounded predicate that has arguments, and for each kind of term in them."""
+    predicates = [predicate for predicate in grounding.predicates if predicate.is_grounded and predicate.types]
+    return [*map(as_relation, predicates), *_term_relations(grounding.terms)]
 
 
-def _structures(terms: pl.DataFrame) -> Iterator[Relation]:
+def _term_relations(terms: pl.DataFrame) -> Iterator[Relation]:
     """A term f(a,b) is the relation `f/2 term` between itself, a and b."""
     for (functor,), parts in sorted(terms.partition_by("functor", as_dict=True).items()):
         if functor in LISTS:
-            name, columns = functor, [parts["term"], parts["position"], parts["part"]]
+            name = functor
+            columns = [parts["term"], parts["position"], parts["part"]]
         else:
+            name = f"{functor} term"
             by_position = parts.partition_by("position")
-            name, columns = f"{functor} term", [by_position[0]["term"], *(frame["part"] for frame in by_position)]
+            columns = [by_position[0]["term"], *(frame["part"] for frame in by_position)]
         rows = pl.DataFrame(dict(zip(positions(len(columns)), columns, strict=True)))
-        yield Relation(name, rows, ((),) * len(columns), (False,) * len(columns))
+        yield Relation(name, rows, types=((),) * len(columns), values=(False,) * len(columns))

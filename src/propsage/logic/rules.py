@@ -12,7 +12,7 @@ from propsage.logic.columns import ROW, TIME, Offer, Setting
 from propsage.logic.constants import as_numbers, is_number, unquote
 from propsage.logic.engine import STAMP, Grounding, Order, Predicate, ground, positions
 from propsage.logic.files import Named, Shelf, Source
-from propsage.logic.sorts import Argument
+from propsage.logic.node_types import Argument
 from propsage.schema import STEPS, Kind, Link, TableSchema
 
 Frames = Mapping[str, pl.DataFrame]

@@ -1,9 +1,27 @@
 /* The pipe to Python: a line of JSON each way. Python reads the user's files, so nothing here opens one. */
 
-:- module(channel, [receive/1, receive_text/2, tell_python/1, note/3, stop/3, job/2, spell/2]).
+:- module(channel,
+          [receive/1, receive_text/2, tell_python/1, note/3, stop/3, job/2, job_lists/2, within_deadline/1, spell/2]).
 :- use_module(library(http/json)).
+:- use_module(library(time)).
 
-:- dynamic job/2.
+:- dynamic job/2.  % Key, Value: the options that Python sent
+
+:- meta_predicate within_deadline(0).
+
+%!  job_lists(+Key, +Term)
+%   The option is a list of texts, and one of them spells Term.
+job_lists(Key, Term) :-
+    job(Key, Listed),
+    spell(Term, Text),
+    atom_string(Atom, Text),
+    memberchk(Atom, Listed).
+
+within_deadline(Goal) :-
+    job(deadline, Deadline),
+    get_time(Now),
+    Left is Deadline - Now,
+    ( Left > 0 -> call_with_time_limit(Left, Goal) ; throw(over(unreached)) ).
 
 receive(Message) :-
     read_string(user_input, "\n", "", _, Line),

@@ -3,7 +3,7 @@
    A predicate that reads dated rows gets one more argument, a stamp: at(Time, Row) for the latest row that the
    answer rests on, with Row as several(rows) if more than one shares that instant. */
 
-:- module(guard, [install/1, callable_as/3, tabulate/1, set_aside/2]).
+:- module(guard, [install/1, callable_as/3, tabulate/1, subjects_to_derive/2]).
 :- use_module(library(aggregate)).
 :- use_module(library(apply)).
 :- use_module(library(assoc)).
@@ -16,17 +16,19 @@
 :- use_module(declarations).
 :- use_module(reader).
 
-:- dynamic set_aside/2.  % Indicator, the subjects that its rules are still run for
+:- dynamic subjects_to_derive/2.  % Indicator, the subjects that its rules are still run for
 
+%!  install(+Indicator)
+%   Compiles a predicate's facts and guarded rules into the module `program`, in their order.
 install(Indicator) :-
     Indicator = Name/Arity,
     functor(Head, Name, Arity),
     callable_as(Head, _, program:General),
     indicator(General, Stored),
     dynamic(program:Stored),
-    leading(Indicator, Count),
+    facts_before_rules(Indicator, Count),
     forall(( limit(Count, stated(Indicator, Arguments)), Fact =.. [Name|Arguments] ), add_clause(Fact, true, 0:0)),
-    forall(step(Indicator, Own, Body, Place), add_clause(Own, Body, Place)),
+    forall(rule_clause(Indicator, Own, Body, Place), add_clause(Own, Body, Place)),
     ( ( tabled(Indicator, _) ; wants_table(Indicator) ) -> tabulate(Indicator) ; true ).
 
 add_clause(Head, Body, Place) :-
@@ -36,13 +38,14 @@ add_clause(Head, Body, Place) :-
     ->  stamped(Body, Place, always, Last, Inner), Safe = (Inner, Stamp = Last)
     ;   guarded(Body, Place, Inner),
         (   Body \== true, fact_file(Indicator, _), compound(Head)
-        ->  arg(1, Head, Subject), Safe = (still_open(Indicator, Subject), Inner)
+        ->  arg(1, Head, Subject), Safe = (is_to_derive(Indicator, Subject), Inner)
         ;   Safe = Inner
         )
     ),
     assertz((program:Stored :- Safe)).
 
-still_open(Indicator, Subject) :- ( set_aside(Indicator, Subjects) -> member(Subject, Subjects) ; true ).
+is_to_derive(Indicator, Subject) :-
+    ( subjects_to_derive(Indicator, Subjects) -> member(Subject, Subjects) ; true ).
 
 tabulate(Name/Arity) :-
     ( tabled(Name/Arity, Head) -> true ; functor(Head, Name, Arity) ),
@@ -51,12 +54,15 @@ tabulate(Name/Arity) :-
     table(program:Spec).
 
 %!  callable_as(+Goal, ?Stamp, -Stored)
+%   The goal under its alias and in its module, with Stamp as a last argument if it reads dated rows.
 callable_as(Goal, Stamp, Module:Stored) :-
     indicator(Goal, Indicator),
     ( is_rule(Indicator) -> Module = program ; Module = facts ),
     ( is_dated(Indicator) -> extended(Goal, [Stamp], Full) ; Full = Goal ),
     aliased(Full, Stored).
 
+%!  guarded(+Goal, +Place, -Safe)
+%   The goal, with each call that is not allowed replaced by an exception.
 guarded(Goal, Place, run(Place, Goal)) :- var(Goal), !.
 guarded(Goal, _, type_error(callable, Goal)) :- \+ callable(Goal), !.
 guarded(!, _, !) :- !.
@@ -78,7 +84,7 @@ guarded(phrase(Body, List, Rest), Place, parse(Place, Body, List, Rest)) :- !.
 guarded(Goal, Place, Safe) :- Goal =.. [call, Closure|More], !, Safe =.. [run, Place, Closure|More].
 guarded(Goal, Place, Safe) :- kind_of(Goal, Kind), guarded(Kind, Goal, Place, Safe), !.
 
-guarded(_, Goal, Place, Safe) :- has_times(Goal), refuse(untimely, Goal, Place, Safe).
+guarded(_, Goal, Place, Safe) :- reads_dated(Goal), refuse(untimely, Goal, Place, Safe).
 guarded(column, Goal, Place, Safe) :-
     indicator(Goal, Column),
     \+ calls(_, Column, _, _),
@@ -126,7 +132,7 @@ stamped(Goal, Place, Before, After, Safe) :-
     guarded(If, Place, Test),
     stamped(Then, Place, Before, After, Inner),
     Safe =.. [Arrow, Test, Inner].
-stamped(Goal, _, Before, After, (Stored, later(Before, Own, After))) :- has_times(Goal), !,
+stamped(Goal, _, Before, After, (Stored, later(Before, Own, After))) :- reads_dated(Goal), !,
     callable_as(Goal, Own, Stored).
 stamped(Goal, Place, Stamp, Stamp, Safe) :- guarded(Goal, Place, Safe).
 

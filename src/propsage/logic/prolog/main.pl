@@ -6,6 +6,7 @@
 :- use_module(analysis).
 :- use_module(channel).
 :- use_module(declarations).
+:- use_module(domains).
 :- use_module(grounding).
 :- use_module(reader).
 
@@ -17,9 +18,11 @@ ground_program :-
     forall(get_dict(Key, Job, Value), assertz(channel:job(Key, Value))),
     set_limits,
     read_files,
-    settle_task,
+    read_task,
+    set_table_limits,
     analyse,
-    check_calls,
+    usable(Own),
+    check_calls(Own),
     read_columns,
     usable(Usable),
     ground_all(Usable),
@@ -33,31 +36,41 @@ set_limits :-
     assertz(channel:job(deadline, Deadline)),
     job(bytes, Bytes),
     Share is Bytes // 4,
-    job(facts, Facts),
-    set_random(seed(0)),
-    forall(member(Flag-Value, [ stack_limit-Share, table_space-Share, max_answers_for_subgoal-Facts,
-                                max_answers_for_subgoal_action-error, max_table_answer_size-1000,
-                                max_table_answer_size_action-error ]),
-           set_prolog_flag(Flag, Value)).
+    set_prolog_flag(stack_limit, Share),
+    set_prolog_flag(table_space, Share),
+    set_random(seed(0)).
 
-check_calls :-
-    forall(( distinct(Name/Arity, calls(Caller, Name/Arity, _, Place)),
-             functor(Goal, Name, Arity), kind_of(Goal, Kind) ),
-           (   Kind == refused(leak)
-           ->  spell(Caller, From), spell(Name/Arity, To),
-               format(string(Subject), "~s calls ~s", [From, To]),
-               stop(leaking, Place, Subject)
-           ;   Kind == empty
-           ->  note(undefined, Place, Name/Arity)
-           ;   true
-           )).
+% These end a tabled recursion that never finishes.
+set_table_limits :-
+    job(facts, Facts),
+    set_prolog_flag(max_answers_for_subgoal, Facts),
+    set_prolog_flag(max_answers_for_subgoal_action, error),
+    largest_term(Stated),
+    Largest is 1000 + Stated,
+    set_prolog_flag(max_table_answer_size, Largest),
+    set_prolog_flag(max_table_answer_size_action, error).
+
+% Rules that no usable predicate calls, such as Aleph's prune/1 and refine/2, are never run and so not checked.
+check_calls(Usable) :-
+    forall(( distinct(Name/Arity, ( calls(Caller, Name/Arity, _, Place), is_called_by(Usable, Caller) )),
+             functor(Goal, Name, Arity),
+             kind_of(Goal, Kind) ),
+           check_call(Kind, Caller, Name/Arity, Place)).
+
+check_call(refused(leak), Caller, Callee, Place) :- !,
+    spell(Caller, From),
+    spell(Callee, To),
+    format(string(Subject), "~s calls ~s", [From, To]),
+    stop(leaking, Place, Subject).
+check_call(empty, _, Callee, Place) :- !, note(undefined, Place, Callee).
+check_call(_, _, _, _).
 
 % Only the columns that some rule calls, and the lists of rows that go with them.
 read_columns :-
     findall(Wanted, ( column(Column, _, Types), once(calls(_, Column, _, _)),
                       ( Wanted = Column ; member(Type, Types), Wanted = Type/1, column(Wanted, plain, _) ) ),
-            Found),
-    sort(Found, Columns),
+            Called),
+    sort(Called, Columns),
     forall(( member(Name/Arity, Columns), column(Name/Arity, Use, _), Use \= refused(_) ),
            ( ( Use == dated -> Stored is Arity + 1 ; Stored = Arity ),
              atom_concat('p ', Name, Alias),
@@ -69,8 +82,10 @@ write_results(Usable) :-
     writing(terms, Structure,
             ( forall(nth1(Number, Usable, Indicator), write_predicate(Number, Indicator, Terms-Structure)),
               forall(target(Target), write_examples(Target, Terms-Structure)) )),
+    writing(comparisons, Stream, forall(comparison(Indicator, Origins, Atom, Output),
+                                        write_comparison(Stream, Indicator, Origins, Atom, Output))),
     forall(( defined(Name/Arity, Place), \+ memberchk(Name/Arity, Usable), \+ column(Name/_, _, _) ),
-           ( stated_in(Name/Arity, Count), describe(Name/Arity, Place, _{status: unlisted, count: Count}) )).
+           ( stated_count(Name/Arity, Count), describe(Name/Arity, Place, _{status: unlisted, count: Count}) )).
 
 writing(Name, Stream, Goal) :-
     job(folder, Folder),
@@ -81,16 +96,16 @@ write_predicate(Number, Indicator, Terms) :-
     (   outcome(Indicator, failed(Code, Subject, Place))
     ->  spell(Subject, Text), describe(Indicator, Place, _{status: failed, code: Code, subject: Text})
     ;   outcome(Indicator, left(Code, Subject))
-    ->  home(Indicator, Place),
+    ->  place_of(Indicator, Place),
         spell(Subject, Text),
         describe(Indicator, Place, _{status: left, code: Code, subject: Text})
     ;   answers(Indicator, Answers)
-    ->  home(Indicator, Place),
+    ->  place_of(Indicator, Place),
         write_rows(Number, member(Row, Answers), Row, Terms),
         describe(Indicator, Place, _{status: derived, rows: Number})
     ;   defined(Indicator, Place)
-    ->  stated_in(Indicator, Count),
-        charge(Count, Room),
+    ->  stated_count(Indicator, Count),
+        spend_facts(Count, Room),
         (   Room < 0
         ->  describe(Indicator, Place, _{status: failed, code: facts})
         ;   write_rows(Number, stated(Indicator, Row), Row, Terms),
@@ -115,26 +130,37 @@ write_examples(Target, Terms) :-
     ( example(_, _, Place) -> true ; Place = 0:0 ),
     describe(Target, Place, _{status: target, rows: examples}).
 
+write_comparison(Stream, Indicator, Origins, Atom, Position-Value) :-
+    spell(Indicator, Name),
+    atomic_list_concat(Origins, ',', Arguments),
+    write_plain(Stream, Atom),
+    format(Stream, "\t~s\t~w\t~d\t~q~n", [Name, Arguments, Position, Value]).
+
+%!  describe(+Indicator, +Place, +Fields)
+%   Tells Python about one predicate.
 describe(Name/Arity, File:Line, Fields) :-
     findall(_{types: Types, value: Value},
             ( between(1, Arity, Position),
               findall(Text, ( distinct(Type, argument_type(Name/Arity, Position, Type)), term_text(Type, Text) ),
                       Types),
-              ( is_value(Name/Arity, Position) -> Value = true ; Value = false ) ),
+              truth(is_value(Name/Arity, Position), Value) ),
             Arguments),
-    ( is_dated(Name/Arity) -> Dated = true ; Dated = false ),
-    ( is_listed(Name/Arity) -> Listed = true ; Listed = false ),
+    truth(is_dated(Name/Arity), Dated),
+    truth(is_listed(Name/Arity), Listed),
+    truth(has_several_inputs(Name/Arity), Several),
     format(string(Quoted), "~q", [Name]),
     put_dict(Fields, _{ event: predicate, name: Quoted, arguments: Arguments, dated: Dated, listed: Listed,
-                        file: File, line: Line }, Event),
+                        several_inputs: Several, file: File, line: Line }, Event),
     tell_python(Event).
+
+truth(Goal, Value) :- ( Goal -> Value = true ; Value = false ).
 
 term_text(Term, Text) :- format(string(Text), "~w", [Term]).
 
 argument_type(Indicator, Position, Type) :- type_of(Indicator, Position, Type).
 argument_type(Indicator, Position, Type) :-
     once(column(_, _, _)),
-    feeds(Indicator, Position, Column-At),
+    value_source(Indicator, Position, Column-At),
     type_of(Column, At, Type).
 
 write_rows(Name, Generator, Row, Terms) :-

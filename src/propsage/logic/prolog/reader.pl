@@ -3,24 +3,26 @@
    Ground facts go to the module `facts` under an alias, so that no name in a program can mean one of SWI-Prolog's. */
 
 :- module(reader,
-          [ read_files/0, read_column/1, indicator/2, aliased/2, stated/2, stated_in/2, file_of/2,
-            defined/2, fact_file/2, step/4, leading/2, example/3, denial/3, declared/2, tabled/2
+          [ read_files/0, read_column/1, indicator/2, aliased/2, stated/2, stated_count/2, file_of/2, place_of/2,
+            largest_term/1, defined/2, fact_file/2, rule_clause/4, facts_before_rules/2, example/3, denial/3,
+            declared/2, tabled/2
           ]).
 :- use_module(library(lists)).
 :- use_module(library(apply)).
+:- use_module(library(terms), [term_size/2]).
 :- use_module(channel).
 
 :- dynamic
-    defined/2,      % Indicator, Place
-    fact_file/2,    % Indicator, File
-    step/4,         % Indicator, Head, Body, Place: its first rule and every clause after that
-    leading/2,      % Indicator, how many facts come before its first rule
-    example/3,      % Atom, Sign, Place. The sign is pos, neg or asked; or stated or denied in the background
-    denial/3,       % Atom, neg | denied, Place: a directive that is a negative example, if it is about the target
-    declared/2,     % Declaration, Place
-    tabled/2,       % Indicator, Head with a mode for each argument
-    section/1,
-    known/4.        % Name, Arity, Alias, File: speeds up the next fact of the same kind
+    defined/2,            % Indicator, Place
+    fact_file/2,          % Indicator, File
+    rule_clause/4,        % Indicator, Head, Body, Place: its first rule and every clause after that
+    facts_before_rules/2, % Indicator, how many facts come before its first rule
+    example/3,            % Atom, Sign, Place. The sign is pos, neg or asked; or stated or denied in the background
+    denial/3,             % Atom, neg | denied, Place: a directive that is a negative example, if it is of the target
+    declared/2,           % Declaration, Place
+    tabled/2,             % Indicator, Head with a mode for each argument
+    section/1,            % Role: that of the clauses since begin_bg, begin_in_pos or begin_in_neg
+    alias_in_file/4.      % Name, Arity, Alias, File: speeds up the next fact of the same kind
 
 :- op(500, fy, syntax:(#)).
 
@@ -32,6 +34,7 @@ aliased(Goal, Aliased) :-
     Aliased =.. [Alias|Arguments].
 
 %!  stated(+Indicator, -Arguments)
+%   The arguments of each ground fact.
 stated(Name/Arity, Arguments) :-
     once(fact_file(Name/Arity, _)),
     length(Arguments, Arity),
@@ -39,9 +42,18 @@ stated(Name/Arity, Arguments) :-
     aliased(Goal, Stored),
     facts:Stored.
 
-stated_in(Indicator, Count) :- aggregate_all(count, stated(Indicator, _), Count).
+stated_count(Indicator, Count) :- aggregate_all(count, stated(Indicator, _), Count).
 
 file_of(Fact, File) :- nb_getval(seen, Seen), trie_lookup(Seen, Fact, File).
+
+%!  place_of(+Indicator, -Place)
+%   Where its first rule is, or else its first fact.
+place_of(Indicator, Place) :-
+    once(( rule_clause(Indicator, _, Body, Place), Body \== true ; defined(Indicator, Place) )).
+
+%!  largest_term(-Cells)
+%   The size of the largest clause read. An answer is taken for endless only if it is much larger.
+largest_term(Cells) :- flag(largest_term, Cells, Cells).
 
 read_files :-
     trie_new(Seen),
@@ -63,6 +75,8 @@ fetch(Request) :-
     (   Term == end_of_file
     ->  !, close(Stream), retractall(section(_))
     ;   ( section(Inner) -> true ; Inner = Role ),
+        term_size(Term, Cells),
+        flag(largest_term, Largest, max(Largest, Cells)),
         catch(take(Term, Inner, File:Line), error(_, _), stop(malformed, File:Line, Term)),
         fail
     ).
@@ -79,6 +93,8 @@ next_term(Stream, File, Role, Term, Line) :-
         stop(nested, File:At, "")
     ).
 
+%!  take(+Term, +Role, +Place)
+%   Stores one term as a declaration, an example, a fact or a rule.
 take(Term, _, Place) :- \+ callable(Term), !, stop(malformed, Place, Term).
 take(Term, bias, Place) :- !,
     (   bias(Term) -> assertz(declared(Term, Place))
@@ -128,18 +144,18 @@ is_new(Clause, File) :-
 add_fact(Fact, File:Line) :-
     Fact =.. [Name|Arguments],
     length(Arguments, Arity),
-    (   known(Name, Arity, Alias, File)
+    (   alias_in_file(Name, Arity, Alias, File)
     ->  true
     ;   atom_concat('p ', Name, Alias),
         dynamic(facts:Alias/Arity),
-        assertz(known(Name, Arity, Alias, File)),
+        assertz(alias_in_file(Name, Arity, Alias, File)),
         assertz(fact_file(Name/Arity, File)),
         define(Name/Arity, File:Line)
     ),
     (   is_new(Fact, File)
     ->  Stored =.. [Alias|Arguments],
         assertz(facts:Stored),
-        ( leading(Name/Arity, _) -> assertz(step(Name/Arity, Fact, true, File:Line)) ; true )
+        ( facts_before_rules(Name/Arity, _) -> assertz(rule_clause(Name/Arity, Fact, true, File:Line)) ; true )
     ;   true
     ).
 
@@ -147,8 +163,12 @@ add_rule(Head, Body, File:Line) :-
     indicator(Head, Indicator),
     must_be(callable, Head),
     define(Indicator, File:Line),
-    ( leading(Indicator, _) -> true ; stated_in(Indicator, Count), assertz(leading(Indicator, Count)) ),
-    ( is_new((Head :- Body), File) -> assertz(step(Indicator, Head, Body, File:Line)) ; true ).
+    (   facts_before_rules(Indicator, _)
+    ->  true
+    ;   stated_count(Indicator, Count),
+        assertz(facts_before_rules(Indicator, Count))
+    ),
+    ( is_new((Head :- Body), File) -> assertz(rule_clause(Indicator, Head, Body, File:Line)) ; true ).
 
 define(Indicator, Place) :- ( defined(Indicator, _) -> true ; assertz(defined(Indicator, Place)) ).
 
@@ -192,6 +212,8 @@ declaration(modeb(_, Mode), mode(body, Mode)) :- callable(Mode).
 declaration(mode(_, Mode), mode(either, Mode)) :- callable(Mode).
 declaration(determination(Name/Arity, Body/Count), determination(Name/Arity, Body/Count)) :-
     atom(Name), integer(Arity), atom(Body), integer(Count).
+declaration(set(Name, Value), setting(Name, Value)) :- ground(Name-Value).
+declaration(aleph_set(Name, Value), setting(Name, Value)) :- ground(Name-Value).
 
 add_table(Spec, Place) :-
     (   Spec = Name/Arity
@@ -211,5 +233,6 @@ opens(begin_in_neg, neg).
 
 % Settings for the compiler or for a learner's search, which say nothing about the data.
 harmless(Indicator) :-
-    memberchk(Indicator, [ set/2, aleph_set/2, noset/1, aleph/0, (discontiguous)/1, (multifile)/1, module/2,
+    memberchk(Indicator, [ set/1, set/2, aleph_set/2, noset/1, aleph/0, aleph_read_all/0, lazy_evaluate/1,
+                           positive_only/1, commutative/1, symmetric/1, (discontiguous)/1, (multifile)/1, module/2,
                            style_check/1, no_style_check/1, encoding/1, set_prolog_flag/2, (meta_predicate)/1 ]).
