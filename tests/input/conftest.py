@@ -65,9 +65,14 @@ class Database:
             cursor.execute(query)
             return list(cursor.fetchall())
 
-    def url_of(self, user):
-        """The URL for another user with the same password."""
-        return self.url.replace("ana:", f"{user}:")
+    def add_user(self, *grants):
+        """The URL for a new user of a server, who has each grant, such as SELECT ON sales."""
+        name = f"user{next(_numbers)}"
+        user, secret = (name, "PASSWORD") if self.engine == "postgresql" else (f"{name}@'127.0.0.1'", "IDENTIFIED BY")
+        self.run(f"CREATE USER {user} {secret} '{PASSWORD}'")
+        for grant in grants:
+            self.run(f"GRANT {grant} TO {user}")
+        return self.url.replace("ana:", f"{name}:")
 
 
 def _program(name, package):

@@ -54,12 +54,11 @@ def test_inherited_and_partitioned_rows_are_read_once(database):
 
 @only("postgresql")
 def test_row_level_security_is_noted(database):
-    database.run(f"""
+    database.run("""
         CREATE TABLE sales AS SELECT generate_series(1, 10) AS id; ALTER TABLE sales ENABLE ROW LEVEL SECURITY;
         CREATE POLICY few ON sales USING (id <= 3);
-        CREATE USER clerk PASSWORD '{database.password}'; GRANT SELECT ON sales TO clerk;
     """)
-    tables = read(database.url_of("clerk"))
+    tables = read(database.add_user("SELECT ON sales"))
     assert ids(tables) == {"sales": [1, 2, 3]}
     assert "sales: row-level security" in said(tables)
     assert not read(database.url).notes
@@ -91,24 +90,18 @@ def read_during_a_reload(database, url):
 
 @only("postgresql")
 def test_a_reload_that_is_under_way_is_waited_for(database):
-    database.run(f"""
-        CREATE TABLE sales AS SELECT 1 AS id;
-        CREATE USER narrow PASSWORD '{database.password}'; GRANT SELECT (id) ON sales TO narrow;
-    """)
+    database.run("CREATE TABLE sales AS SELECT 1 AS id")
     assert ids(read_during_a_reload(database, database.url)) == {"sales": [7, 8]}
     with pytest.raises(DataError, match="reloaded"):  # this user may take no lock
-        read_during_a_reload(database, database.url_of("narrow"))
+        read_during_a_reload(database, database.add_user("SELECT (id) ON sales"))
 
 
 def test_what_a_user_may_not_read_is_left_out_with_a_note(server):
-    user = "reader" if server.engine == "postgresql" else "reader@'127.0.0.1'"
-    server.run(f"""
+    server.run("""
         CREATE TABLE sales (id int PRIMARY KEY); CREATE TABLE audit (id int); CREATE TABLE staff (id int, pay int);
         INSERT INTO sales VALUES (1); INSERT INTO staff VALUES (2, 3);
-        CREATE USER {user} {"PASSWORD" if server.engine == "postgresql" else "IDENTIFIED BY"} '{server.password}';
-        GRANT SELECT ON sales TO {user}; GRANT INSERT ON audit TO {user}; GRANT INSERT, SELECT (id) ON staff TO {user};
     """)
-    tables = read(server.url_of("reader"))
+    tables = read(server.add_user("SELECT ON sales", "INSERT ON audit", "INSERT, SELECT (id) ON staff"))
     assert {name: frame.rows() for name, frame in tables.frames.items()} == {"sales": [(1,)], "staff": [(2,)]}
     assert tables.declared["sales"].key == ("id",)
     assert all(f": {name}" in said(tables) for name in ("audit", "pay"))
@@ -176,9 +169,9 @@ def test_a_key_of_bytes_is_the_same_key_as_its_uuid(database):
         "postgresql": ("bytea", f"'\\x{KEY.hex}'"),
         "duckdb": ("BLOB", f"unhex('{KEY.hex}')"),
     }.get(database.engine, ("BINARY(16)", f"x'{KEY.hex}'"))
-    database.run(f"""
-        CREATE TABLE users (id {binary} PRIMARY KEY, twin UUID); INSERT INTO users VALUES ({literal}, '{KEY}');
-    """)
+    database.run(
+        f"CREATE TABLE users (id {binary} PRIMARY KEY, twin UUID); INSERT INTO users VALUES ({literal}, '{KEY}')"
+    )
     users = read(database.url).frames["users"]
     assert users["id"].item() == KEY.bytes
     assert values.as_keys(users, ["id"]).item() == values.as_keys(users, ["twin"]).item() == str(KEY)
@@ -233,3 +226,17 @@ def test_a_duckdb_file_that_cannot_be_joined_is_explained(database, tmp_path):
     held = pytest.importorskip("duckdb").connect(tmp_path / "shop.db", config={"threads": 1})
     with held, pytest.raises(DataError, match="Close it first"):
         read(database.url)
+
+
+@only("duckdb")
+def test_every_type_of_duckdb_can_be_spelt_at_its_extremes(database):
+    database.run("CREATE TABLE t AS SELECT *, {'until': DATE 'infinity'} AS span FROM test_all_types()")
+    frame = read(database.url).frames["t"]
+    assert {len(values.as_text(column)) for column in frame} == {3}
+    assert frame["span.until"].null_count() == 3
+
+
+def test_a_duckdb_schema_may_be_named_as_its_file_is(tmp_path):
+    with pytest.importorskip("duckdb").connect(tmp_path / "risk.db") as connection:
+        connection.execute("CREATE SCHEMA risk.risk; CREATE TABLE risk.risk.users AS SELECT 1 AS id")
+    assert ids(read(tmp_path / "risk.db")) == {"risk.users": [1]}

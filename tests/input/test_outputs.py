@@ -97,17 +97,19 @@ def test_replacing_keeps_views_indexes_and_defaults(database, scores, new):
 
 
 def test_replacing_keeps_grants_even_when_the_columns_must_change(server):
-    user = "viewer" if server.engine == "postgresql" else "viewer@'127.0.0.1'"
-    server.run(f"""
-        CREATE TABLE scores (id INTEGER, probability INTEGER);
-        CREATE USER {user} {"PASSWORD" if server.engine == "postgresql" else "IDENTIFIED BY"} '{server.password}';
-        GRANT SELECT ON scores TO {user};
-    """)
+    server.run("CREATE TABLE scores (id INTEGER, probability INTEGER)")
+    viewer = server.add_user("SELECT ON scores")
     notes = []
     for frame in (OLD, NEW):
         write_table([frame], f"{server.url}?table=scores", notes, replace=True)
-        assert read(server.url_of("viewer")).frames["scores"].rows() == frame.rows()
+        assert read(viewer).frames["scores"].rows() == frame.rows()
     assert ["probability could not hold" in note.text for note in notes] == [True]
+
+
+def test_replacing_takes_only_the_rights_to_insert_and_delete(server):
+    write_table([OLD], f"{server.url}?table=scores", [])
+    write_table([NEW], f"{server.add_user('INSERT, DELETE ON scores')}?table=scores", [], replace=True)
+    assert server.rows("SELECT * FROM scores") == NEW.rows()
 
 
 def test_readers_see_the_old_rows_without_waiting_until_the_new_are_all_in(database, scores, monkeypatch):

@@ -21,13 +21,11 @@ class DeclaredKeys:
 def reflect(engine: Engine) -> dict[Name, Relation]:
     """Every table and view that the catalog shows."""
     relations: dict[Name, Relation] = {}
-    for schema, table, kind, on_search_path, column, type_name, declaration in engine.column_rows():
+    for schema, table, kind, on_search_path, column, type_name, declaration, is_readable in engine.column_rows():
         name = Name(schema, table)
         relation = relations.setdefault(name, Relation(name, kind, bool(on_search_path)))
-        if type_name is None:
-            relation.unreadable.append(column)
-        else:
-            relation.columns[column] = Column(type_name.lower().partition("(")[0].strip(), declaration)
+        columns = relation.columns if is_readable else relation.unreadable
+        columns[column] = Column(type_name.lower().partition("(")[0].strip(), declaration)
     _add_keys(relations, engine.key_rows())
     _add_ancestors(relations, engine.inheritance())
     return relations

@@ -20,7 +20,7 @@ _TYPE_NAMES: dict[Family, str] = {
     "boolean": r"bool(ean)?",
     "date": r"date",
     "timestamp": r"datetime|timestamp(_.*)?",
-    "zoned": r"timestamptz|timestamp with time zone",
+    "zoned": r"timestamptz(_ns)?|timestamp with time zone",
     "binary": r"bytea|(var)?binary|(tiny|medium|long)?blob",
     "uuid": r"uuid",
     "text": r"(ci|tiny|medium|long)?text|(var|bp)?char",
@@ -52,10 +52,12 @@ def typed(series: pl.Series, family: Family) -> pl.Series:
 
     A time that is none, such as 'infinity' or MySQL's zero date, becomes null.
     """
-    if family in ("date", "timestamp", "zoned"):
-        return _real_times(_parse_times(series, family) if series.dtype == pl.String else series)
+    if series.dtype in (pl.Date, pl.Datetime):
+        return _real_times(series)
     if series.dtype != pl.String:
         return series
+    if family in ("date", "timestamp", "zoned"):
+        return _real_times(_parse_times(series, family))
     if family == "binary":
         return series.str.decode("hex")
     if family == "number":
@@ -73,6 +75,8 @@ def _parse_times(text: pl.Series, family: Family) -> pl.Series:
 
 
 def _real_times(times: pl.Series) -> pl.Series:
+    if times.dtype == pl.Datetime:
+        times = times.dt.cast_time_unit("us")
     first, last = pl.Series([_FIRST_TIME, _LAST_TIME]).cast(times.dtype).to_physical()
     return times.set(~times.to_physical().is_between(first, last).fill_null(True), None)
 

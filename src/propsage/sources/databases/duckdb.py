@@ -1,5 +1,6 @@
 """DuckDB."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,15 +11,17 @@ from propsage.extras import load
 from propsage.sources.databases.columns import Column
 from propsage.sources.databases.engine import BATCH_ROWS, Engine, batches
 from propsage.sources.databases.probe import database_file
+from propsage.sources.databases.relations import Name
 
-_READ_AS_TEXT = ("uuid", "hugeint", "uhugeint", "bit", "bignum", "union", "map", "variant", "time with")
+# Types that Arrow or Polars lack, or of which they lack some values: 24:00, and infinity in a list of times.
+_READ_AS_TEXT = re.compile(r"(UUID|U?HUGEINT|BIT|BIGNUM|UNION|MAP|VARIANT|TIME(?!STAMP)).*|.*(DATE|TIME).*\]")
 
 
 class DuckDB(Engine):
     COLUMNS = """
         SELECT schema_name, table_name,
                if(table_oid IN (SELECT table_oid FROM duckdb_tables()), 'table', 'view'), schema_name = 'main',
-               column_name, if(data_type LIKE '%]', 'list', data_type), data_type
+               column_name, if(data_type LIKE '%]', 'list', data_type), data_type, true
         FROM duckdb_columns() WHERE NOT internal AND database_name = current_database()
         ORDER BY schema_name, table_name, column_index
     """
@@ -34,6 +37,7 @@ class DuckDB(Engine):
         duckdb = load("duckdb", "duckdb", "A DuckDB database")
         self.errors = (duckdb.Error,)
         self.connection = self._open(duckdb, writing=writing)
+        self._database = self.rows("SELECT current_database()")[0][0]
         if self.rows("SELECT 1 FROM duckdb_settings() WHERE name = 'TimeZone'"):  # some builds know no zones
             self.execute("SET SESSION TimeZone = 'UTC'")
         self.execute("BEGIN TRANSACTION" if writing else "BEGIN TRANSACTION READ ONLY")
@@ -50,12 +54,15 @@ class DuckDB(Engine):
         except duckdb.ConnectionException:
             return duckdb.connect(path, read_only=not writing)
 
+    def table(self, name: Name) -> str:
+        return self.quote(self._database, *name)  # a schema that is named as the file is would be ambiguous
+
     def selected(self, expression: str, column: Column) -> str:
         if column.type_name == "interval":
             return f"epoch({expression})"
-        if column.family == "timestamp":  # in other units, infinity overflows
-            return f"CAST({expression} AS TIMESTAMP)"
-        return f"CAST({expression} AS VARCHAR)" if column.type_name.startswith(_READ_AS_TEXT) else expression
+        if column.family in ("timestamp", "zoned"):  # in microseconds, as infinity overflows from other units
+            return f"CAST({expression} AS {self.TYPES[column.family]})"
+        return f"CAST({expression} AS VARCHAR)" if _READ_AS_TEXT.fullmatch(column.declaration) else expression
 
     def fetch(self, query: str, columns: Mapping[str, Column]) -> Iterator[pa.RecordBatch]:
         for batch in batches(self.connection.sql(query).to_arrow_reader(10 * BATCH_ROWS)):

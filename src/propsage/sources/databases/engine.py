@@ -37,8 +37,8 @@ def batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
 class Engine(ABC):
     """One open connection, inside one transaction."""
 
-    # Rows of: schema, table, `relations.Kind`, whether its bare name finds it, column, the type's name (null if the
-    # user may not read the column) and its whole declaration; with each table's columns in order.
+    # Rows of: schema, table, `relations.Kind`, whether its bare name finds it, column, the type's name, its whole
+    # declaration, and whether the user may read the column; with each table's columns in order.
     COLUMNS: ClassVar[str]
     # Rows of: schema, table, constraint, column, and for a foreign key the schema, table and column that it points
     # at; with each constraint's columns in order.
@@ -62,6 +62,10 @@ class Engine(ABC):
 
     def quote(self, *names: str) -> str:
         return ".".join(self.QUOTE + name.replace(self.QUOTE, self.QUOTE * 2) + self.QUOTE for name in names)
+
+    def table(self, name: Name) -> str:
+        """A table's name as a query gives it."""
+        return self.quote(*name)
 
     def execute(self, sql: str) -> Any:
         return self.connection.execute(sql)
@@ -147,12 +151,12 @@ class Engine(ABC):
 
     def create(self, name: Name, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
         """Make a table of these rows. Here and below, others see the change whole, once the caller commits."""
-        self.define(self.quote(*name), declarations)
-        self.fill(self.quote(*name), frames)
+        self.define(self.table(name), declarations)
+        self.fill(self.table(name), frames)
 
     def replace_rows(self, relation: Relation, added: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
         """Swap a table's rows for these, with the columns that are `added`. All else about the table stays."""
-        table = self.quote(*relation.name)
+        table = self.table(relation.name)
         self.add_columns(table, added)
         self.execute(f"DELETE FROM {table}")
         self.fill(table, frames)
@@ -161,5 +165,5 @@ class Engine(ABC):
         self, relation: Relation, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]
     ) -> None:
         """Swap a table's columns as well as its rows. Its indexes go with the old columns."""
-        self.execute(f"DROP TABLE {self.quote(*relation.name)}")
+        self.execute(f"DROP TABLE {self.table(relation.name)}")
         self.create(relation.name, declarations, frames)

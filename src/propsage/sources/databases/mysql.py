@@ -58,7 +58,7 @@ class MySQL(Engine):
     COLUMNS = """
         SELECT c.table_schema, c.table_name,
                IF(t.table_type = 'VIEW' OR t.engine = 'MRG_MyISAM', 'view', 'table'), c.table_schema = DATABASE(),
-               c.column_name, c.data_type, CONCAT_WS(' COLLATE ', c.column_type, c.collation_name)
+               c.column_name, c.data_type, CONCAT_WS(' COLLATE ', c.column_type, c.collation_name), TRUE
         FROM information_schema.columns c JOIN information_schema.tables t
           ON t.table_schema = c.table_schema AND CAST(t.table_name AS BINARY) = CAST(c.table_name AS BINARY)
         WHERE c.table_schema IN {schemas} AND t.table_schema IN {schemas} AND t.table_type <> 'SEQUENCE'
@@ -155,7 +155,7 @@ class MySQL(Engine):
     @contextmanager
     def _draft(self, name: Name, *, exists: bool) -> Iterator[str]:
         """A name for a table to make and fill, which is then renamed. MySQL cannot undo CREATE, ALTER or DROP."""
-        table = self.quote(*name)
+        table = self.table(name)
         draft = self.quote(name.schema, f"propsage_{secrets.token_hex(6)}")
         retired = self.quote(name.schema, f"propsage_{secrets.token_hex(6)}")
         try:
@@ -173,7 +173,7 @@ class MySQL(Engine):
 
     def replace_rows(self, relation: Relation, added: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
         """New columns stay, empty, if the rows then fail. A table with no transactions is swapped for a copy."""
-        table = self.quote(*relation.name)
+        table = self.table(relation.name)
         if self._has_transactions(relation.name):
             super().replace_rows(relation, added, frames)
             return

@@ -49,10 +49,8 @@ class PostgreSQL(Engine):
         )
         SELECT n.nspname, c.relname,
                CASE WHEN c.relispartition THEN 'partition' WHEN c.relkind IN ('r', 'p') THEN 'table' ELSE 'view' END,
-               pg_table_is_visible(c.oid), a.attname,
-               CASE WHEN has_column_privilege(c.oid, a.attnum, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')
-                    THEN t.typname END,
-               format_type(a.atttypid, a.atttypmod)
+               pg_table_is_visible(c.oid), a.attname, t.typname, format_type(a.atttypid, a.atttypmod),
+               has_column_privilege(c.oid, a.attnum, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
         JOIN types t ON t.oid = a.atttypid
@@ -99,7 +97,7 @@ class PostgreSQL(Engine):
 
     def _oids(self, names: Iterable[Name]) -> str:
         literal = load("psycopg.sql", "postgresql", "A PostgreSQL database").Literal
-        return f"ARRAY[{', '.join(literal(self.quote(*name)).as_string() for name in names)}]::regclass[]"
+        return f"ARRAY[{', '.join(literal(self.table(name)).as_string() for name in names)}]::regclass[]"
 
     def inheritance(self) -> list[tuple[Name, Name]]:
         rows = self.rows("""
@@ -123,7 +121,7 @@ class PostgreSQL(Engine):
             self.execute(f"LOCK TABLE {', '.join(table for (table,) in lockable)} IN ACCESS SHARE MODE")
         # LOCK is refused to a user who may read only some columns. A query locks too, but after the snapshot.
         for relation in relations:
-            self.execute(f"EXPLAIN SELECT FROM {self.quote(*relation.name)}")
+            self.execute(f"EXPLAIN SELECT FROM {self.table(relation.name)}")
         for (table,) in self.rows(_REWRITTEN):
             raise DataError(f"{table} in {self.address.shown} was reloaded just as reading began. Try again.")
         filtered = self.rows(f"SELECT relname FROM pg_class WHERE oid = ANY({oids}) AND row_security_active(oid)")
@@ -181,13 +179,13 @@ class PostgreSQL(Engine):
 
     def replace_rows(self, relation: Relation, added: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
         # Readers pass this lock. Without it, two writers at once would each leave their rows in the table.
-        self.execute(f"LOCK TABLE {self.quote(*relation.name)} IN {'ACCESS ' if added else ''}EXCLUSIVE MODE")
+        self.execute(f"LOCK TABLE {self.table(relation.name)} IN {'ACCESS ' if added else ''}EXCLUSIVE MODE")
         super().replace_rows(relation, added, frames)
 
     def replace_table(
         self, relation: Relation, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]
     ) -> None:
         """The table itself stays, and so its grants do."""
-        for column in [*relation.columns, *relation.unreadable]:
-            self.execute(f"ALTER TABLE {self.quote(*relation.name)} DROP COLUMN {self.quote(column)}")
+        for column in relation.all_columns:
+            self.execute(f"ALTER TABLE {self.table(relation.name)} DROP COLUMN {self.quote(column)}")
         self.replace_rows(relation, declarations, frames)

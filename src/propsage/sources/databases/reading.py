@@ -19,6 +19,8 @@ from propsage.sources.frames import collect, plain
 from propsage.sources.limits import check_cells
 from propsage.sources.request import Request
 
+_FIELD = Column(type_name="", declaration="")  # a record's field, which has become a column
+
 
 def read_database(address: Address, request: Request) -> list[tuple[str, pl.DataFrame]]:
     """Each table that is wanted, with its name. The request receives the declared keys."""
@@ -50,7 +52,7 @@ def _query(
     selected = [
         engine.selected(respelt.get(name, f"t.{engine.quote(name)}"), column) for name, column in columns.items()
     ]
-    query = f"SELECT {', '.join(selected)} FROM {engine.quote(*relation.name)} AS t"
+    query = f"SELECT {', '.join(selected)} FROM {engine.table(relation.name)} AS t"
     if left_out:
         query += f" WHERE {engine.without_rows_of(left_out)}"
     if order := [engine.sorted_by(f"t.{engine.quote(name)}") for name in relation.key if name in relation.columns]:
@@ -64,7 +66,7 @@ def _fetch(engine: Engine, query: str, columns: dict[str, Column], name: str, no
     def pieces() -> Iterator[pl.DataFrame]:
         for batch in engine.fetch(query, columns):
             fetched = plain(batch, name, notes)
-            typed = [engine.typed(series, columns[series.name]) for series in fetched if series.name in columns]
+            typed = [engine.typed(series, columns.get(series.name, _FIELD)) for series in fetched]
             emptied.update({series.name: series.null_count() - fetched[series.name].null_count() for series in typed})
             yield fetched.with_columns(typed)
 

@@ -26,7 +26,11 @@ class Relation:
     kind: Kind
     on_search_path: bool  # whether the database finds it by its bare name
     columns: dict[str, Column] = field(default_factory=dict)  # those that the user may read
-    unreadable: list[str] = field(default_factory=list)  # the other columns
+    unreadable: dict[str, Column] = field(default_factory=dict)  # the other columns
     key: tuple[str, ...] = ()
     foreign_keys: list[ForeignKey] = field(default_factory=list)
     ancestors: list[Name] = field(default_factory=list)  # tables whose queries return these rows too, nearest first
+
+    @property
+    def all_columns(self) -> dict[str, Column]:
+        return self.columns | self.unreadable

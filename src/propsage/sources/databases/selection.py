@@ -67,19 +67,19 @@ def _choose(
 
 
 def _trial(engine: Engine, relation: Relation, expressions: list[str]) -> str:
-    return f"SELECT {', '.join(expressions)} FROM {engine.quote(*relation.name)} LIMIT 0"
+    return f"SELECT {', '.join(expressions)} FROM {engine.table(relation.name)} LIMIT 0"
 
 
 def _with_readable_columns(engine: Engine, relation: Relation, name: str, notes: list[Note]) -> Relation:
-    refused = []
+    readable = dict(relation.columns)
+    unreadable = dict(relation.unreadable)
     if engine.refusal(_trial(engine, relation, [engine.quote(column) for column in relation.columns])):
-        refused = [
-            column for column in relation.columns if engine.refusal(_trial(engine, relation, [engine.quote(column)]))
-        ]
-    if unreadable := [*relation.unreadable, *refused]:
+        for column in relation.columns:
+            if engine.refusal(_trial(engine, relation, [engine.quote(column)])):
+                unreadable[column] = readable.pop(column)
+    if unreadable:
         notes.append(Note("dropped", name, f"columns that are {_UNREADABLE}: {', '.join(unreadable)}", len(unreadable)))
-    columns = {column: described for column, described in relation.columns.items() if column not in refused}
-    return replace(relation, columns=columns, unreadable=unreadable)
+    return replace(relation, columns=readable, unreadable=unreadable)
 
 
 def columns_in_use(relation: Relation, name: str, request: Request) -> list[str]:

@@ -46,10 +46,10 @@ class SQLite(Engine):
         rows = []
         for table, kind in tables:  # one at a time, as asking for a broken view's columns is an error
             try:
-                query = "SELECT name, type, type FROM pragma_table_xinfo(?) WHERE hidden <> 1"
+                query = "SELECT name, type, type, TRUE FROM pragma_table_xinfo(?) WHERE hidden <> 1"
                 columns = self.connection.execute(query, [table]).fetchall()
             except sqlite3.OperationalError:
-                columns = [("", None, None)]
+                columns = [("", "", "", False)]
             rows += [(self.default_schema, table, kind, True, *column) for column in columns]
         return rows
 

@@ -23,7 +23,7 @@ def check_output(
     """Refuse a place that could not or should not be written to, before any work is done.
 
     A file may be overwritten, and a table only with `replace`; but none that is among the `inputs`, which are paths,
-    URLs and frames in any nesting of lists and dicts. `schema` is the model's, whose tables count as inputs too.
+    URLs and frames, as `read` takes them. `schema` is the model's, whose tables count as inputs too.
     """
     if is_url(destination):
         return check_table(parse_url(str(destination)), replace=replace, inputs=inputs, schema=schema or Schema())

@@ -14,8 +14,10 @@ def _locations(inputs: object) -> Iterator[str]:
     """The paths and URLs among the inputs."""
     if isinstance(inputs, str | os.PathLike):
         yield str(os.fspath(inputs))
-    elif isinstance(inputs, Mapping | list | tuple):
-        for part in inputs.values() if isinstance(inputs, Mapping) else inputs:
+    elif isinstance(inputs, Mapping):  # a list under a name holds rows or values, and no paths
+        yield from _locations([source for source in inputs.values() if isinstance(source, str | os.PathLike)])
+    elif isinstance(inputs, list | tuple):
+        for part in inputs:
             yield from _locations(part)
 
 

@@ -121,7 +121,7 @@ def _holds_model_data(existing: Relation, catalog: dict[Name, Relation], schema:
         for name, table in schema.tables.items():
             if _may_be(relation, name):
                 telling = set(table.used) - {*table.key, table.time} or table.used
-                if match_names(telling, [*relation.columns, *relation.unreadable]):
+                if match_names(telling, relation.all_columns):
                     return True
     return False
 
@@ -150,8 +150,8 @@ def _takes(family: Family, pieces: list[pl.Series]) -> bool:
 def _source_column(origin: KeyOrigin, catalog: dict[Name, Relation]) -> Column | None:
     """The column that a key came from, if the database that is written to has it."""
     for relation in sorted(catalog.values(), key=lambda relation: not relation.on_search_path):
-        if _may_be(relation, origin.table) and (name := match_name(origin.column, relation.columns)):
-            return relation.columns[name]
+        if _may_be(relation, origin.table) and (name := match_name(origin.column, relation.all_columns)):
+            return relation.all_columns[name]
     return None
 
 
@@ -183,24 +183,25 @@ def _replace(
 ) -> None:
     """Swap just the rows if the table has columns for these results, and otherwise its columns too."""
     table = existing.name.table
-    old_names = {name.lower(): name for name in existing.columns}
+    old_columns = existing.all_columns
+    old_names = {name.lower(): name for name in old_columns}
     kept: dict[str, _Target] = {}  # the columns to write, under the table's own names and types where it has them
     unfit = []
     for (name, target), own_name in zip(targets.items(), pieces[0].columns, strict=True):
-        old_name = name if name in existing.columns else old_names.get(name.lower())
+        old_name = name if name in old_columns else old_names.get(name.lower())
         if old_name is None:
             kept[name] = target
             continue
-        column = existing.columns[old_name]
+        column = old_columns[old_name]
         kept[old_name] = _Target(column.family, column.declaration)
         if not _takes(column.family, [piece[own_name] for piece in pieces]):
             unfit.append(old_name)
-    if unfit or kept.keys().isdisjoint(existing.columns):
+    if unfit or kept.keys().isdisjoint(old_columns):
         engine.replace_table(existing, _declarations(targets), _converted(pieces, targets))
         reason = f"the type of {', '.join(unfit)} could not hold the results" if unfit else "none had a result's name"
         notes.append(Note("warning", table, f"its columns and their indexes were replaced, as {reason}"))
         return
-    added = {name: target for name, target in kept.items() if name not in existing.columns}
+    added = {name: target for name, target in kept.items() if name not in old_columns}
     engine.replace_rows(existing, _declarations(added), _converted(pieces, kept))
-    if others := [name for name in existing.columns if name not in kept]:
+    if others := [name for name in old_columns if name not in kept]:
         notes.append(Note("warning", table, f"these columns hold only their defaults now: {', '.join(others)}"))
