@@ -1,16 +1,17 @@
-"""Seconds from a program's files to its tables: the published problems, then made-up ones of rising size.
+"""CPU seconds from a program's files to its tables: the published problems, then made-up ones of rising size.
 
 python benchmarks/logic_grounding.py
 """
 
+import os
 import statistics
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from harness import print_table
+from logic_molecules import write_problem
 from logic_sets import SETS, read
 
 from propsage.logic.budget import Budget
@@ -26,31 +27,47 @@ reaches(P, R) :- reaches(P, Q), knows(Q, R).
 
 def write_people(path, facts):
     """About this many stated facts, and as many again that rules derive. People know each other in chains of four."""
-    people, generator = facts * 4 // 11, np.random.default_rng(0)
-    ages, towns = generator.integers(90, size=people), generator.integers(people // 20, size=people)
+    people = facts * 4 // 11
+    generator = np.random.default_rng(0)
+    ages = generator.integers(90, size=people)
+    towns = generator.integers(people // 20, size=people)
     with path.open("w") as file:
         for person in range(people):
             file.write(f"age(p{person},{ages[person]}).\nlives(p{person},t{towns[person]}).\n")
-            file.write(f"knows(p{person},p{person - 1}).\n" * (person % 4 > 0))
+            if person % 4:
+                file.write(f"knows(p{person},p{person - 1}).\n")
         file.write(f"{RULES}\npos(happy(p0)).\nneg(happy(p1)).\n")
 
 
+def cpu_seconds():
+    """Of this process and of the Prolog processes that have ended."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
 def row(name, work, turns):
-    times = []
+    seconds = []
     for _ in range(turns):
-        start = time.perf_counter()
+        start = cpu_seconds()
         problem = work()
-        times.append(time.perf_counter() - start)
+        seconds.append(cpu_seconds() - start)
     problem.grounding.check()
     count = sum(predicate.count for predicate in problem.grounding.predicates if predicate.status != "unlisted")
-    return [name, f"{count:,}", f"{statistics.median(times):.1f}"]
+    return [name, f"{count:,}", f"{statistics.median(seconds):.1f}"]
+
+
+def reader(path):
+    return partial(read_problem, name_files([path], []), Budget(), (), [])
 
 
 if __name__ == "__main__":
-    rows = [row(name, partial(read, name), 3) for name in SETS]
+    rows = [row(name, partial(read, name), turns=3) for name in SETS]
     with tempfile.TemporaryDirectory() as scratch:
+        for molecules in (300, 3_000):
+            folder = write_problem(Path(scratch, f"molecules-{molecules}"), molecules)
+            rows.append(row(f"{molecules:,} molecules, and rules with two inputs", reader(folder), turns=3))
         for facts in (10_000, 100_000, 1_000_000):
-            write_people(path := Path(scratch, "people.pl"), facts)
-            work = partial(read_problem, name_files([path], []), Budget(), (), [])
-            rows.append(row(f"{facts:,} stated facts and three rules", work, 1 if facts > 100_000 else 3))
-    print_table(["Program", "Ground facts", "Seconds"], rows)
+            path = Path(scratch, "people.pl")
+            write_people(path, facts)
+            rows.append(row(f"{facts:,} stated facts and three rules", reader(path), turns=1 if facts > 100_000 else 3))
+    print_table(["Program", "Ground facts", "CPU seconds"], rows)

@@ -29,8 +29,12 @@ SETS = {
 }
 
 
-def files(name, examples=True):
-    return [data(name, part) for part in ("", *SETS[name].more, *SETS[name].examples * examples)]
+def files(name, *, examples=True):
+    """The folders that hold a program, with or without those of its examples."""
+    parts = ["", *SETS[name].more]
+    if examples:
+        parts += SETS[name].examples
+    return [data(name, part) for part in parts]
 
 
 def read(name):

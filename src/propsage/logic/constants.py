@@ -15,17 +15,17 @@ def is_number(constants: pl.Series) -> pl.Series:
 
 
 def as_numbers(constants: pl.Series) -> pl.Series:
-    """Null for a name, and for a number that is not finite.
+    """Constants as floats. A name, or a number that is not finite, gives null.
 
     >>> as_numbers(pl.Series(["-0.5", "1r4", "inf", "1.0Inf", "'7'"])).to_list()
     [-0.5, 0.25, None, None, None]
     """
-    parts = pl.first().str.split_exact("r", 1)
-    top, bottom = (parts.struct[side].cast(pl.Float64, strict=False) for side in (0, 1))
-    number = top / bottom.fill_null(1)
-    return constants.to_frame().select(pl.when(pl.first().str.contains(_NUMBER) & number.is_finite()).then(number))[
-        :, 0
-    ]
+    fraction = pl.first().str.split_exact("r", 1)  # Prolog writes a quarter as 1r4
+    numerator = fraction.struct[0].cast(pl.Float64, strict=False)
+    denominator = fraction.struct[1].cast(pl.Float64, strict=False).fill_null(1)
+    number = numerator / denominator
+    is_finite = pl.first().str.contains(_NUMBER) & number.is_finite()
+    return constants.to_frame().select(pl.when(is_finite).then(number)).to_series()
 
 
 def quote(text: pl.Expr) -> pl.Expr:
@@ -35,16 +35,22 @@ def quote(text: pl.Expr) -> pl.Expr:
 
 
 def unquote(constants: pl.Series) -> pl.Series:
-    r"""
+    r"""The text of each atom or string, without its quotes and escapes.
+
     >>> unquote(pl.Series(["u1", "'007'", r"'O\'Neil\n'"])).to_list()
     ['u1', '007', "O'Neil\n"]
     """
     inner = constants.str.replace(r"""^'(.*)'$|^"(.*)"$""", "${1}${2}")
     escaped = inner.filter(constants.str.contains(r"""^['"].*\\""")).unique()
-    return inner.replace(escaped, [_ESCAPE.sub(_character, text) for text in escaped]) if len(escaped) else inner
+    if escaped.is_empty():
+        return inner
+    return inner.replace(escaped, [_ESCAPE.sub(_character, text) for text in escaped])
 
 
 def _character(escape: re.Match[str]) -> str:
-    if digits := escape[1] or escape[2] or escape[3]:
+    *hexadecimal, octal, letter = escape.groups()
+    if digits := "".join(filter(None, hexadecimal)):
         return chr(int(digits, 16))
-    return chr(int(escape[4], 8)) if escape[4] else _LETTERS.get(escape[5], escape[5])
+    if octal:
+        return chr(int(octal, 8))
+    return _LETTERS.get(letter, letter)

@@ -1,13 +1,14 @@
 """A grounded program, as `inspect` returns it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from propsage.errors import Note
 from propsage.logic.columns import offers
-from propsage.logic.engine import Grounding
+from propsage.logic.engine import Predicate
 from propsage.logic.node_types import Argument
 from propsage.logic.program import Problem, note_omissions
 from propsage.logic.rules import Derivation
@@ -16,44 +17,61 @@ from propsage.schema.findings import LogicDiscovery, PredicateFacts
 
 
 def describe_problem(problem: Problem, notes: list[Note]) -> LogicDiscovery:
-    mapping, tabulated = problem.program.mapping, problem.tabulated
+    """A program's predicates, and the tables that they become."""
+    mapping = problem.program.mapping
+    grounding = problem.grounding
+    tabulated = problem.tabulated
     arguments = {placement.name: placement.arguments for placement in mapping.placements}
-    arguments[problem.program.target] = tuple(map(Argument, mapping.target))
-    counted = {problem.program.target: problem.labels(notes).height} if problem.grounding.target else {}
-    listed = _listed(problem.grounding, arguments, counted, notes)
-    facts = {name: _facts(table, tabulated.frames[name]) for name, table in tabulated.tables.items()}
-    everything = (*listed["failures"], *notes)
-    return LogicDiscovery(schema=tabulated.schema, notes=everything, facts=facts, leaks=(), reading=(), **listed)
+    compared = Counter(grounding.comparisons.filter(position="0")["predicate"])
+    predicates = []
+    for predicate in grounding.predicates:
+        described = _describe(predicate, arguments.get(predicate.name, ()))
+        if predicate.status == "derived":
+            described = replace(described, count=predicate.count + compared[predicate.name])
+        predicates.append(described)
+    if grounding.target:
+        target = _describe(grounding.target, [Argument(node_type) for node_type in mapping.target])
+        predicates.insert(0, replace(target, count=problem.labels(notes).height))
+    note_omissions(grounding.predicates, notes)
+    return LogicDiscovery(
+        schema=tabulated.schema,
+        notes=(*grounding.failures, *notes),
+        facts={name: _table_facts(table, tabulated.frames[name]) for name, table in tabulated.tables.items()},
+        leaks=(),
+        reading=(),
+        predicates=tuple(predicates),
+        failures=tuple(grounding.failures),
+        remarks=tuple(notes),
+    )
 
 
 def describe_rules(tables: Discovery, derivation: Derivation, notes: list[Note]) -> LogicDiscovery:
-    usable = (offer for offer in offers(derivation.rules.setting).values() if offer.use in ("plain", "dated"))
-    offered = tuple(f"{offer.name}/{len(offer.types)}" for offer in usable)
-    listed = _listed(derivation.grounding, derivation.rules.derived, {}, notes)
-    return LogicDiscovery(**vars(tables), offered=offered, **listed)
-
-
-def _listed(
-    grounding: Grounding, arguments: Mapping[str, Sequence[Argument]], counted: Mapping[str, int], notes: list[Note]
-) -> dict[str, Any]:
+    """What was discovered of the tables, with the predicates that rules may call and those that they derive."""
+    grounding = derivation.grounding
+    arguments = derivation.rules.derived
+    callable_columns = [offer for offer in offers(derivation.rules.setting).values() if offer.use in ("plain", "dated")]
     note_omissions(grounding.predicates, notes)
-    predicates = tuple(
-        PredicateFacts(
-            name=one.name,
-            place=one.place,
-            types=tuple(
-                argument.type or ("number" if argument.number else "value") for argument in arguments.get(one.name, ())
-            ),
-            count=counted.get(one.name, one.count),
-            status=one.status,
-            problem=one.problem,
-        )
-        for one in [*([grounding.target] if grounding.target else []), *grounding.predicates]
+    return LogicDiscovery(
+        **vars(tables),
+        offered=tuple(f"{column.name}/{len(column.types)}" for column in callable_columns),
+        predicates=tuple(_describe(predicate, arguments.get(predicate.name, ())) for predicate in grounding.predicates),
+        failures=tuple(grounding.failures),
+        remarks=tuple(notes),
     )
-    return {"predicates": predicates, "failures": tuple(grounding.failures), "remarks": tuple(notes)}
 
 
-def _facts(table: TableSchema, frame: pl.DataFrame) -> TableFacts:
+def _describe(predicate: Predicate, arguments: Sequence[Argument]) -> PredicateFacts:
+    return PredicateFacts(
+        name=predicate.name,
+        place=predicate.place,
+        types=tuple(argument.type or ("number" if argument.number else "value") for argument in arguments),
+        count=predicate.count,
+        status=predicate.status,
+        problem=predicate.problem,
+    )
+
+
+def _table_facts(table: TableSchema, frame: pl.DataFrame) -> TableFacts:
     links = tuple(
         LinkFacts(link=link, reason="an argument", matched=None, busiest=None, busiest_share=0, is_hub=False)
         for link in table.links
