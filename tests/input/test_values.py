@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from propsage import values
 from propsage.arrays.digests import digest_keys
-from propsage.errors import DataError, SettingError
+from propsage.errors import DataError
 from propsage.schema import DAY_FIRST, DECIMAL_COMMA, DECIMAL_POINT, MONTH_FIRST, STEPS
 
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -73,7 +73,10 @@ def test_number_spellings(text):
 
 def test_a_format_settles_an_ambiguous_number():
     assert numbers("1,234", "1.234", fmt=DECIMAL_POINT) == [1234, 1.234]
-    assert numbers("1,234", "1.234", "12.5", fmt=DECIMAL_COMMA) == [1.234, 1234, 12.5]
+    assert numbers("1,234", "1.234", fmt=DECIMAL_COMMA) == [1.234, 1234]
+    notes = []
+    assert numbers("1,234", "1.234", "12.5", fmt=DECIMAL_COMMA, notes=notes) == [1234, 1.234, 12.5]
+    assert [note.kind for note in notes] == ["warning"]
     assert numbers(1.234, fmt=DECIMAL_COMMA) == [1.234]
     assert numbers("1,234", "0,5") == [1.234, 0.5]
     with pytest.raises(DataError, match=r"t\.c holds '1,234'"):
@@ -208,25 +211,6 @@ def test_an_empty_column_of_any_type_is_empty_as_anything(dtype, rows):
     ]
     assert [(series.to_list(), series.dtype) for series, _ in read] == [([None] * rows, wanted) for _, wanted in read]
     assert not notes
-
-
-def test_delays():
-    assert [values.parse_delay(text, False) // 10**6 for text in ("30d", "1.5 H", "2 weeks", "0")] == [
-        2592000,
-        5400,
-        1209600,
-        0,
-    ]
-    for text, steps in [
-        ("30", False),
-        ("30d", True),
-        ("-1d", False),
-        ("5ms", False),
-        ("1mo", False),
-        ("9" * 17 + "w", False),
-    ]:
-        with pytest.raises(SettingError):
-            values.parse_delay(text, steps)
 
 
 @given(

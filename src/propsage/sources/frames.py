@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -12,13 +13,16 @@ from propsage.arrays import spool
 from propsage.errors import DataError, Note
 from propsage.sources.arrow_types import check_nesting, column_of, from_arrow, from_field, from_polars
 from propsage.sources.layout import usable_names
-from propsage.sources.limits import check_width
+from propsage.sources.limits import MAX_NESTING, check_density, check_width, too_deep
+from propsage.sources.packing import first_line
 from propsage.tables import match_names
 from propsage.values.text import spelling
 
 __all__ = ["LIBRARY_ERRORS", "collect", "column_of", "from_frame", "is_frame", "plain", "stack"]
 
 LIBRARY_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException)
+
+_MANY_KEYS = "Its records have many different keys. Give the keys as values, or the records as text."
 
 _Columns = Iterator[tuple[str, Callable[[], pl.Series]]]  # each column's name, and how to convert it
 
@@ -34,7 +38,7 @@ def plain(source: Any, place: str, notes: list[Note] | None = None) -> pl.DataFr
         try:
             columns += _flattened(convert().alias(name), place)
         except (*LIBRARY_ERRORS, ValueError, TypeError, OverflowError, ImportError) as error:
-            reason = str(error).partition("\n")[0][:160]
+            reason = first_line(error)
             if notes is None:
                 raise DataError(f"{place}.{name} cannot be read ({reason}). Convert it to text or drop it.") from None
             if (note := Note("dropped", f"{place}.{name}", f"the column cannot be read ({reason})")) not in notes:
@@ -87,8 +91,9 @@ def from_frame(source: Any, place: str, notes: list[Note] | None = None) -> pl.D
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, list) and all(isinstance(row, dict) for row in source):
-        names = dict.fromkeys(name for row in source for name in row)
+        names = dict.fromkeys(chain.from_iterable(source))
         check_width(len(names), place)
+        check_density(*_cells(source, len(source), place), place, _MANY_KEYS)
         source = {name: [row.get(name) for row in source] for name in names}
     if isinstance(source, dict) and all(isinstance(values, list) for values in source.values()):
         if len({len(values) for values in source.values()}) > 1:
@@ -104,6 +109,30 @@ def from_frame(source: Any, place: str, notes: list[Note] | None = None) -> pl.D
     except pa.ArrowException:
         raise DataError(f"{place} is a {type(source).__name__}, and not a table. Give a whole frame.") from None
     return plain(table, place, notes)
+
+
+def _cells(values: list[Any], rows: int, place: str, depth: int = 0) -> tuple[int, int]:
+    """How many cells some JSON values take in a column of `rows` rows, and how many of those they fill.
+
+    Each key of any record, however deeply it is nested, becomes a column with a cell in every row.
+    """
+    if depth > MAX_NESTING + 1:
+        raise too_deep(place)
+    types = set(map(type, values))
+    children: list[tuple[list[Any], int]] = []
+    if list in types:
+        items = list(chain.from_iterable(value for value in values if type(value) is list))
+        children.append((items, len(items)))
+    if dict in types:
+        records = [value for value in values if type(value) is dict]
+        if {dict, list}.isdisjoint(map(type, chain.from_iterable(map(dict.values, records)))) and not children:
+            return rows * len(set(chain.from_iterable(records))), sum(map(len, records))
+        fields: dict[Any, list[Any]] = {}
+        for key, value in chain.from_iterable(map(dict.items, records)):
+            fields.setdefault(key, []).append(value)
+        children += [(field, rows) for field in fields.values()]
+    counts = [_cells(child, child_rows, place, depth + 1) for child, child_rows in children]
+    return rows + sum(cells for cells, _ in counts), len(values) + sum(filled for _, filled in counts)
 
 
 def collect(pieces: Iterable[pl.DataFrame], place: str, notes: list[Note]) -> pl.DataFrame:
@@ -142,7 +171,15 @@ def _common_type(columns: list[pl.Series]) -> pl.DataType:
         return pl.Datetime("us")
     if types <= {pl.Int8(), pl.Int16(), pl.Int32(), pl.Int64(), pl.UInt8(), pl.UInt16(), pl.UInt32()}:
         return pl.Int64()
+    if pl.Float64() in types and all(_fits_a_float(column) for column in columns if column.dtype in types):
+        return pl.Float64()
     return pl.String()
+
+
+def _fits_a_float(column: pl.Series) -> bool:
+    if column.dtype.is_integer():
+        return bool(column.cast(pl.Float64).abs().lt(2**53).all())
+    return column.dtype == pl.Float64
 
 
 def _as_type(column: pl.Series, dtype: pl.DataType) -> pl.Series:

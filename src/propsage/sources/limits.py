@@ -1,5 +1,7 @@
 """How large an input may be. Each limit is far above ordinary use, and stops a damaged or hostile file early."""
 
+from dataclasses import dataclass
+
 import polars as pl
 
 from propsage.errors import DataError
@@ -7,11 +9,57 @@ from propsage.errors import DataError
 MAX_COLUMNS = 20_000
 MAX_CELL_BYTES = 4 * 2**20
 MAX_NESTING = 16
-MAX_UNPACKED_BYTES = 16 * 2**30
+MAX_UNPACKED_BYTES = 16 * 2**30  # of one compressed file, which is held in memory
+
+# What a file holds must be in proportion to its size, once it is past what any machine can spare.
+FREE_UNPACKED_BYTES = 128 * 2**20
 MAX_PACKING_RATIO = 200  # real tables shrink 3 to 50 times
-FREE_UNPACKED_BYTES = 128 * 2**20  # below this, any ratio is accepted
-MAX_VALUES = 4_000_000_000  # rows times columns of a Parquet file, which packs repeats into almost nothing
-MAX_SHEET_CELLS = 100_000_000
+FREE_VALUES = 8_000_000
+MAX_VALUES_PER_BYTE = 500  # Parquet packs empty and repeated values into almost nothing
+FREE_CELLS = 4_000_000
+MAX_CELLS_PER_VALUE = 200
+_USUAL_VALUE_BYTES = 32
+
+
+@dataclass
+class Budget:
+    """How much may come out of the files that one call reads.
+
+    It is shared, so that neither many small files nor one archive within another can multiply it.
+    """
+
+    file_bytes: int = 0  # as they are stored
+    unpacked_bytes: int = 0
+    values: int = 0
+
+    @property
+    def values_left(self) -> int:
+        return max(FREE_VALUES, self.file_bytes * MAX_VALUES_PER_BYTE) - self.values
+
+    def spend_bytes(self, count: int, place: str, values: int = 0) -> None:
+        """Count unpacked bytes. Where they are typed `values`, which `spend_values` counts, only long ones add."""
+        self.unpacked_bytes += max(0, count - values * _USUAL_VALUE_BYTES)
+        limit = max(FREE_UNPACKED_BYTES, self.file_bytes * MAX_PACKING_RATIO)
+        if self.unpacked_bytes > limit:
+            raise too_large_unpacked(limit, place)
+
+    def check_values(self, count: int, place: str) -> None:
+        if count > self.values_left:
+            raise DataError(
+                f"{place} holds {count:,} values, and the limit for a file of its size is {self.values_left:,}. "
+                "If it is sound, leave out its empty and constant columns, or save it with no compression."
+            )
+
+    def spend_values(self, count: int, place: str) -> None:
+        self.check_values(count, place)
+        self.values += count
+
+
+def too_large_unpacked(limit: int, place: str) -> DataError:
+    return DataError(
+        f"{place} unpacks to more than {limit >> 20:,} MB, the limit for a file of its size. "
+        "If it is sound, unpack it or save it with no compression, and give the result."
+    )
 
 
 def check_width(count: int, place: str) -> None:
@@ -21,18 +69,13 @@ def check_width(count: int, place: str) -> None:
         )
 
 
-def check_unpacked(unpacked: int, packed: int, place: str) -> None:
-    limit = min(MAX_UNPACKED_BYTES, max(FREE_UNPACKED_BYTES, packed * MAX_PACKING_RATIO))
-    if unpacked > limit:
+def check_density(cells: int, filled: int, place: str, advice: str) -> None:
+    """Refuse a large table that would be almost all empty cells, each of which takes memory."""
+    if cells > max(FREE_CELLS, filled * MAX_CELLS_PER_VALUE):
         raise DataError(
-            f"{place} unpacks to more than {limit >> 20:,} MB, the limit for a file of its size. "
-            "If it is sound, unpack it yourself and give the result."
+            f"{place} would be a table of {cells:,} cells for only {filled:,} values, and the limit is "
+            f"{MAX_CELLS_PER_VALUE} cells for each value. {advice}"
         )
-
-
-def check_values(count: int, place: str) -> None:
-    if count > MAX_VALUES:
-        raise DataError(f"{place} holds {count:,} values, and the limit for a file is {MAX_VALUES:,}. Give fewer rows.")
 
 
 def long_row(place: str) -> DataError:

@@ -3,20 +3,23 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
+import os
+import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from pathlib import PurePosixPath
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
 
 from propsage.errors import DataError, Note
-from propsage.sources.limits import check_unpacked
+from propsage.sources.limits import MAX_UNPACKED_BYTES, Budget, too_large_unpacked
 
 PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".zip")
 ZIP = b"PK\x03\x04"
+ENCODING_VARIABLE = "PROPSAGE_ENCODING"
 
 _OPENERS: dict[tuple[bytes, ...], Callable[[io.BytesIO], Any]] = {
     (b"\x1f\x8b",): gzip.open,
@@ -24,20 +27,25 @@ _OPENERS: dict[tuple[bytes, ...], Callable[[io.BytesIO], Any]] = {
     (b"\xfd7zXZ\x00",): lzma.open,
     (b"\x28\xb5\x2f\xfd",): lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
-# Unicode and the Windows code pages. Big5 is left out, as short Western European files are mistaken for it.
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp874", "cp932", "cp949", "gb18030"),
-    *(f"cp{page}" for page in range(1250, 1259)),
-)
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, UnicodeError)
+_PYTHON_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}  # the web's names mean Windows' supersets
+_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_HOW_TO_STATE = f"state its encoding, as the table's `encoding` in the schema or in the variable {ENCODING_VARIABLE}"
+
+
+def first_line(error: object) -> str:
+    return str(error).strip().partition("\n")[0][:160]
 
 
 def damaged(place: str, what: str, error: object) -> DataError:
-    reason = str(error).strip().partition("\n")[0][:160]
-    return DataError(f"{place} is {what} that is cut short or damaged ({reason}). Export or copy it again.")
+    return DataError(f"{place} is {what} that is cut short or damaged ({first_line(error)}). Export or copy it again.")
 
 
-def unpack(data: bytes, place: str) -> bytes:
+def encrypted(place: str) -> DataError:
+    return DataError(f"{place} is encrypted. Save a copy with no password or key, and give that.")
+
+
+def unpack(data: bytes, place: str, budget: Budget) -> bytes:
     """The content of a gzip, bzip2, xz or Zstandard file, and any other file as it is."""
     opener = next((opener for magic, opener in _OPENERS.items() if data.startswith(magic)), None)
     if opener is None:
@@ -46,8 +54,10 @@ def unpack(data: bytes, place: str) -> bytes:
     try:
         with opener(io.BytesIO(data)) as stream:
             while block := stream.read(2**24):
+                budget.spend_bytes(len(block), place)
                 content.write(block)
-                check_unpacked(content.tell(), len(data), place)
+                if content.tell() > MAX_UNPACKED_BYTES:
+                    raise too_large_unpacked(MAX_UNPACKED_BYTES, place)
     except _DAMAGE as error:
         raise damaged(place, "a compressed file", error) from None
     return content.getvalue()
@@ -59,34 +69,55 @@ def open_zip(data: bytes, place: str) -> zipfile.ZipFile:
     except _DAMAGE as error:
         raise damaged(place, "a workbook or zip file", error) from None
     if any(member.flag_bits & 1 for member in archive.infolist()):
-        raise DataError(f"{place} is encrypted. Save a copy with no password and give that.")
-    check_unpacked(sum(member.file_size for member in archive.infolist()), len(data), place)
+        raise encrypted(place)
+    if any(member.file_size > MAX_UNPACKED_BYTES for member in archive.infolist()):
+        raise too_large_unpacked(MAX_UNPACKED_BYTES, place)
     return archive
 
 
-def members(archive: zipfile.ZipFile, place: str) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each visible file in a zip file. Nothing is written to disk."""
-    for member in sorted(archive.infolist(), key=lambda member: member.filename):
-        path = PurePosixPath(member.filename)
-        if not member.is_dir() and not any(part.startswith((".", "__MACOSX")) for part in path.parts):
-            try:
-                yield path.name, archive.read(member)
-            except _DAMAGE as error:
-                raise damaged(place, "a zip file", error) from None
-
-
-def as_utf8(data: bytes, place: str, notes: list[Note]) -> bytes:
-    if data.isascii() and b"\0" not in data:
-        return data
-    import chardet
-
-    found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
-    if found is None:
-        raise DataError(f"{place} is not text or a known kind of table. It may be encrypted or damaged.")
-    if not found.lower().startswith("utf"):
-        notes.append(Note("guessed", place, f"read as {found}; if accents look wrong, save the file as UTF-8"))
+def read_member(archive: zipfile.ZipFile, member: str, place: str) -> bytes:
+    """A file in a zip file, and no more of it than the size that it declares. Nothing is written to disk."""
     try:
-        return data.decode(found).removeprefix("\ufeff").encode()
+        with archive.open(member) as stream:
+            return stream.read(archive.getinfo(member).file_size + 1)
+    except _DAMAGE as error:
+        raise damaged(place, "a zip file", error) from None
+
+
+def as_utf8(data: bytes, place: str, notes: list[Note], encoding: str | None = None) -> bytes:
+    """Text as UTF-8 with no byte-order mark. Text that is not Unicode has the `encoding` given, or else a guess."""
+    if data.isascii() and b"\0" not in data[:4]:
+        return data
+    unicode = json.detect_encoding(data)  # UTF-8, unless a byte-order mark or the first zero bytes say otherwise
+    try:
+        return data.decode(unicode).encode()
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{place}, line {line:,}, is not {found} as the rest is. Save the file as UTF-8.") from None
+        if unicode != "utf-8":
+            raise _undecodable(error, unicode, place) from None
+    encoding = encoding or os.environ.get(ENCODING_VARIABLE) or _guess_encoding(data, place, notes)
+    try:
+        return data.decode(encoding).encode()
+    except UnicodeDecodeError as error:
+        raise _undecodable(error, encoding, place) from None
+    except (LookupError, UnicodeError):
+        raise DataError(f"{encoding!r}, stated for {place}, is not an encoding. Name one such as cp1252.") from None
+
+
+def _guess_encoding(data: bytes, place: str, notes: list[Note]) -> str:
+    if _CONTROL_BYTES.search(data[:4096]):
+        raise DataError(f"{place} is not text or a known kind of table. It may be encrypted or damaged.")
+    try:
+        import chardetng_py
+    except ImportError:  # it has no wheel for some platforms
+        raise DataError(f"{place} is not UTF-8. Save it as UTF-8, or {_HOW_TO_STATE}.") from None
+    encoding = chardetng_py.detect(data)
+    notes.append(Note("guessed", place, f"read as {encoding}; if accents look wrong, {_HOW_TO_STATE}"))
+    return _PYTHON_CODECS.get(encoding, encoding)
+
+
+def _undecodable(error: UnicodeDecodeError, encoding: str, place: str) -> DataError:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return DataError(
+        f"{place}, line {line:,}, is not {encoding} text. It may be damaged or encrypted. "
+        f"If not, save it as UTF-8, or {_HOW_TO_STATE}."
+    )

@@ -11,11 +11,12 @@ import polars as pl
 from propsage.errors import DataError, Note
 from propsage.extras import load
 from propsage.schema import PartialTable, TableSchema
-from propsage.sources.limits import check_cells, check_width
+from propsage.sources.limits import check_cells, check_density, check_width
 from propsage.sources.request import Request
 from propsage.tables import squash
 
-RESOURCES, IRI = "resources", "iri"
+RESOURCES = "resources"
+IRI = "iri"
 
 _TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
 _FORMATS = {".nt": "N_TRIPLES", ".ttl": "TURTLE", ".nq": "N_QUADS", ".trig": "TRIG"}
@@ -32,7 +33,8 @@ def rdf_format(data: bytes, suffix: str) -> str | None:
 def read_triples(data: bytes, fmt: str, place: str) -> pl.DataFrame:
     oxigraph = load("pyoxigraph", "rdf", "Reading RDF")
     # A blank node's name holds only within its file, and the parser draws some at random. Number them instead.
-    file, blanks = hashlib.sha256(data).hexdigest()[:8], dict[str, int]()
+    file = hashlib.sha256(data).hexdigest()[:8]
+    blanks: dict[str, int] = {}
 
     def name(term: Any) -> str:
         if isinstance(term, oxigraph.BlankNode):
@@ -55,17 +57,16 @@ def read_triples(data: bytes, fmt: str, place: str) -> pl.DataFrame:
 
 def _short_names(properties: list[str], taken: str, known: Collection[str]) -> dict[str, str]:
     """Each property's last word. Where two share it, the words before it are added until they differ."""
-    parts = {iri: re.findall(r"[^/#:]+", iri) for iri in properties}
-    names = {iri: found[-1] for iri, found in parts.items()} | ({_TYPE: "rdf_type"} if _TYPE in parts else {})
+    words = {iri: re.findall(r"[^/#:]+", iri) for iri in properties}
+    names = {iri: own[-1] for iri, own in words.items()} | ({_TYPE: "rdf_type"} if _TYPE in words else {})
     for length in (2, 3, None):
         counts = Counter(map(squash, [*names.values(), taken]))
         for iri in [iri for iri, name in names.items() if counts[squash(name)] > 1]:
-            names[iri] = "_".join(parts[iri][-length:]) if length else iri
+            names[iri] = "_".join(words[iri][-length:]) if length else iri
     # A later file may lack the property that forced a longer name.
-    for iri, found in parts.items():
-        names[iri] = next(
-            (name for name in (iri, "_".join(found[-3:]), "_".join(found[-2:])) if name in known), names[iri]
-        )
+    for iri, own in words.items():
+        longer = (iri, "_".join(own[-3:]), "_".join(own[-2:]))
+        names[iri] = next((name for name in longer if name in known), names[iri])
     return names
 
 
@@ -85,6 +86,8 @@ def _resources(triples: pl.DataFrame, literals: pl.DataFrame, request: Request) 
     frame = pl.concat([triples["subject"], *mentioned]).unique().sort().to_frame(IRI)
     by_property = literals.partition_by("property", as_dict=True)
     check_width(len(by_property), "The RDF data")
+    advice = "Leave out the properties that few resources have."
+    check_density(frame.height * len(by_property), triples.height, "The RDF data", advice)
     names = _short_names(sorted(str(iri) for (iri,) in by_property), IRI, fitted.columns if fitted else ())
     for iri, name in names.items():
         frame = frame.join(_literal_column(by_property[iri,], name), on=IRI, how="left", maintain_order="left")
@@ -101,8 +104,7 @@ def rdf_tables(request: Request) -> Iterator[tuple[str, pl.DataFrame]]:
         request.notes.append(Note("dropped", RESOURCES, f"{repeats:,} triples repeat others", repeats))
     yield RESOURCES, _resources(triples, triples.filter("literal"), request)
     links = triples.filter(~pl.col("literal")).sort("subject", "object").partition_by("property", as_dict=True)
-    for iri, name in _short_names(
-        sorted(str(iri) for (iri,) in links), RESOURCES, request.schema.tables if request.schema else ()
-    ).items():
+    known = request.schema.tables if request.schema else ()
+    for iri, name in _short_names(sorted(str(iri) for (iri,) in links), RESOURCES, known).items():
         request.declared[name] = PartialTable(key=(), time=(), links={("subject",): RESOURCES, ("object",): RESOURCES})
         yield name, links[iri,].select("subject", "object")

@@ -1,43 +1,54 @@
 """The way in: whatever the user names, as tables."""
 
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from propsage.errors import DataError, Note
-from propsage.schema import PartialSchema, Schema
+from propsage.schema import KEEP_NULL, PartialSchema, PartialTable, Schema, TableSchema
 from propsage.sources import store
-from propsage.sources.conventions import settle_empty
+from propsage.sources.conventions import settle_database, settle_typed
 from propsage.sources.databases import is_url, parse_url, read_database
-from propsage.sources.files import Found, read_path
+from propsage.sources.entries import is_object_url
 from propsage.sources.frames import from_frame, is_frame, stack
+from propsage.sources.paths import read_path
 from propsage.sources.rdf import rdf_tables
-from propsage.sources.request import Request
+from propsage.sources.request import NamedFrames, Request
 from propsage.tables import Tables, match_name, squash
+
+_EXAMPLES = "the examples"
 
 
 def _one_table(source: Any, name: str, request: Request) -> pl.DataFrame:
     if not isinstance(source, str | os.PathLike):
-        return settle_empty(from_frame(source, name, request.notes), name, request.stated(name), request.notes)
-    found = dict(_find(source, request))
-    chosen = next(iter(found)) if len(found) == 1 else match_name(name, found)
+        return settle_typed(from_frame(source, name, request.notes), name, request)
+    own = replace(request, alias=name, formats={})
+    parts = _by_name(_find(source, own))
+    chosen = next(iter(parts)) if len(parts) == 1 else match_name(name, parts)
     if chosen is None:
-        raise DataError(f"One table is needed for {name}, but there are {len(found)}: {', '.join(found)}.")
-    return found[chosen]
+        raise DataError(f"One table is needed for {name}, but there are {len(parts)}: {', '.join(parts)}.")
+    request.formats.setdefault(name, {}).update(own.formats.get(chosen, {}))
+    return stack(parts[chosen], name, request.notes)
 
 
-def _find(data: Any, request: Request) -> Found:
+def _by_name(frames: Iterable[tuple[str, pl.DataFrame]]) -> dict[str, list[pl.DataFrame]]:
+    parts: dict[str, list[pl.DataFrame]] = {}
+    for name, frame in frames:
+        parts.setdefault(name, []).append(frame)
+    return parts
+
+
+def _find(data: Any, request: Request) -> NamedFrames:
     if isinstance(data, str | os.PathLike):
         if not str(data):
             raise DataError("The path of the data is empty. Name a file, a folder or a database.")
-        if is_url(data):
-            for name, frame in read_database(parse_url(str(data)), request):
-                yield name, settle_empty(frame, name, request.stated(name), request.notes)
+        if is_url(data) and not is_object_url(data):
+            yield from settle_database(read_database(parse_url(str(data)), request), request)
         else:
-            yield from read_path(Path(data).expanduser(), request)
+            yield from read_path(os.fspath(data), request)
     elif isinstance(data, Mapping):
         for name, source in data.items():
             yield str(name), _one_table(source, str(name), request)
@@ -64,18 +75,36 @@ def read(
 
         return with_store(Tables({}) if data is None else read(data, schema, ignore=ignore, target=target), stored)
     request = Request(schema, ignore, target or "")
-    parts: dict[str, list[pl.DataFrame]] = {}
-    found = list(_find(data, request))
-    for name, frame in [*found, *(rdf_tables(request) if request.triples else ())]:
-        parts.setdefault(name, []).append(frame)
+    named = list(_find(data, request))
+    if request.triples:
+        named += settle_database(rdf_tables(request), request)
+    parts = _by_name(named)
     if not parts:
         raise DataError("There are no tables in the data. Name a file, a folder or a database.")
     frames = {name: stack(parts[name], name, request.notes) for name in sorted(parts, key=squash)}
-    return Tables(frames, tuple(request.notes), request.declared)
+    return Tables(frames, request.all_notes(), _with_formats(frames, request))
 
 
-def read_table(source: Any) -> tuple[pl.DataFrame, tuple[Note, ...]]:
-    """One table, from a path or a frame."""
-    request = Request()
-    frame = _one_table(source, "the examples", request)
-    return frame, tuple(request.notes)
+def _with_formats(frames: dict[str, pl.DataFrame], request: Request) -> dict[str, PartialTable]:
+    """What the sources declare, with the formats that reading settled, so that a model records them."""
+    declared = dict(request.declared)
+    for name, frame in frames.items():
+        # A decimal mark no longer applies to numbers that have since become dates, or text beside another source's.
+        formats = {
+            column: fmt
+            for column, fmt in request.formats.get(name, {}).items()
+            if column in frame
+            and (frame[column].dtype == pl.String if fmt == KEEP_NULL else frame[column].dtype.is_numeric())
+        }
+        if formats:
+            table = declared.get(name, PartialTable())
+            declared[name] = replace(table, formats=table.formats | formats)
+    return declared
+
+
+def read_table(source: Any, stated: TableSchema | None = None) -> tuple[pl.DataFrame, tuple[Note, ...]]:
+    """One table, from a path or a frame. It is read with the formats and encoding of the table that is `stated`."""
+    table = PartialTable(formats=stated.formats, encoding=stated.encoding) if stated else PartialTable()
+    request = Request(PartialSchema({_EXAMPLES: table}))
+    frame = _one_table(source, _EXAMPLES, request)
+    return frame, request.all_notes()

@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from propsage.errors import DataError
+from propsage.errors import DataError, Note
 from propsage.sources.frames import from_frame
 from propsage.sources.limits import too_deep
-from propsage.values.text import MISSING
 
 _START = re.compile(rb'\s*(?:\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
-_GAP = re.compile(r"[\s\x1a\x1e]*")
+_CONTENT = re.compile(r"[^\s\x1a\x1e]")  # anything but what may lie between documents
+_WRAPPERS = ("data", "rows", "records", "items", "results")
 
 
 def is_json(data: bytes) -> bool:
@@ -21,16 +21,18 @@ def is_json(data: bytes) -> bool:
 
 
 def _documents(text: str, place: str) -> Iterator[Any]:
-    decoder, at = json.JSONDecoder(), 0
+    decoder = json.JSONDecoder()
+    start = end = 0
     try:
-        while (at := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            document, end = decoder.raw_decode(text, at)
+        while content := _CONTENT.search(text, end):
+            start = content.start()
+            document, end = decoder.raw_decode(text, start)
             if not isinstance(document, dict) and not _is_records(document):
-                raise json.JSONDecodeError("Expecting a record in braces", text, at)
+                raise json.JSONDecodeError("Expecting a record in braces", text, start)
             yield document
-            at = end
     except json.JSONDecodeError as error:
-        line = text.count("\n", 0, at) + 1 if text[at] == "{" and text[at + 1 : at + 2] == '"' else error.lineno
+        # A line of JSON Lines that is cut short is only noticed on the next one.
+        line = text.count("\n", 0, start) + 1 if text.startswith('{"', start) else error.lineno
         raise DataError(
             f"{place}, line {line:,}, is not JSON: {error.msg}. Correct it, or if the file is cut short, copy it again."
         ) from None
@@ -44,19 +46,19 @@ def _is_records(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(row, dict) for row in value)
 
 
-def _table(rows: list[dict[str, Any]], place: str) -> pl.DataFrame:
+def _table(rows: list[dict[str, Any]], place: str, notes: list[Note]) -> pl.DataFrame:
     if not any(rows):
         raise DataError(f"{place} is empty. A table needs at least one record with a field.")
-    return from_frame(rows, place).with_columns(pl.col(pl.String).replace(list(MISSING), None))
+    return from_frame(rows, place, notes)
 
 
-def read_records(data: bytes, name: str, place: str) -> Iterator[tuple[str, pl.DataFrame]]:
+def read_records(data: bytes, name: str, place: str, notes: list[Note]) -> Iterator[tuple[str, pl.DataFrame]]:
     """One table, or one for each entry of a file such as {"users": [...], "payments": [...]}."""
     documents = list(_documents(data.decode(), place))
     if len(documents) == 1 and isinstance(only := documents[0], dict) and only and all(map(_is_records, only.values())):
         for table, rows in only.items():
-            wrapper = len(only) == 1 and table.lower() in ("data", "rows", "records", "items", "results")
-            yield name if wrapper else table, _table(rows, f"{place}, {table}")
+            is_wrapper = len(only) == 1 and table.lower() in _WRAPPERS
+            yield name if is_wrapper else table, _table(rows, f"{place}, {table}", notes)
     else:
         rows = [row for document in documents for row in (document if isinstance(document, list) else [document])]
-        yield name, _table(rows, place)
+        yield name, _table(rows, place, notes)

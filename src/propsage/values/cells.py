@@ -7,11 +7,8 @@ from uuid import UUID
 import numpy as np
 import polars as pl
 
-from propsage.schema import KEEP_NA
+from propsage.schema import HEX, KEEP_NA, KEEP_NULL
 from propsage.values.text import MISSING, spell_bytes
-
-KEEP_NULL = "keep NULL"
-HEX = "hex"
 
 _EMPTY_WORDS = {KEEP_NULL: ("",), KEEP_NA: MISSING}
 
@@ -21,13 +18,16 @@ def empty_words(fmt: str | None) -> tuple[str, ...]:
     return _EMPTY_WORDS.get(fmt or "", (*MISSING, "NA"))
 
 
-def plain_column(column: pl.Series, fmt: str | None) -> pl.Series:
-    """The column with null for each word that means "empty", and with its bytes as text if the format is HEX."""
+def plain_column(column: pl.Series, fmt: str | None, *, keep_na: bool = False) -> pl.Series:
+    """The column with null for each word that means "empty", and with its bytes as text if the format is HEX.
+
+    `keep_na` leaves NA alone whatever the format, for data of which that is still to be decided.
+    """
     if column.dtype == pl.Binary and fmt == HEX:
         return column.bin.encode("hex")
     if column.dtype != pl.String:
         return column
-    empty = column.is_in(empty_words(fmt))
+    empty = column.is_in([word for word in empty_words(fmt) if not (keep_na and word == "NA")])
     return column.set(empty, None) if empty.any() else column
 
 

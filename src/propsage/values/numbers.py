@@ -13,7 +13,7 @@ _NOTHING = [*MISSING, "NA", "na"]
 
 _GAP = "[ '\u2019]"  # thousands separators that are never a decimal mark
 _CURRENCY = r"(?:R\$|US\$|\p{Sc}|USD|EUR|GBP|CHF)"
-_CLOCK = r"^(?:(?<hours>\d+):)?(?<minutes>\d+):(?<seconds>[0-5]\d(?:\.\d+)?)$"
+_CLOCK = r"^-?(?:(?<hours>\d+):)?(?<minutes>\d+):(?<seconds>[0-5]\d(?:\.\d+)?)$"
 
 _value = pl.first()
 
@@ -47,8 +47,15 @@ def readings(text: pl.Series) -> pl.DataFrame:
 
 def decimal_mark(both: pl.DataFrame) -> str | None:
     """The format that reads more of the `readings`, or None when they do not tell."""
-    point, comma = both[DECIMAL_POINT].count(), both[DECIMAL_COMMA].count()
-    return None if point == comma else DECIMAL_POINT if point > comma else DECIMAL_COMMA
+    point = both[DECIMAL_POINT].count()
+    comma = both[DECIMAL_COMMA].count()
+    if point == comma:
+        return None
+    return DECIMAL_POINT if point > comma else DECIMAL_COMMA
+
+
+def other_mark(mark: str) -> str:
+    return DECIMAL_POINT if mark == DECIMAL_COMMA else DECIMAL_COMMA
 
 
 def two_way(both: pl.DataFrame) -> pl.Series:
@@ -61,24 +68,40 @@ def _seconds(text: pl.Expr) -> pl.Expr:
     parts = text.str.extract_groups(_CLOCK)
     hours, minutes, seconds = (parts.struct[name].cast(pl.Float64) for name in ("hours", "minutes", "seconds"))
     hours_and_minutes = hours.is_null() & ~text.str.contains(".", literal=True)
-    return (hours.fill_null(0) * 3600 + minutes * 60 + seconds) * pl.when(hours_and_minutes).then(60).otherwise(1)
+    length = hours.fill_null(0) * 3600 + minutes * 60 + seconds
+    length = pl.when(hours_and_minutes).then(length * 60).otherwise(length)
+    return pl.when(text.str.starts_with("-")).then(-length).otherwise(length)
 
 
-def _from_text(text: pl.Series, place: str, fmt: str | None) -> pl.Series:
-    plain = text.cast(pl.Float64, strict=False)
-    if fmt != DECIMAL_COMMA:
-        if plain.null_count() == text.null_count():
-            return plain
-        text = text.set(plain.is_not_null(), None)
-    both = readings(text)
-    fmt = fmt or decimal_mark(both)
+def _choose_mark(text: pl.Series, both: pl.DataFrame, place: str, fmt: str | None, notes: list[Note]) -> str:
+    """The column's recorded mark. If its values show the other, the whole column is read that way, with a warning."""
+    shown = decimal_mark(both)
     unsure = text.filter(two_way(both))
-    if fmt is None and len(unsure) and not (plain != plain.floor()).any():
+    mark = shown or fmt
+    if not len(unsure):
+        return mark or DECIMAL_POINT
+    if mark is None:
         raise DataError(
             f"{place} holds {unsure[0]!r}, where the comma could mark decimals or thousands. Write the number "
             f"without it, or set the column's format to '{DECIMAL_COMMA}' or '{DECIMAL_POINT}' in the schema."
         )
-    first, second = (DECIMAL_COMMA, DECIMAL_POINT) if fmt == DECIMAL_COMMA else (DECIMAL_POINT, DECIMAL_COMMA)
+    if mark != (fmt or DECIMAL_POINT):
+        warning = f"its other values have a {mark}, so {unsure[0]!r} and its like are read with one too"
+        notes.append(Note("warning", place, warning, len(unsure)))
+    return mark
+
+
+def _from_text(text: pl.Series, place: str, fmt: str | None, notes: list[Note]) -> pl.Series:
+    plain = text.cast(pl.Float64, strict=False)
+    if fmt != DECIMAL_COMMA:
+        if plain.null_count() == text.null_count():
+            return plain
+        if not text.str.contains(r"\d,\d").any():  # so plain numbers are right, and only the rest needs work
+            text = text.set(plain.is_not_null(), None)
+            fmt = fmt or (DECIMAL_POINT if (plain != plain.floor()).any() else None)
+    both = readings(text)
+    first = _choose_mark(text, both, place, fmt if fmt in (DECIMAL_COMMA, DECIMAL_POINT) else None, notes)
+    second = other_mark(first)
     stripped = pl.col("text").str.strip_chars()
     number = pl.coalesce(
         pl.coalesce(first, second).cast(pl.Float64, strict=False),
@@ -118,7 +141,7 @@ def as_numbers(series: pl.Series, place: str, fmt: str | None, notes: list[Note]
     else:
         # A Float32 or a decimal goes through its digits, so that it equals the same number read from a file.
         text = series.cast(pl.String) if series.dtype.is_numeric() else spelling(series)
-        numbers = _from_text(text, place, fmt if series.dtype == pl.String else DECIMAL_POINT)
+        numbers = _from_text(text, place, fmt if series.dtype == pl.String else DECIMAL_POINT, notes)
     if not np.isfinite(present(numbers)[1].to_numpy()).all():
         numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
     _note_unread(series, numbers, place, "a finite number", notes)
