@@ -18,14 +18,21 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 
 DEPTHS = (1, 2)  # of variables in a bottom clause; the validation rows choose
-HIDDEN, PATIENCE, MOST_EPOCHS = 16, 5, 100
+HIDDEN = 16
+PATIENCE = 5
+MOST_EPOCHS = 100
 
 
 class Mode:
-    """A body mode, such as Mode("bond", "+drug -atom -atom #int", facts), with its facts indexed by its inputs."""
+    """A body mode, such as Mode("bond", "+drug -atom -atom #int", facts), with its facts indexed by its inputs.
 
-    def __init__(self, name, arguments, facts, recall=None, about_others=False):
-        self.name, self.recall, self.about_others = name, recall, about_others
+    A mode that is `about_others` is never called on the example itself, which keeps its own label from it.
+    """
+
+    def __init__(self, name, arguments, facts, recall=None, *, about_others=False):
+        self.name = name
+        self.recall = recall
+        self.about_others = about_others
         self.arguments = [(word[0], word[1:]) for word in arguments.split()]
         self.inputs = [place for place, (sign, _) in enumerate(self.arguments) if sign == "+"]
         self.answers = defaultdict(list)
@@ -36,7 +43,8 @@ class Mode:
 def bottom_clause(example, types, modes, depth):
     """The most specific clause's literals, with variables numbered in order of appearance."""
     variables = {term: number for number, term in enumerate(dict.fromkeys(zip(types, example, strict=True)))}
-    literals, called = {}, set()
+    literals = {}
+    called = set()
     for _ in range(depth):
         known = defaultdict(list)
         for kind, constant in variables:
@@ -58,12 +66,17 @@ def bottom_clause(example, types, modes, depth):
 def _train(inputs, labels, held, held_labels, seed):
     """The network at its best validation epoch, and that loss."""
     network = MLPClassifier((HIDDEN,), "tanh", learning_rate_init=0.003, random_state=seed)
-    best, best_loss, waited = None, np.inf, 0
+    best = None
+    best_loss = np.inf
+    waited = 0
     for _ in range(MOST_EPOCHS):
-        loss = log_loss(held_labels, network.partial_fit(inputs, labels, classes=[False, True]).predict_proba(held))
-        best, best_loss, waited = (
-            (copy.deepcopy(network), loss, 0) if loss < best_loss else (best, best_loss, waited + 1)
-        )
+        network.partial_fit(inputs, labels, classes=[False, True])
+        loss = log_loss(held_labels, network.predict_proba(held))
+        waited += 1
+        if loss < best_loss:
+            best = copy.deepcopy(network)
+            best_loss = loss
+            waited = 0
         if waited == PATIENCE:
             break
     return best, best_loss
@@ -76,7 +89,8 @@ def accuracy(train, test, types, modes, seed=0):
     for depth in DEPTHS:
         clauses = partial(map, partial(bottom_clause, types=types, modes=modes, depth=depth))
         literals = DictVectorizer(dtype=np.float32)
-        inputs, held_inputs = literals.fit_transform(clauses(fitting)), literals.transform(clauses(held))
+        inputs = literals.fit_transform(clauses(fitting))
+        held_inputs = literals.transform(clauses(held))
         network, loss = _train(inputs, [train[one] for one in fitting], held_inputs, [train[one] for one in held], seed)
         tried.append((loss, network, literals, clauses))
     _, network, literals, clauses = min(tried, key=lambda trial: trial[0])
@@ -95,16 +109,20 @@ def muta188():
 
 def cora(words):
     tables, _, labels = datasets.cora(binary=True)
-    papers, cites = tables["papers"], tables["cites"].rows()
+    papers = tables["papers"]
+    cites = tables["cites"].rows()
     rows, columns = np.nonzero(papers["words"].to_numpy())
     modes = [Mode("cites", "+example -example", cites), Mode("cites", "-example +example", cites)]
-    has_word = zip(papers["paper_id"].gather(rows), columns.tolist(), strict=True)
-    return modes + [Mode("word", "+example #word", has_word)] * words, labels
+    if words:
+        has_word = zip(papers["paper_id"].gather(rows), columns.tolist(), strict=True)
+        modes.append(Mode("word", "+example #word", has_word))
+    return modes, labels
 
 
 def movielens():
     tables, _, labels = datasets.movielens()
-    users, ratings = tables["users"], tables["ratings"]
+    users = tables["users"]
+    ratings = tables["ratings"]
     modes = [
         Mode("age", "+example #age", users["user_id", "age"].rows()),
         Mode("occupation", "+example #occupation", users["user_id", "occupation"].rows()),
@@ -130,7 +148,8 @@ def one_split(name, seed):
     modes, labels = load()
     parts = datasets.hold_out(labels, seed)
     train, test = ({(key,): bool(label) for key, label in part.rows()} for part in parts)
-    modes += [Mode("label", "+example #class", parts[0].rows(), about_others=True)] * reads_labels
+    if reads_labels:
+        modes.append(Mode("label", "+example #class", parts[0].rows(), about_others=True))
     commonest = np.mean(list(train.values())) > 0.5
     majority = float(np.mean([label == commonest for label in test.values()]))
     return {"accuracy": accuracy(train, test, ["example"], modes, seed), "majority": majority}

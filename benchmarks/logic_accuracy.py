@@ -16,7 +16,7 @@ from pathlib import Path
 import cilp
 import numpy as np
 from harness import data, mean_and, print_table, remembered
-from logic_sets import SETS, files, read
+from logic_sets import SETS, cpu_seconds, files, read
 
 import propsage
 
@@ -60,14 +60,18 @@ def split(row, fold):
     return name, train, {text: example for text, example in everything.items() if text in held}
 
 
-def signed(part, sign):
-    return [text for text, (_, label) in part.items() if label == sign]
+def by_sign(part):
+    """The examples' texts, as the arguments `pos` and `neg`."""
+    return {
+        "pos": [text for text, (_, label) in part.items() if label],
+        "neg": [text for text, (_, label) in part.items() if not label],
+    }
 
 
 def run_propsage(name, train, test):
     background = files(name, examples=False)
-    model = propsage.fit(background, pos=signed(train, True), neg=signed(train, False))
-    return model.evaluate(pos=signed(test, True), neg=signed(test, False)).metrics["accuracy"]
+    model = propsage.fit(background, **by_sign(train))
+    return model.evaluate(**by_sign(test)).metrics["accuracy"]
 
 
 def run_cilp(name, train, test):
@@ -99,8 +103,8 @@ def run_aleph(name, train, test):
         folder = Path(scratch)
         parts = [data(name, part).read_text() for part in (SETS[name].modes, *SETS[name].facts)]
         (folder / "fold.b").write_text(":- style_check(-discontiguous).\n" + "\n".join(parts))
-        for suffix, sign in ((".f", True), (".n", False)):
-            (folder / f"fold{suffix}").write_text("".join(f"{text}.\n" for text in signed(train, sign)))
+        for suffix, sign in ((".f", "pos"), (".n", "neg")):
+            (folder / f"fold{suffix}").write_text("".join(f"{text}.\n" for text in by_sign(train)[sign]))
         cases = ",".join(f"{text}-{str(label).lower()}" for text, (_, label) in test.items())
         goal = (
             f"use_module(library(aggregate)), use_module(library(lists)), consult('{os.environ['ALEPH']}'), "
@@ -115,8 +119,9 @@ def run_aleph(name, train, test):
 
 def timed(run, row, fold):
     parts = split(row, fold)
-    start = sum(os.times()[:4])
-    return {"accuracy": run(*parts), "seconds": sum(os.times()[:4]) - start}
+    start = cpu_seconds()
+    accuracy = run(*parts)
+    return {"accuracy": accuracy, "seconds": cpu_seconds() - start}
 
 
 def cell(run, row):

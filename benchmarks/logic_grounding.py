@@ -3,7 +3,6 @@
 python benchmarks/logic_grounding.py
 """
 
-import os
 import statistics
 import tempfile
 from functools import partial
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from harness import print_table
 from logic_molecules import write_problem
-from logic_sets import SETS, read
+from logic_sets import SETS, cpu_seconds, read
 
 from propsage.logic.budget import Budget
 from propsage.logic.files import name_files
@@ -37,12 +36,6 @@ def write_people(path, facts):
             if person % 4:
                 file.write(f"knows(p{person},p{person - 1}).\n")
         file.write(f"{RULES}\npos(happy(p0)).\nneg(happy(p1)).\n")
-
-
-def cpu_seconds():
-    """Of this process and of the Prolog processes that have ended."""
-    times = os.times()
-    return times.user + times.system + times.children_user + times.children_system
 
 
 def row(name, work, turns):

@@ -13,7 +13,7 @@ CARS = "weight(a,1). weight(b,5). weight(c,9). heavy(c).\n"
 def test_recursion_of_every_shape_equals_the_closure_of_a_cyclic_graph(ground):
     edges = np.random.default_rng(0).random((12, 12)) < 0.15
     closure = np.linalg.matrix_power(edges + np.eye(12), 12) @ edges > 0
-    found = ground(
+    grounded = ground(
         "".join(f"edge(n{a},n{b}).\n" for a, b in np.argwhere(edges))
         + """
         left(X,Y) :- left(X,Z), edge(Z,Y).     left(X,Y) :- edge(X,Y).
@@ -24,11 +24,11 @@ def test_recursion_of_every_shape_equals_the_closure_of_a_cyclic_graph(ground):
     )
     assert closure.diagonal().any()
     for name in ("left/2", "right/2", "both/2", "ping/2"):
-        assert found[name] == {f"n{a} n{b}" for a, b in np.argwhere(closure)}
+        assert grounded[name] == {f"n{a} n{b}" for a, b in np.argwhere(closure)}
 
 
 def test_negation_cuts_and_tests_hold_for_every_subject(ground):
-    found = ground(
+    grounded = ground(
         CARS
         + r"""
         light(X) :- \+ heavy(X).
@@ -41,15 +41,15 @@ def test_negation_cuts_and_tests_hold_for_every_subject(ground):
         sized(X,S) :- size(X,S).
         """
     )
-    assert found["light/1"] == {"a", "b"}
-    assert found["size/2"] == found["sized/2"] == {"a small", "b medium", "c large"}
-    assert found["class/2"] == {"a rest", "b rest", "c top"}
-    assert found["other/2"] == set(map(" ".join, itertools.permutations("abc", 2)))
-    assert found["double/2"] == {"a 2.5", "b 10.5", "c 18.5"}
+    assert grounded["light/1"] == {"a", "b"}
+    assert grounded["size/2"] == grounded["sized/2"] == {"a small", "b medium", "c large"}
+    assert grounded["class/2"] == {"a rest", "b rest", "c top"}
+    assert grounded["other/2"] == set(map(" ".join, itertools.permutations("abc", 2)))
+    assert grounded["double/2"] == {"a 2.5", "b 10.5", "c 18.5"}
 
 
 def test_aggregates_lambdas_grammars_and_negation_through_recursion(ground):
-    found = ground(
+    grounded = ground(
         r"""
         move(a,b). move(a,c). move(b,c). word(a,[x,x]). word(b,[x,y]).
         next(X,L) :- setof(Y, move(X,Y), L).
@@ -65,17 +65,17 @@ def test_aggregates_lambdas_grammars_and_negation_through_recursion(ground):
         hops(X,Y,N) :- hops(X,Z,M), move(Z,Y), N is M + 1.
         """
     )
-    assert found["next/2"] == {"a [b,c]", "b [c]"}
-    assert found["degree/2"] == {"a 2", "b 1", "c 0"}
-    assert found["wins/1"] == found["ends/1"] == {"a", "b"}
-    assert found["marked/2"] == {"a [m(b),m(c)]", "b [m(c)]"}
-    assert found["plain/1"] == {"a"}
-    assert found["safe/2"] == {"a none", "b none"}
-    assert found["hops/3"] == {"a b 1", "a c 1", "b c 1"}
+    assert grounded["next/2"] == {"a [b,c]", "b [c]"}
+    assert grounded["degree/2"] == {"a 2", "b 1", "c 0"}
+    assert grounded["wins/1"] == grounded["ends/1"] == {"a", "b"}
+    assert grounded["marked/2"] == {"a [m(b),m(c)]", "b [m(c)]"}
+    assert grounded["plain/1"] == {"a"}
+    assert grounded["safe/2"] == {"a none", "b none"}
+    assert grounded["hops/3"] == {"a b 1", "a c 1", "b c 1"}
 
 
 def test_modes_say_which_values_to_try(ground):
-    found = ground(
+    grounded = ground(
         {
             "bk.pl": "head([H|_],H). tail([_|T],T). empty([]). even(N) :- 0 is N mod 2.",
             "exs.pl": "pos(f([2,3])). neg(f([5])).",
@@ -86,14 +86,14 @@ def test_modes_say_which_values_to_try(ground):
                 max_vars(4).""",
         }
     )
-    assert found["tail/2"] == {"[2,3] [3]", "[3] []", "[5] []"}
-    assert found["head/2"] == {"[2,3] 2", "[3] 3", "[5] 5"}
-    assert found["even/1"] == {"2"}
-    assert "bias.pl, line 4: answer set rules" in found.said
+    assert grounded["tail/2"] == {"[2,3] [3]", "[3] []", "[5] []"}
+    assert grounded["head/2"] == {"[2,3] 2", "[3] 3", "[5] 5"}
+    assert grounded["even/1"] == {"2"}
+    assert "bias.pl, line 4: answer set rules" in grounded.said
 
 
 def test_helpers_and_tests_with_unbound_arguments_are_named_and_the_rest_is_grounded(ground):
-    found = ground(
+    grounded = ground(
         CARS
         + """gteq(X,Y) :- nonvar(X), nonvar(Y), X >= Y.
         app([],L,L).
@@ -101,10 +101,10 @@ def test_helpers_and_tests_with_unbound_arguments_are_named_and_the_rest_is_grou
         big(X) :- weight(X,W), gteq(W,5), app([X],[],[_]), missing(X) ; heavy(X).
         """
     )
-    assert found["big/1"] == {"c"}
-    assert "bk.pl, line 2: gteq/2 needs an argument" in found.said
-    assert "bk.pl, line 4: app/3 needs an argument" in found.said
-    assert "bk.pl, line 5: called but never defined, and so empty: missing/1" in found.said
+    assert grounded["big/1"] == {"c"}
+    assert "bk.pl, line 2: gteq/2 needs an argument" in grounded.said
+    assert "bk.pl, line 4: app/3 needs an argument" in grounded.said
+    assert "bk.pl, line 5: called but never defined, and so empty: missing/1" in grounded.said
 
 
 @pytest.mark.parametrize(
@@ -119,29 +119,29 @@ def test_helpers_and_tests_with_unbound_arguments_are_named_and_the_rest_is_grou
     ],
 )
 def test_a_rule_past_its_budget_is_named_with_its_file_and_line(ground, rule, budget, problem):
-    found = ground(f"colour(a,red).\nnat(0).\n{rule}", **budget)
-    assert found["colour/2"] == {"a red"}
+    grounded = ground(f"colour(a,red).\nnat(0).\n{rule}", **budget)
+    assert grounded["colour/2"] == {"a red"}
     with pytest.raises(DataError, match=f"bk.pl, line 3: nat/1 .*{problem}"):
-        found.problem.grounding.check()
+        grounded.problem.grounding.check()
 
 
 def test_a_program_may_define_any_name(ground):
-    found = ground("open(a). close(b). length(a,3). shell(c). atom(d).\nlong(X) :- length(X,N), N > 2, open(X).")
-    assert found["long/1"] == {"a"}
-    assert found["shell/1"] == {"c"}
+    grounded = ground("open(a). close(b). length(a,3). shell(c). atom(d).\nlong(X) :- length(X,N), N > 2, open(X).")
+    assert grounded["long/1"] == {"a"}
+    assert grounded["shell/1"] == {"c"}
 
 
 def test_stated_answers_stand_in_for_a_slow_rule_only_for_their_own_subjects(ground):
-    found = ground(
+    grounded = ground(
         {
             "answers.pl": "ring(a,stated).",
             "rules.pl": "item(a,1000000000). item(b,3).\nring(X,found) :- item(X,N), between(1,N,N1), N1 =:= N.",
         }
     )
-    assert found["ring/2"] == {"a stated", "b found"}
-    assert "rules.pl, line 2: stated facts stand in for slow rules" in found.said
+    assert grounded["ring/2"] == {"a stated", "b found"}
+    assert "rules.pl, line 2: stated facts stand in for slow rules" in grounded.said
 
 
 def test_a_quick_rule_adds_to_stated_facts(ground):
-    found = ground({"a.pl": "ring(a,stated). item(a).", "b.pl": "ring(X,found) :- item(X)."})
-    assert found["ring/2"] == {"a stated", "a found"}
+    grounded = ground({"a.pl": "ring(a,stated). item(a).", "b.pl": "ring(X,found) :- item(X)."})
+    assert grounded["ring/2"] == {"a stated", "a found"}

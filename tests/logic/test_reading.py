@@ -22,15 +22,15 @@ ALEPH = {
 
 @pytest.mark.parametrize("named", ["", "trains.b"])
 def test_an_aleph_problem_uses_only_the_determined_predicates(ground, write, named):
-    found = ground([write(ALEPH) / named])
-    assert found.labels == {"t1": True, "t2": False}
-    assert set(found.tables) == {"train", "car", "has_car/2"}
-    cars = found.frames["car"]
+    grounded = ground([write(ALEPH) / named])
+    assert grounded.labels == {"t1": True, "t2": False}
+    assert set(grounded.tables) == {"train", "car", "has_car/2"}
+    cars = grounded.frames["car"]
     assert cars["constant", "short/1", "wheels/2[2]"].rows() == [("c1", True, 2), ("c2", False, 3), ("c3", False, None)]
-    assert found.tables["car"].columns["wheels/2[2] name"] == "list"
-    assert "ghost/1 is declared but never defined" in found.said
-    assert "only rules read them: roof/2" in found.said
-    assert "1 examples repeat" in found.said
+    assert grounded.tables["car"].columns["wheels/2[2] name"] == "list"
+    assert "ghost/1 is declared but never defined" in grounded.said
+    assert "only rules read them: roof/2" in grounded.said
+    assert "1 examples repeat" in grounded.said
 
 
 @pytest.mark.parametrize(
@@ -42,24 +42,24 @@ def test_an_aleph_problem_uses_only_the_determined_predicates(ground, write, nam
     ],
 )
 def test_examples_may_share_a_file_with_the_background(ground, text):
-    found = ground(f"{text}\nitem(a). item(b).")
-    assert found.labels == {"a": True, "b": False}
-    assert set(found.predicates) == {"item/1"}
+    grounded = ground(f"{text}\nitem(a). item(b).")
+    assert grounded.labels == {"a": True, "b": False}
+    assert set(grounded.predicates) == {"item/1"}
 
 
 def test_a_negated_mode_makes_its_predicate_usable(ground):
-    found = ground(
+    grounded = ground(
         """:- modeh(1, good(+car)). :- modeb(1, not(short(+car))). :- determination(good/1, (not)/1).
         good(a). :- good(b). short(b). long(a)."""
     )
-    assert found.frames["car"].rows() == [("a", False), ("b", True)]
+    assert grounded.frames["car"].rows() == [("a", False), ("b", True)]
 
 
 def test_an_example_of_one_class_is_a_negative_example_of_the_others(ground):
-    found = ground(
+    grounded = ground(
         {"a.b": ":- set(classes, [x,y]). :- set(dependent, 2). item(a). item(b).", "a.f": "class(a,x). class(b,y)."}
     )
-    labels = found.problem.labels([])
+    labels = grounded.problem.labels([])
     assert set(labels["1", "2", "label"].rows()) == {
         ("a", "x", True),
         ("a", "y", False),
@@ -69,55 +69,55 @@ def test_an_example_of_one_class_is_a_negative_example_of_the_others(ground):
 
 
 def test_undeclared_types_follow_the_constants_and_long_facts_are_reified(ground):
-    found = ground(
+    grounded = ground(
         """pos(good(m1)). neg(good(m2)).
         atm(m1,a1,0.5). atm(m1,a2,-1). atm(m2,a3,2). atm(m2,a4,2). bond(m1,a1,a2,7). bond(m1,a2,a1,1).
         sale(m1,ann,leeds,3). sale(m1,bob,york,4). sale(m2,ann,york,5)."""
     )
-    molecule, atom = (link.table for link in found.tables["atm/3"].links)
-    assert found.problem.program.mapping.target == (molecule,)
-    assert found.frames[atom]["atm/3[3]"].to_list() == [0.5, -1, 2, 2]
-    assert [link.table for link in found.tables["bond/4"].links] == [atom, atom]
-    assert len(found.tables["sale/4"].links) == 3
-    assert found.frames["sale/4"]["sale/4[4]"].to_list() == [3, 4, 5]
+    molecule, atom = (link.table for link in grounded.tables["atm/3"].links)
+    assert grounded.problem.program.mapping.target == (molecule,)
+    assert grounded.frames[atom]["atm/3[3]"].to_list() == [0.5, -1, 2, 2]
+    assert [link.table for link in grounded.tables["bond/4"].links] == [atom, atom]
+    assert len(grounded.tables["sale/4"].links) == 3
+    assert grounded.frames["sale/4"]["sale/4[4]"].to_list() == [3, 4, 5]
 
 
 def test_whole_numbers_are_things_or_amounts_as_their_use_shows(ground):
-    found = ground("pos(good(1)). neg(good(2)). age(1,30). age(2,41). age(3,2). knows(1,2). knows(1,3). knows(3,1).")
-    (person,) = found.problem.program.mapping.target
-    assert found.tables[person].columns == {"age/2[2]": "number"}
-    assert [link.table for link in found.tables["knows/2"].links] == [person, person]
+    grounded = ground("pos(good(1)). neg(good(2)). age(1,30). age(2,41). age(3,2). knows(1,2). knows(1,3). knows(3,1).")
+    (person,) = grounded.problem.program.mapping.target
+    assert grounded.tables[person].columns == {"age/2[2]": "number"}
+    assert [link.table for link in grounded.tables["knows/2"].links] == [person, person]
 
 
 def test_declared_types_keep_equal_numbers_apart(ground):
-    found = ground(
+    grounded = ground(
         """:- modeh(1,good(+user)). :- modeb(*,saw(+user,-film)). :- modeb(1,year(+film,-year)).
         good(1). :- good(2). saw(1,1). saw(1,2). saw(2,1). year(1,1999). year(2,2004)."""
     )
-    assert [link.table for link in found.tables["saw/2"].links] == ["user", "film"]
-    assert found.tables["film"].columns["year/2[2]"] == "number"
+    assert [link.table for link in grounded.tables["saw/2"].links] == ["user", "film"]
+    assert grounded.tables["film"].columns["year/2[2]"] == "number"
 
 
 def test_lists_and_terms_keep_their_parts_and_order(ground):
-    found = ground("pos(good(a)). path(a,[x,y,x]). path(b,[y]). side(a,chain(3,x)). side(b,chain(5,y)).")
-    assert set(found.frames["list"].rows()) == {
+    grounded = ground("pos(good(a)). path(a,[x,y,x]). path(b,[y]). side(a,chain(3,x)). side(b,chain(5,y)).")
+    assert set(grounded.frames["list"].rows()) == {
         ("[x,y,x]", "x", 1),
         ("[x,y,x]", "y", 2),
         ("[x,y,x]", "x", 3),
         ("[y]", "y", 1),
     }
-    chain, item = (link.table for link in found.tables["chain/2 term"].links)
-    assert item == found.tables["list"].links[1].table
-    assert found.frames[chain]["constant", "chain/2 term[2]"].rows() == [("chain(3,x)", 3), ("chain(5,y)", 5)]
+    chain, item = (link.table for link in grounded.tables["chain/2 term"].links)
+    assert item == grounded.tables["list"].links[1].table
+    assert grounded.frames[chain]["constant", "chain/2 term[2]"].rows() == [("chain(3,x)", 3), ("chain(5,y)", 5)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_any_constant_survives_any_encoding(ground, encoding):
     constants = ["'Zoë'", r"'a\tb'", '"x"', "'7'", "7", "7.0", "'😀'", "null"]
     text = "% für Zürich\r\n" + "".join(f"item({constant}).\r\n" for constant in constants)
-    found = ground({"bk.pl": text.encode(encoding)})
-    assert len(found["item/1"]) == 8
-    assert "'Zoë'" in found["item/1"]
+    grounded = ground({"bk.pl": text.encode(encoding)})
+    assert len(grounded["item/1"]) == 8
+    assert "'Zoë'" in grounded["item/1"]
 
 
 @pytest.mark.parametrize(
@@ -144,6 +144,6 @@ def test_without_prolog_the_error_says_how_to_install_it(ground, monkeypatch):
 
 
 def test_mutagenesis_grounds_to_its_published_counts(ground, real_data):
-    found = ground([real_data / "mutagenesis" / "prolog_cilp"])
-    assert sum(found.labels.values()) == 125 and len(found.labels) == 188
-    assert [found.predicates[name].count for name in ("atm/5", "benzene/2", "phenanthrene/2")] == [5894, 509, 51]
+    grounded = ground([real_data / "mutagenesis" / "prolog_cilp"])
+    assert sum(grounded.labels.values()) == 125 and len(grounded.labels) == 188
+    assert [grounded.predicates[name].count for name in ("atm/5", "benzene/2", "phenanthrene/2")] == [5894, 509, 51]

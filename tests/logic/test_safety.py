@@ -7,7 +7,7 @@ from propsage import DataError
 
 def test_directives_and_hooks_are_never_run(ground, tmp_path):
     marker = tmp_path / "marker"
-    found = ground(
+    grounded = ground(
         f"""item(a).
         :- shell('touch {marker}').
         :- initialization(tell('{marker}')).
@@ -18,8 +18,8 @@ def test_directives_and_hooks_are_never_run(ground, tmp_path):
         """
     )
     assert not marker.exists()
-    assert found["item/1"] == {"a", "b"}
-    assert "bk.pl, line 2: directives are never run: shell/1" in found.said
+    assert grounded["item/1"] == {"a", "b"}
+    assert "bk.pl, line 2: directives are never run: shell/1" in grounded.said
 
 
 def test_a_rule_reaches_nothing_outside_the_program(ground, tmp_path):
@@ -40,18 +40,18 @@ def test_a_rule_reaches_nothing_outside_the_program(ground, tmp_path):
         "Y is random(9), Y > 3": "random/1",
     }
     rules = [f"bad{number}(X) :- item(X), {body}." for number, body in enumerate(bodies)]
-    found = ground("\n".join([*rules, f"item(a). quiet(X) :- item(X), format('~@', [tell('{marker}')])."]))
+    grounded = ground("\n".join([*rules, f"item(a). quiet(X) :- item(X), format('~@', [tell('{marker}')])."]))
     assert not marker.exists()
     for number, called in enumerate(bodies.values()):
-        predicate = found.predicates[f"bad{number}/1"]
+        predicate = grounded.predicates[f"bad{number}/1"]
         assert (predicate.status, predicate.place) == ("failed", f"bk.pl, line {number + 1}")
         assert predicate.problem.startswith(f"calls {called}, which is never run")
 
 
 def test_a_rule_that_no_usable_predicate_calls_is_harmless(ground):
-    found = ground(":- modeb(1, item(+thing)).\nitem(a).\nmain :- tell(report).")
-    found.problem.grounding.check()
-    assert found["item/1"] == {"a"}
+    grounded = ground(":- modeb(1, item(+thing)).\nitem(a).\nmain :- tell(report).")
+    grounded.problem.grounding.check()
+    assert grounded["item/1"] == {"a"}
 
 
 @pytest.mark.parametrize("name", ["../secret", "{outside}/secret.pl", "sub/link", "../absent"])
@@ -77,12 +77,12 @@ def test_a_rule_that_calls_the_target_is_refused_as_a_leak(ground, body):
 
 
 def test_a_call_to_the_target_that_is_built_at_run_time_is_refused_too(ground):
-    found = ground({"bk.pl": "item(a).\nhint(X) :- item(X), G =.. [good,X], G.", "exs.pl": "pos(good(a))."})
+    grounded = ground({"bk.pl": "item(a).\nhint(X) :- item(X), G =.. [good,X], G.", "exs.pl": "pos(good(a))."})
     with pytest.raises(DataError, match=r"line 2: hint/1 calls good/1, and so reads the labels"):
-        found.problem.grounding.check()
+        grounded.problem.grounding.check()
 
 
 def test_the_targets_facts_in_the_background_are_not_features(ground):
-    found = ground({"bk.pl": "item(a). item(b). good(a).", "exs.pl": "pos(good(a)). neg(good(b))."})
-    assert set(found.predicates) == {"item/1"}
-    assert "1 of its facts and denials in the background are not used" in found.said
+    grounded = ground({"bk.pl": "item(a). item(b). good(a).", "exs.pl": "pos(good(a)). neg(good(b))."})
+    assert set(grounded.predicates) == {"item/1"}
+    assert "1 of its facts and denials in the background are not used" in grounded.said
