@@ -173,6 +173,80 @@ def test_an_ambiguous_number_is_reported_and_the_schema_settles_it(save):
     assert values.as_numbers(tables.frames["t"]["weight"], "", fmt, []).to_list() == [1.234, 2.5]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "city"),
+    [
+        *(("cp1252", city) for city in ("São Paulo", "Málaga", "Århus", "Conceição", "L’Haÿ-les-Roses €")),  # noqa: RUF001
+        ("cp1250", "Łódź"),
+        ("cp1251", "Москва"),
+        ("cp932", "東京都渋谷区①"),
+        ("cp950", "台北市信義區"),
+        ("utf-16-le", "São Paulo"),
+    ],
+)
+def test_one_accent_among_many_plain_rows(encoding, city, save):
+    text = "id,city\n" + "1,Lima\n" * 600 + f"2,{city}\n"
+    assert read_table(save("t.csv", text.encode(encoding)))[0]["city"][-1] == city
+
+
+def test_a_stated_encoding_replaces_the_guess_but_not_utf8(save, monkeypatch):
+    text = "id,city\n1,Győr\n"
+    schema = read_schema({"tables": {"t": {"encoding": "cp1250"}}})
+    for encoding in ("cp1250", "utf-8", "utf-16"):
+        tables = read(save("t.csv", text.encode(encoding)), schema)
+        assert (tables.frames["t"]["city"][0], tables.notes) == ("Győr", ())
+    path = save("t.csv", text.encode("cp852"))
+    monkeypatch.setenv("PROPSAGE_ENCODING", "cp852")
+    assert read_table(path)[0]["city"][0] == "Győr"
+    for encoding, message in (("klingon", "not an encoding"), ("ascii", "line 2, is not ascii")):
+        monkeypatch.setenv("PROPSAGE_ENCODING", encoding)
+        with pytest.raises(DataError, match=message):
+            read(path)
+
+
+def test_the_standard_quote_holds_whatever_the_first_cells_look_like(save):
+    text = "id,name\n1,'Bob'\n2,\"C:\\dir\\\"\n" + "3,x\n" * 600 + '4,"Smith, J"\n'
+    names = read_table(save("t.csv", text))[0]["name"]
+    assert names.gather([0, 1, -1]).to_list() == ["'Bob'", "C:\\dir\\", "Smith, J"]
+    assert read_table(save("t.csv", text.replace('2,"C:\\dir\\"\n', "")))[0]["name"][-1] == "Smith, J"
+
+
+@pytest.mark.parametrize("text", ["'id','name'\n1,'Smith, J'\n", "id,name\n1,'Smith, J'\n2,'Ng'\n3,'Li'\n"])
+def test_single_quotes_where_nothing_else_reads_the_file(text, save):
+    assert read_table(save("t.csv", text))[0].row(0, named=True) == {"id": "1", "name": "Smith, J"}
+
+
+def test_later_numbers_are_read_as_recorded_or_wholly_their_own_way(save):
+    def later(schema, *amounts):
+        tables = read(save("sales.csv", "id,amount\n" + "".join(f'1,"{one}"\n' for one in amounts)), schema)
+        notes = list(tables.notes)
+        numbers = values.as_numbers(
+            tables.frames["sales"]["amount"], "", schema.tables["sales"].formats.get("amount"), notes
+        )
+        return numbers[0], any(note.kind == "warning" for note in notes)
+
+    german = discover(read(save("sales.csv", GERMAN))).schema
+    english = discover(read(save("sales.csv", SAVED["thousands.csv"]))).schema
+    assert later(german, "1,234") == (1.234, False)
+    assert later(english, "1,234") == (1234, False)
+    assert later(english, "1,234", "2,5") == (1.234, True)
+    assert later(german, "1,234", "2.5") == (1234, True)
+    assert later(english, "1,234", "2,5", *["7"] * 5000) == (1.234, True)
+    mixed = read([{"sales": {"amount": [1.234]}}, save("sales.csv", "amount\n5\n")], german)
+    assert mixed.frames["sales"]["amount"].to_list() == [1.234, 5]
+
+
+def test_a_workbook_keeps_durations_of_over_a_day(tmp_path):
+    with pytest.importorskip("xlsxwriter").Workbook(path := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["took", "born"])
+        sheet.write_column(1, 0, [1.5, 0.25, 100, -0.5], book.add_format({"num_format": "[h]:mm"}))
+        sheet.write_column(1, 1, [1, 45316], book.add_format({"num_format": "yyyy-mm-dd"}))
+    frame, _ = read_table(path)
+    assert (values.as_numbers(frame["took"], "", None, []) / 3600).to_list() == [36, 6, 2400, -12]
+    assert values.as_text(frame["born"]).to_list() == ["1900-01-01", "2024-01-25", None, None]
+
+
 BAD = {
     "a,b\n1,2\n3,4,5\n6,7\n": "line 3, has 3 fields where the header has 2",
     'a,b,c\n1,"x\ny",3\n4,5\n6,7,8\n': "line 4, has 2 fields",

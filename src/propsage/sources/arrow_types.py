@@ -70,8 +70,9 @@ def from_arrow(name: str, column: pa.Array | pa.ChunkedArray) -> pl.Series:
     """An Arrow column of any type as a plain one. Raises an Arrow or Polars error if it cannot be read."""
     if is_plain(column.type):
         return pl.Series(name, column)
-    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    return _convert(array).alias(name)
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks() if len(column) else pa.nulls(0, column.type)
+    return _convert(column).alias(name)
 
 
 def is_pandas_type(field: pa.Field) -> bool:
