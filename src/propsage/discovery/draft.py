@@ -4,9 +4,20 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from propsage.discovery.dates import Spelling
 from propsage.discovery.profiles import Column, Profile
-from propsage.errors import Note
-from propsage.schema import Link, PartialTable
+from propsage.errors import Note, argument
+from propsage.schema import Hidden, Link, PartialTable, Period
+
+
+@dataclass(frozen=True)
+class Versions:
+    """The columns that make a table a history: whose version each row is, and when it starts and ends."""
+
+    entity: str
+    start: str
+    end: str | None
+    evidence: str
 
 
 @dataclass(eq=False)
@@ -22,6 +33,21 @@ class Draft:
     links: dict[Link, str] = field(default_factory=dict)  # each with its evidence
     formats: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)  # by column
+    dates: dict[str, Spelling] = field(default_factory=dict)  # the columns that hold times
+    versions: Versions | None = None
+
+    # When values are known, as in `TableSchema`.
+    arrival: str | None = None
+    period: Period | None = None
+    known: dict[str, str] = field(default_factory=dict)
+    late_links: list[str] = field(default_factory=list)
+    with_parent: list[str] = field(default_factory=list)
+    history: str | None = None
+    never: set[str] = field(default_factory=set)  # columns that no dated example may read
+    unread: set[str] = field(default_factory=set)  # columns that no example at all may read
+    kept: set[str] = field(default_factory=set)  # columns that the user wants read
+    singled_out: set[str] = field(default_factory=set)  # columns to which a partial schema gives a kind
+    hidden: list[Hidden] = field(default_factory=list)
 
     @property
     def linked(self) -> set[str]:
@@ -30,7 +56,7 @@ class Draft:
     @property
     def open(self) -> list[Column]:
         """The columns whose meaning is left to discovery."""
-        closed = self.reserved | self.stated.columns.keys() | set(self.stated.time or ())
+        closed = self.reserved | self.stated.columns.keys() | {*(self.stated.time or ()), self.stated.arrival}
         return [column for name, column in self.columns.items() if name not in closed]
 
     @property
@@ -39,6 +65,14 @@ class Draft:
         closed = self.linked | {name for names in self.stated.links if len(names) == 1 for name in names}
         possible = (column for column in self.open if column.name not in closed and column.name != self.time)
         return [column for column in possible if column.shape in ("whole", "string", "empty")]
+
+    @property
+    def inputs(self) -> list[Column]:
+        """The features and one-column links that a model would read, as things stand."""
+        ignored = {name for name, kind in self.stated.columns.items() if kind == "ignore"}
+        paired = {name for link in self.links if len(link.columns) > 1 for name in link.columns}
+        closed = {*self.key, self.time, self.arrival, *self.reserved, *self.never, *self.unread, *ignored, *paired}
+        return [column for name, column in self.columns.items() if name not in closed and column.shape != "empty"]
 
     def guess(self, columns: tuple[str, ...], claim: str, evidence: str) -> None:
         self.notes.append(Note("guessed", f"{self.name}.{'+'.join(columns)}", f"{claim}: {evidence}"))
@@ -51,6 +85,38 @@ class Draft:
 
     def warn(self, column: str | None, text: str, count: int | None = None) -> None:
         self.notes.append(Note("warning", self.name if column is None else f"{self.name}.{column}", text, count))
+
+    def may_hide(self, column: str) -> bool:
+        """Whether a rule may hide a column or link. It may not if it is the target, or if the user has said."""
+        return column not in {*self.reserved, *self.kept, *self.stated.known}
+
+    def report(self, column: str, what: str, evidence: str) -> None:
+        """Record that something is hidden on account of a column, which is the one to keep to have it back."""
+        place = f"{self.name}.{column}"
+        remedy = f"To undo that, give {argument('keep', place)}."
+        self.hidden.append(Hidden(place=place, what=what, evidence=evidence, remedy=remedy))
+
+    def hide_until(self, column: str, date: str, evidence: str) -> None:
+        """Make a column or link empty until the time in a date column."""
+        if self.may_hide(column) and "known" not in self.stated.declined and column not in self.known:
+            self.known[column] = date
+            self.report(column, f"empty until {'it has passed' if column == date else date}", evidence)
+
+    def hide(self, column: str, evidence: str, *, undated_too: bool = False) -> None:
+        """Ignore a column, and whatever would be known from it, for dated examples or for all."""
+        if not self.may_hide(column) or "known" in self.stated.declined or column in self.never | self.unread:
+            return
+        if column in self.singled_out:
+            self.kept.add(column)
+            return
+        (self.unread if undated_too else self.never).add(column)
+        self.known.pop(column, None)
+        self.hidden = [entry for entry in self.hidden if entry.place != f"{self.name}.{column}"]
+        self.report(column, "never read", evidence)
+        self.reasons[column] = evidence
+        for dependent in [name for name, date in self.known.items() if date == column]:
+            del self.known[dependent]
+            self.hide(dependent, f"it is filled in with {column}, which is never read")
 
 
 Drafts = dict[str, Draft]

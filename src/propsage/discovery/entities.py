@@ -84,7 +84,7 @@ def find_entities(drafts: Drafts) -> None:
     groups: dict[str, list[tuple[Column, str]]] = defaultdict(list)
     for draft in drafts.values():
         for column in draft.linkable:
-            if draft.key != (column.name,) and (found := _thing(column, draft)):
+            if draft.key != (column.name,) and column.name not in draft.dates and (found := _thing(column, draft)):
                 groups[found[0]].append((column, found[1]))
     _merge_qualified(groups)
     for thing, members in groups.items():

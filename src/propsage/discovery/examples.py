@@ -2,11 +2,12 @@
 
 import polars as pl
 
-from propsage.discovery import clocks, kinds, names
+from propsage.discovery import clocks, dates, kinds, names, time_names
+from propsage.discovery.dates import Spelling
 from propsage.discovery.draft import Draft
 from propsage.discovery.profiles import Column, profile
 from propsage.errors import DataError, nearest
-from propsage.schema import STEPS, Kind, Link, PartialTable, Schema, TableSchema
+from propsage.schema import NUMERIC_TIMES, STEPS, Kind, Link, PartialTable, Schema, TableSchema
 from propsage.tables import Tables, match_name, match_names, squash
 from propsage.values import as_keys
 
@@ -60,34 +61,51 @@ def _links(free: list[Column], schema: Schema, tables: Tables, place: str) -> li
     return links
 
 
-def _time(draft: Draft, free: list[Column], schema: Schema) -> str | None:
-    timed = [table for table in schema.tables.values() if table.time]
-    steps = any(table.formats.get(table.time or "") == STEPS for table in timed)
-    own_names = {squash(table.time or "") for table in timed}
-    named = [c for c in free if names.is_counted_time(c.name) or squash(c.name) in {"date", *own_names}]
-    candidates = [column for column in free if clocks.is_date(column)] or named
+def _time(draft: Draft, schema: Schema) -> str | None:
+    """The one column of times, which must be on the tables' clock."""
+    timed = {table.time: table.formats.get(table.time) for table in schema.tables.values() if table.time}
+    in_steps = STEPS in timed.values()
+    free = [column for column in draft.open if column.name not in draft.linked]
+    own_names = {"date", *map(squash, timed)}
+    named = [column for column in free if time_names.is_counter(column.name) or squash(column.name) in own_names]
+    candidates = [column for column in free if column.name in draft.dates] or named
     if len(candidates) > 1:
         listed = " and ".join(column.name for column in candidates[:2])
         raise DataError(f"{draft.name} has more than one column of times, {listed}. Keep the one to predict from.")
     for column in candidates:
+        spelling = dates.spelling(column, free, stated=True) or Spelling()
+        if column.shape == "whole" and in_steps:
+            spelling = Spelling(STEPS)
+        elif spelling.format == STEPS:  # too few numbers to show their format, so it is that of the tables' own
+            namesakes = (fmt for name, fmt in timed.items() if squash(name) == squash(column.name))
+            spelling = Spelling(next((fmt for fmt in namesakes if fmt in NUMERIC_TIMES), STEPS))
+        draft.dates[column.name] = spelling
         clocks.settle_format(draft, column.name, vital=True)
-        if timed and steps != (draft.formats.get(column.name) == STEPS):
-            theirs = "whole numbers" if steps else "dates"
+        if timed and in_steps != (spelling.format == STEPS):
+            theirs = "whole numbers" if in_steps else "dates"
             raise DataError(f"{column.place} must hold {theirs}, as the times in the tables do.")
     return candidates[0].name if candidates else None
 
 
-def discover_examples(frame: pl.DataFrame, schema: Schema, tables: Tables, *, place: str) -> TableSchema:
-    """How a table of examples links to the data. Columns other than its links, time and label are ignored."""
-    label, split = match_name("label", frame.columns), match_name("split", frame.columns)
+def draft_examples(frame: pl.DataFrame, schema: Schema, tables: Tables, *, place: str) -> tuple[Draft, str]:
+    """A table of examples with its links and time, and the name of its label column."""
+    label = match_name("label", frame.columns)
     if label is None:
         raise DataError(f"{place} needs a column called 'label'. It has {', '.join(frame.columns)}.")
     if not frame.height:
         raise DataError(f"{place} has no examples.")
-    draft = Draft(place, frame, profile(place, frame), PartialTable(), {label, split or label}, [])
-    links = _links(draft.open, schema, tables, place)
-    linked = {name for link in links for name in link.columns}
-    time = _time(draft, [column for column in draft.open if column.name not in linked], schema)
-    columns: dict[str, Kind] = {name: "ignore" for name in frame.columns if name not in linked and name != time}
+    reserved = {label, match_name("split", frame.columns) or label}
+    draft = Draft(place, frame, profile(place, frame), PartialTable(), reserved, [])
+    draft.links = dict.fromkeys(_links(draft.open, schema, tables, place), "")
+    clocks.read_dates(draft)
+    draft.time = _time(draft, schema)
+    draft.unread = set(frame.columns) - draft.linked - {draft.time, label}
+    return draft, label
+
+
+def discover_examples(frame: pl.DataFrame, schema: Schema, tables: Tables, *, place: str) -> TableSchema:
+    """Work out how a table of examples links to the data. Columns other than its links, time and label are ignored."""
+    draft, label = draft_examples(frame, schema, tables, place=place)
+    columns: dict[str, Kind] = {name: "ignore" for name in frame.columns if name in (*draft.unread, label)}
     columns[label] = kinds.label_kind(draft.columns[label])[0]
-    return TableSchema(time=time, links=tuple(links), columns=columns, formats=draft.formats)
+    return TableSchema(time=draft.time, links=tuple(draft.links), columns=columns, formats=draft.formats)

@@ -6,7 +6,7 @@ from propsage.discovery.draft import Draft, Drafts
 from propsage.discovery.profiles import SAMPLE_ROWS
 from propsage.errors import Note
 from propsage.schema import ColumnFacts, Link, LinkFacts, TableFacts
-from propsage.values import as_keys
+from propsage.values import as_keys, collated
 from propsage.values.text import KEY_SEPARATOR
 
 _PLACEHOLDER = (
@@ -18,6 +18,8 @@ _HUB_SHARE = 0.05
 
 
 def _present(values: pl.Series, parent: Draft) -> pl.Series:
+    if collation := parent.stated.collation:
+        return collated(values, collation).is_in(collated(as_keys(parent.frame, parent.key), collation).implode())
     if len(parent.key) == 1:
         return parent.columns[parent.key[0]].has(values)
     return values.is_in(as_keys(parent.frame, parent.key).implode())

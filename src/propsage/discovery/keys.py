@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from propsage.discovery import names
+from propsage.discovery import names, time_names
 from propsage.discovery.draft import Draft, Drafts
 from propsage.discovery.names import Affinity
 from propsage.discovery.profiles import Column
@@ -62,6 +62,10 @@ def _plain_key(draft: Draft, candidates: list[Column]) -> Column | None:
     return next(iter(unique or [column for column in plain if _nearly_unique(column, 0.5)]), None)
 
 
+def _holds_times(column: Column, draft: Draft) -> bool:
+    return time_names.is_counter(column.name) or (column.name in draft.dates and not names.is_id(column.name))
+
+
 def _likely_key(draft: Draft, candidates: list[Column], drafts: Drafts) -> tuple[Column, str] | None:
     own = [column for column in candidates if not named_for_another(column, drafts)]
     own = [column for column in own if not names.acts_in(column.name, draft.name)]
@@ -73,7 +77,7 @@ def _likely_key(draft: Draft, candidates: list[Column], drafts: Drafts) -> tuple
         identifies = names.is_id(column.name) or names.stem(column.name) != squash(column.name)
         if identifies and names.names_table(column.name, draft.name) and column.is_unique:
             return column, "it is named after the table and every row has its own value"
-    if first in own and first and not names.is_counted_time(first.name):
+    if first in own and first and not _holds_times(first, draft):
         if names.is_id(first.name):
             if first.is_unique or (len(first.series) >= 5 * ENOUGH_ROWS and _nearly_unique(first, 0.995)):
                 return first, "it is the first column, an id, and every row has its own value"
@@ -99,6 +103,8 @@ def find_own_key(draft: Draft, drafts: Drafts) -> None:
         draft.key = draft.stated.key
     else:
         linked = {name for columns, other in draft.stated.links.items() if other for name in columns}
+        if draft.versions:  # each of an entity's versions has its id
+            linked.add(draft.versions.entity)
         candidates = [column for column in draft.open if column.name not in linked and _could_be_key(column)]
         if plain := _plain_key(draft, candidates):
             draft.key = (plain.name,)

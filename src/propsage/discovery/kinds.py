@@ -1,7 +1,6 @@
 """What kind of feature, or of label, a column is."""
 
 from propsage.discovery import names
-from propsage.discovery.clocks import is_date
 from propsage.discovery.keys import ENOUGH_ROWS
 from propsage.discovery.profiles import Column
 from propsage.errors import DataError
@@ -36,7 +35,7 @@ def _string_kind(column: Column) -> tuple[Kind, str]:
     return "category", "its values repeat" if variety < 1 else "it holds short labels"
 
 
-def feature_kind(column: Column) -> tuple[Kind, str]:
+def feature_kind(column: Column, *, is_date: bool) -> tuple[Kind, str]:
     """The kind, and the evidence for it."""
     if column.shape == "empty":
         return "ignore", "it is empty"
@@ -46,7 +45,7 @@ def feature_kind(column: Column) -> tuple[Kind, str]:
         return "ignore", "it holds binary data"
     if column.is_boolean:
         return "boolean", "it holds only yes and no"
-    if is_date(column):
+    if is_date:
         return "date", "it holds dates"
     if column.shape == "whole":
         return _whole_kind(column)

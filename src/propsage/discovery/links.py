@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from propsage.discovery import keys, names
+from propsage.discovery import keys, names, time_names
 from propsage.discovery.draft import Draft, Drafts
 from propsage.discovery.names import Affinity
 from propsage.discovery.profiles import Column
@@ -79,7 +79,7 @@ def _beyond_chance(column: Column, key: Column) -> str | None:
     slack = 5 * width / count if count < rows / 2 else max(1, width / 20)
     spans = keys.ENOUGH_ROWS <= count < len(column.values) and low - first <= slack and last - high <= slack
     says_nothing = not names.is_id(column.name) or len(names.stem(column.name)) <= 3 or names.pair_end(column.name)
-    if spans and says_nothing and not names.is_measure(column.name) and not names.is_counted_time(column.name):
+    if spans and says_nothing and not names.is_measure(column.name) and not time_names.is_counter(column.name):
         middle = (column.values.cast(pl.Float64).to_numpy().mean() - first) / width
         if 0.2 <= middle <= 0.8:
             return "and they span it from end to end"
@@ -99,6 +99,11 @@ def _by_values(column: Column, key: Column) -> _Candidate | None:
     ):
         return _Candidate(key, Affinity.NONE, matched, _found(matched, key))
     return None
+
+
+def points_at(column: Column, key: Column) -> bool:
+    """Whether a column's name and values say that it holds those of `key`."""
+    return bool(_by_name(column, key) or _by_values(column, key))
 
 
 def _text_overlaps(columns: list[Column], targets: list[Column]) -> set[tuple[Column, Column]]:

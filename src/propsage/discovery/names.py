@@ -16,14 +16,15 @@ def _list(words: str) -> tuple[str, ...]:
     return tuple(words.split())
 
 
-def _any(words: str) -> str:
+def any_of(words: str) -> str:
+    """A pattern that matches any of some patterns, which are separated by spaces."""
     return f"(?:{'|'.join(_list(words))})"
 
 
-_ID_SUFFIX = re.compile(_any("uuid guid id key fk pk") + "$")
-_CODE_SUFFIX = re.compile(_any("code number num no nr ref") + "$")
+_ID_SUFFIX = re.compile(any_of("uuid guid id key fk pk") + "$")
+_CODE_SUFFIX = re.compile(any_of("code number num no nr ref") + "$")
 _NOT_AN_ID = re.compile(
-    _any("""paid valid grid liquid hybrid fluid solid rapid humid lipid acid android covid void turkey monkey hockey
+    any_of("""paid valid grid liquid hybrid fluid solid rapid humid lipid acid android covid void turkey monkey hockey
     jockey ^bid ^mid ^aid ^kid ^lid maxbid minbid winningbid highestbid openingbid""")
     + "$"
 )
@@ -43,18 +44,18 @@ _EVENTS = _list("order payment transaction transfer event login visit click purc
 # The two ends of a transfer, a message or an edge.
 _STARTS = _list("sender payer source src from follower caller origin orig")
 _ENDS = _list("receiver recipient payee beneficiary target dst destination dest to followee followed callee")
-_END = _any(" ".join(_STARTS + _ENDS))
+_END = any_of(" ".join(_STARTS + _ENDS))
 
 _PEOPLE = _list("user customer account member person client employee staff")
 _STAFF = _list("employee staff agent user person")
 _OWN_TABLE = re.compile(
-    _any("parent reportsto manager mgr supervisor boss previous prev replyto referredby referrer") + "$"
+    any_of("parent reportsto manager mgr supervisor boss previous prev replyto referredby referrer") + "$"
 )
 _STAFF_ROLE = re.compile(
-    _any("rep manager mgr agent supervisor approver approvedby assignee assignedto salesperson") + "$"
+    any_of("rep manager mgr agent supervisor approver approvedby assignee assignedto salesperson") + "$"
 )
 _PEOPLE_ROLE = re.compile(
-    _any("""buyer seller owner author friend referrer referredby createdby updatedby creator reviewer host guest
+    any_of("""buyer seller owner author friend referrer referredby createdby updatedby creator reviewer host guest
     winner loser""")
     + "$"
 )
@@ -64,22 +65,7 @@ _MEASURE = frozenset(
     height width length size duration distance year years month day days hour hours minutes seconds number num level
     balance salary income value rate percent pct stars votes views clicks units stock lat lon lng n""")
 )
-_CODED = re.compile(_any("type code zip postal category class status kind group genre mcc sku") + "$")
-
-_NOT_AN_EVENT = re.compile(
-    _any("""birth born ^dob dob$ bday death ^update updated modif changed edited refresh synced loaded known label
-    resolved due required expir deadline until promised expected estimated ^last ^next ^end enddate endtime endedat
-    closed deleted cancel terminat churn validto ^todate""")
-)
-_AFTERWARDS = re.compile(
-    _any("shipped shipdate deliver arriv returned refund complet finish approved dropoff settled paid")
-)
-_BEGINNING = re.compile(_any("signup signedup regist join hire opened since first founded"))
-_EVENT = re.compile(_any("^date$ ^time$ ^datetime$ ^ts$ ^at$ ^when$ creat event occur timestamp"))
-_COUNTED_TIME = re.compile(
-    _any("^t ^ts ^time ^step ^tick ^period ^day ^week timestamp timestep epoch unixtime eventtime createdat createdutc")
-    + "$"
-)
+_CODED = re.compile(any_of("type code zip postal category class status kind group genre mcc sku") + "$")
 
 
 class Affinity(IntEnum):
@@ -270,40 +256,8 @@ def is_row_number(column: str) -> bool:
     return squash(column) in ("column1", "unnamed0", "level0")
 
 
-def is_counted_time(column: str) -> bool:
-    named = _COUNTED_TIME.search(squash(column)) or words(column)[-1] in ("dt", "ts", "at", "step")
-    return bool(named) and event_rank(column, "") is not None
-
-
-def comes_afterwards(column: str) -> bool:
-    return bool(_AFTERWARDS.search(squash(column)))
-
-
-def event_rank(column: str, table: str) -> int | None:
-    """How likely a date is to be the moment that its row came to be; lower is likelier, and None is never."""
-    name = squash(column)
-    own = len(noun(table)) > 2 and name.startswith(noun(table)[:5])
-    if _NOT_AN_EVENT.search(name.removeprefix(noun(table)) if own else name):
-        return None
-    if own and not comes_afterwards(name.removeprefix(noun(table))):
-        return 0
-    if comes_afterwards(column):
-        return 4
-    return 3 if _BEGINNING.search(name) else 1 if _EVENT.search(name) else 2
-
-
 def is_sequence(column: str) -> bool:
     """A row's number within its parent, such as line_no."""
     return bool(
-        re.search(_any("line item seq sequence number num no nr index idx position version") + "$", squash(column))
-    )
-
-
-def mentions_time(column: str) -> bool:
-    return bool(re.search(r"date|time|day|dob|^dt|dt$|at$|on$", squash(column)))
-
-
-def is_outcome(column: str) -> bool:
-    return bool(
-        re.search(_any("status$ outcome banned blocked chargeback refunded cancell?ed resolution"), squash(column))
+        re.search(any_of("line item seq sequence number num no nr index idx position version") + "$", squash(column))
     )

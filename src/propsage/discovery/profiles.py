@@ -16,9 +16,11 @@ SAMPLE_ROWS = 5000
 _PROBE = 200  # distinct values, for the costlier tests
 _MOSTLY = 0.9
 
-_DATE_LIKE = r"\d[-/. ]+\w+[-/., ]+\d|^\w{3,9}\.? +\d|^\d{4}[-/年]\d\d?|^\d{8}T\d|^\d\d?\w{3}\d{4}|^\w{3}-\d{4}$"
+_DATE_LIKE = (
+    r"\d[-/. ]+\w+[-/., ]+\d|^\w{3,9}\.? +\d|^\d{4}[-/年M]\d\d?|^\d{8}T\d|^\d\d?\w{3}\d{4}|^\w{3}-\d{4}$"
+    r"|^\d{4}[- ]?[QW]\d|^(?:Q\d|\d\d?)[-/ ]\d{4}$"
+)
 _BARRED_LIST = r"^[^|\s][^|,;]{0,40}(?:\|[^|\s][^|,;]{0,40})+$"  # Drama|Comedy
-_COMPACT_DATE = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?$"
 
 Shape = Literal["empty", "whole", "decimal", "date", "list", "vector", "string"]
 
@@ -162,11 +164,6 @@ class Column:
         if self._is_dates():
             return "date"
         return "decimal" if self._is_numbers() else "string"
-
-    @property
-    def is_compact_dates(self) -> bool:
-        """Whole numbers such as 20240131."""
-        return self.shape == "whole" and self.span[0] >= 19000101 and self.share(_COMPACT_DATE) == 1
 
     def _is_vector(self) -> bool:
         vectors = as_vectors(self.probe, self.place, []).drop_nulls()

@@ -1,10 +1,12 @@
 """What the user and the source have stated, checked against the data and merged. The user has the last word."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from propsage.errors import SchemaError, SettingError, nearest
-from propsage.schema import PartialSchema, PartialTable
+from propsage.discovery.draft import Draft
+from propsage.errors import DataError, SchemaError, SettingError, nearest
+from propsage.schema import NEVER, PartialSchema, PartialTable
 from propsage.tables import Tables, find_column, match_name
 
 
@@ -28,6 +30,14 @@ def _columns(names: tuple[str, ...], columns: Collection[str], place: str) -> tu
     return found
 
 
+def _link_name(name: str, columns: Collection[str], place: str) -> str:
+    return "+".join(_columns((name,), columns, place))
+
+
+def _known_from(date: str | None, columns: Collection[str], place: str) -> str | None:
+    return date if date is None or date == NEVER else _column(date, columns, place)
+
+
 def _resolved(table: PartialTable, columns: Collection[str], tables: Collection[str], place: str) -> PartialTable:
     """The same statements, in the data's own spelling of each name."""
     kinds = {name: kind for name, kind in table.columns.items() if kind != "ignore" or match_name(name, columns)}
@@ -47,7 +57,20 @@ def _resolved(table: PartialTable, columns: Collection[str], tables: Collection[
         formats={
             _column(name, columns, f"{place}.formats"): fmt for name, fmt in table.formats.items() if name not in absent
         },
+        arrival=table.arrival and _column(table.arrival, columns, f"{place}.arrival"),
+        known={
+            _link_name(name, columns, f"{place}.known"): _known_from(date, columns, f"{place}.known.{name}")
+            for name, date in table.known.items()
+        },
+        late_links=table.late_links
+        and tuple(_link_name(name, columns, f"{place}.late_links") for name in table.late_links),
+        with_parent=table.with_parent
+        and tuple(_link_name(name, columns, f"{place}.with_parent") for name in table.with_parent),
+        history=table.history and _link_name(table.history, columns, f"{place}.history"),
     )
+    for name in {resolved.arrival, *resolved.known.values()} - {None, NEVER}:
+        if resolved.columns.get(name or "", "date") not in ("date", "ignore"):
+            raise SchemaError(f"{place}: {name!r} says when something is known, so its kind must be date.")
     if both := sorted(name for name in _structure(resolved) if resolved.columns.get(name, "ignore") != "ignore"):
         if both != list(resolved.time or ()) or resolved.columns[both[0]] != "date":
             raise SchemaError(f"{place}: {both[0]!r} is under columns, and also the key, the time or a link. Keep one.")
@@ -66,6 +89,7 @@ def without_roles(table: PartialTable, names: Collection[str]) -> PartialTable:
         table,
         key=None if set(table.key or ()) & set(names) else table.key,
         time=None if set(table.time or ()) & set(names) else table.time,
+        arrival=None if table.arrival in names else table.arrival,
         links={columns: other for columns, other in table.links.items() if not set(columns) & set(names)},
     )
 
@@ -74,7 +98,7 @@ def _over(user: PartialTable, source: PartialTable) -> PartialTable:
     source = without_roles(source, user.columns)
     return replace(
         user,
-        collation=user.collation or source.collation,
+        collation=user.collation or (source.collation if user.key in (None, source.key) else None),
         key=source.key if user.key is None else user.key,
         time=source.time if user.time is None else user.time,
         links=source.links | user.links,
@@ -84,9 +108,9 @@ def _over(user: PartialTable, source: PartialTable) -> PartialTable:
 
 
 def user_statements(
-    tables: Tables, given: PartialSchema, ignore: Sequence[str], times: Sequence[str]
+    tables: Tables, given: PartialSchema, ignore: Sequence[str], times: Sequence[str], keep: Sequence[str]
 ) -> dict[str, PartialTable]:
-    """The schema file with --ignore and --time applied, for each table that is in use."""
+    """The schema file with the options applied over it, for each table that is in use."""
     stated = {name: PartialTable() for name in tables.frames}
     for name, table in given.tables.items():
         found = match_name(name, tables.frames)
@@ -96,6 +120,11 @@ def user_statements(
             stated[found] = _resolved(
                 table, tables.frames[found].columns, tables.frames, f"{given.origin}: tables.{name}"
             )
+    for place in keep:
+        with suppress(DataError):  # it may name a predicate that rules will add
+            name, column = find_column(tables, place)
+            kinds = {other: kind for other, kind in stated[name].columns.items() if (other, kind) != (column, "ignore")}
+            stated[name] = replace(stated[name], columns=kinds, known=stated[name].known | {column: None})
     timed: dict[str, str] = {}
     for place in times:
         name, column = find_column(tables, place)
@@ -118,3 +147,31 @@ def user_statements(
 
 def with_declared(user: dict[str, PartialTable], tables: Tables) -> dict[str, PartialTable]:
     return {name: _over(table, tables.declared.get(name, PartialTable())) for name, table in user.items()}
+
+
+def singled_out(user: PartialTable, columns: Collection[str]) -> set[str]:
+    """The columns to which a partial schema gives a kind. Listing a whole table singles out none."""
+    listed = {*user.columns, *_structure(user), *user.known, user.arrival}
+    is_whole = user.key is not None and len(set(columns) - listed) <= len(columns) // 10
+    return set() if is_whole else set(user.columns)
+
+
+def check_timing(draft: Draft) -> None:
+    """Refuse statements about when values are known that the table's time and links cannot bear."""
+    stated = draft.stated
+    links = [link.name for link in draft.links]
+    ignored = [name for name, kind in stated.columns.items() if kind == "ignore"]
+    named = {"late_links": stated.late_links, "with_parent": stated.with_parent, "history": [stated.history]}
+    for entry, link_names in named.items():
+        for name in filter(None, link_names or ()):
+            if name not in links and name not in ignored:
+                raise SchemaError(f"tables.{draft.name}.{entry}: {name!r} is not a link. {nearest(name, links)}")
+    for entry, value in (("arrival", stated.arrival), ("period", stated.period), ("history", stated.history)):
+        if value and draft.time is None:
+            raise SchemaError(f"tables.{draft.name}.{entry} needs the table to have a time. State its `time` too.")
+    for name, date in stated.known.items():
+        if date and (name in (*draft.key, draft.time) or date in (*draft.key, draft.time, stated.arrival, *links)):
+            raise SchemaError(
+                f"tables.{draft.name}.known.{name}: a column or link is known from another date column, and neither "
+                "may be the key or the time. To delay a whole row, state its `arrival`."
+            )

@@ -29,8 +29,11 @@ def _count(number: int, noun: str) -> str:
 
 
 def _role(column: str, table: TableSchema) -> str:
-    roles = ["key"] * (column in table.key) + ["time"] * (column == table.time)
-    roles += [f"link to {link.table}" for link in table.links if column in link.columns]
+    held = {"key": column in table.key, "time": column == table.time, "arrival": column == table.arrival}
+    roles = [role for role, holds in held.items() if holds]
+    for link in table.links:
+        if column in link.columns:
+            roles.append(f"{'version of' if link.name == table.history else 'link to'} {link.table}")
     fmt = f" ({table.formats[column]})" if column in table.formats else ""
     return (", ".join(roles) or table.columns[column]) + fmt
 
@@ -110,5 +113,9 @@ def show(discovery: Discovery, console: Console) -> None:
     notes = dict.fromkeys([*discovery.reading, *discovery.notes])
     show_notes("Hubs", hubs, "cyan", console)
     show_notes("While reading", (note for note in discovery.reading if note.kind != "warning"), "cyan", console)
+    hidden = (
+        Note("dropped", entry.place, f"{entry.what}, as {entry.evidence}. {entry.remedy}") for entry in discovery.hidden
+    )
+    show_notes("Hidden until known", hidden, "cyan", console)
     show_notes("Likely leaks", discovery.leaks, "yellow", console)
     show_notes("Warnings", (note for note in notes if note.kind == "warning"), "yellow", console)

@@ -101,12 +101,13 @@ def _names(value: object, place: str) -> tuple[str, ...]:
 
 def _format(value: object, place: str) -> str:
     try:
-        spelling, earliest = split_format(_name(value, place))
+        parts = split_format(_name(value, place))
     except ValueError:
         raise SchemaError(f"{place}: {value!r} does not end in a real date, such as 1971-01-01.") from None
-    if spelling is not None and "%" not in spelling:
-        spelling = _choice(spelling, FORMATS, place, "a format, or a date pattern such as %d/%m/%Y")
-    return join_format(spelling, earliest)
+    if parts.spelling is None or "%" in parts.spelling:
+        return join_format(parts)
+    spelling = _choice(parts.spelling, FORMATS, place, "a format, or a date pattern such as %d/%m/%Y")
+    return join_format(parts._replace(spelling=spelling))
 
 
 def _timing(stated: dict[str, Any], place: str) -> dict[str, Any]:

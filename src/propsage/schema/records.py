@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -26,19 +26,32 @@ TIMING_ENTRIES = ("arrival", "period", "known", "late_links", "with_parent", "hi
 NEVER = "never"  # under `known` in the file: a value that no dated example may read
 
 
-def split_format(fmt: str | None) -> tuple[str | None, date | None]:
-    """Split a date column's format into its spelling, and the day before which its dates count as empty.
+class DateFormat(NamedTuple):
+    """The parts of a date column's format."""
+
+    spelling: str | None
+    earliest: date | None = None  # dates before this count as empty
+    end_of_day: bool = False  # a date with no time of day stands for that day's last instant
+
+
+def split_format(fmt: str | None) -> DateFormat:
+    """Read the parts of a date column's format.
 
     >>> split_format("epoch seconds, empty before 1971-01-01")
-    ('epoch seconds', datetime.date(1971, 1, 1))
+    DateFormat(spelling='epoch seconds', earliest=datetime.date(1971, 1, 1), end_of_day=False)
     """
-    match = re.fullmatch(r"(?:(.+), *)?empty before (\d{4}-\d\d-\d\d)", fmt) if fmt else None
-    return (match[1], date.fromisoformat(match[2])) if match else (fmt, None)
+    if fmt is None:
+        return DateFormat(None)
+    rest, ends = re.subn(r"(?:^|, *)end of day\b", "", fmt)
+    earliest = re.search(r"(?:^|, *)empty before (\d{4}-\d\d-\d\d)$", rest)
+    spelling = rest[: earliest.start()] if earliest else rest
+    return DateFormat(spelling or None, date.fromisoformat(earliest[1]) if earliest else None, bool(ends))
 
 
-def join_format(spelling: str | None, earliest: date | None) -> str:
+def join_format(parts: DateFormat) -> str:
     """The inverse of `split_format`."""
-    return ", ".join(filter(None, [spelling, earliest and f"empty before {earliest}"]))
+    earliest = parts.earliest and f"empty before {parts.earliest}"
+    return ", ".join(filter(None, [parts.spelling, "end of day" if parts.end_of_day else None, earliest]))
 
 
 class Link(BaseModel):

@@ -41,7 +41,7 @@ def parse_delay(text: str, time_format: str | None) -> int:
     if amount == "0" and not unit:
         return 0
     singular = unit.removesuffix("s") if len(unit) > 2 else unit
-    length = _UNITS.get(singular) if unit else _BARE_UNITS.get(split_format(time_format)[0])
+    length = _UNITS.get(singular) if unit else _BARE_UNITS.get(split_format(time_format).spelling)
     if length is None:
         raise SettingError(f"{text!r} is not a delay. Give a number and a unit (s, m, h, d or w), such as 30d or 12h.")
     if Fraction(amount) * length > 1000 * 366 * DAY:

@@ -227,13 +227,15 @@ def as_times(
     """
     if fmt == STEPS:
         return _as_steps(series, place)
-    fmt, earliest = split_format(fmt)
+    fmt, earliest, end_of_day = split_format(fmt)
     if isinstance(series.dtype, pl.Datetime) and series.dtype.time_unit == "us":
         times = series.cast(pl.Int64)
     elif series.dtype in (pl.Datetime, pl.Date):
         times = series.dt.epoch("us")
     else:
         times = _from_text(series, place, fmt, notes, as_recorded=as_recorded)
-    if earliest is None:
-        return times
-    return times.set((times < (earliest - date(1970, 1, 1)).days * DAY).fill_null(False), None)
+    if earliest:
+        times = apply(times, pl.when(_value >= (earliest - date(1970, 1, 1)).days * DAY).then(_value))
+    if end_of_day:
+        times = apply(times, pl.when(_value % DAY == 0).then(_value + (DAY - 1)).otherwise(_value))
+    return times

@@ -1,0 +1,123 @@
+"""What earlier tools left in the data, and no example may read: row numbers, and a model's scores."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from propsage.discovery import names
+from propsage.discovery.draft import Draft
+from propsage.discovery.measures import ENOUGH, share
+from propsage.discovery.profiles import Column
+from propsage.discovery.samples import Database
+from propsage.errors import argument
+from propsage.schema import Hidden
+from propsage.tables import squash
+
+_PREDICTION = re.compile(names.any_of("predict ^pred$ ^ypred ^yhat ^proba$ modelscore modeloutput"))
+_SCORE = re.compile(names.any_of("score scoring probab propensity"))
+_MOST_SCORE_COLUMNS = 12
+
+
+def _why_a_row_number(column: Column) -> str | None:
+    if column.shape != "whole" or column.filled < 1 or len(column.series) < 5 * ENOUGH:
+        return None
+    steps = np.diff(column.series.head(100_000).cast(pl.Float64, strict=False).to_numpy())
+    # It may have gaps where rows were filtered out, and start again with each file.
+    if share(steps > 0) >= 0.98 and np.median(steps) <= 20:
+        return "it counts up with the rows"
+    low, high = column.span
+    expected_repeats = len(column.values) ** 2 / (2 * (high - low + 1))
+    if expected_repeats >= 20 and not column.repeats and not names.is_measure(column.name):
+        return "it numbers the rows: so many values so close together would repeat by chance"
+    return None
+
+
+def hide_row_numbers(draft: Draft) -> None:
+    """An export is often sorted by its label or by its last change, and a row's number then tells of those."""
+    for column in draft.inputs:
+        if column.name not in {*draft.linked, *draft.dates} and (evidence := _why_a_row_number(column)):
+            draft.hide(column.name, evidence, undated_too=True)
+
+
+def _scores(column: Column) -> np.ndarray | None:
+    """The sample's values, if they are numbers with many levels."""
+    if column.shape != "decimal" or len(column.distinct) < ENOUGH:
+        return None
+    return column.sampled_keys.cast(pl.Float64, strict=False).to_numpy()
+
+
+def _is_chance(column: Column) -> bool:
+    scores = _scores(column)
+    return scores is not None and not ((scores < 0) | (scores > 1)).any() and not np.isnan(scores).all()
+
+
+def _is_cut_from(decision: Column, score: Column) -> bool:
+    """Whether a column of two values is a score cut at a threshold."""
+    scores = _scores(score)
+    if scores is None or len(decision.distinct) != 2:
+        return False
+    first, second = (
+        scores[decision.sampled_keys.eq_missing(value).to_numpy() & ~np.isnan(scores)] for value in decision.distinct
+    )
+    return min(len(first), len(second)) >= 3 and (first.max() <= second.min() or second.max() <= first.min())
+
+
+def _why_scores(draft: Draft, *, about_examples: bool) -> str | None:
+    """Why a table that hangs from another holds a model's output. Less is needed beside the examples' own table."""
+    features = [column for column in draft.inputs if column.name not in {*draft.linked, *draft.dates}]
+    features = [column for column in features if len(column.distinct) > 1]
+    if not 0 < len(features) <= _MOST_SCORE_COLUMNS:
+        return None
+    named = [column for column in features if _PREDICTION.search(squash(column.name))]
+    chances = [column for column in features if _is_chance(column)]
+    if named and (chances or about_examples or squash(named[0].name) == "prediction"):
+        return f"{named[0].name} is named as a model's output"
+    small = len(features) <= 4
+    for score in features if small else ():
+        for decision in features:
+            if (about_examples or score in chances) and _is_cut_from(decision, score):
+                return f"{decision.name} is {score.name} cut at a threshold"
+    says_score = any(_SCORE.search(squash(name)) for name in (draft.name, *(column.name for column in chances)))
+    if _PREDICTION.search(squash(draft.name)) or (
+        about_examples and chances and small and (says_score or len(features) == 1) and not draft.time
+    ):
+        return "it holds little but a score for each row"
+    return None
+
+
+def find_score_tables(database: Database) -> dict[str, Hidden]:
+    """The tables that hold a model's scores, which are left out whole."""
+    examples = database.examples
+    subjects = {examples.name} if examples else set()
+    if examples and examples not in database.drafts.values():
+        subjects = {link.table for link in examples.links}
+    tables = {}
+    for draft in database.drafts.values():
+        neighbours = {link.table for link in draft.links}
+        children = database.children[draft.name]
+        # Two tables with the same key may have been linked either way round.
+        neighbours |= {child.name for child, link in children if link.columns == child.key}
+        if draft.name in subjects or not neighbours or any(link.columns != child.key for child, link in children):
+            continue
+        if draft.kept or draft.singled_out or "known" in draft.stated.declined:
+            continue
+        one_each = bool(children) or any(
+            link.table in subjects and not draft.columns[link.columns[0]].repeats for link in draft.links
+        )
+        if evidence := _why_scores(draft, about_examples=one_each and bool(neighbours & subjects)):
+            remedy = f"To undo that, give {argument('keep', draft.inputs[-1].place)}."
+            what = "never read, since it holds a model's scores"
+            tables[draft.name] = Hidden(place=draft.name, what=what, evidence=evidence, remedy=remedy)
+    return tables
+
+
+def hide_score_columns(draft: Draft) -> None:
+    """Scores that were written back beside other columns are told by their names, with values to match."""
+    inputs = [column for column in draft.inputs if column.name not in {*draft.linked, *draft.dates}]
+    named = [column for column in inputs if _PREDICTION.search(squash(column.name))]
+    for column in named:
+        partners = [other for other in inputs if _is_cut_from(column, other) or _is_cut_from(other, column)]
+        if partners or _is_chance(column) or squash(column.name) == "prediction":
+            for score in (column, *partners):
+                draft.hide(score.name, f"{column.name} is a model's output", undated_too=True)

@@ -1,0 +1,202 @@
+"""What the times of linked rows say of each other: load dates, links that are set later, and rows written together."""
+
+import numpy as np
+
+from propsage.discovery import clocks, names, time_names
+from propsage.discovery.draft import Draft
+from propsage.discovery.measures import (
+    ENOUGH,
+    NEARLY_ALL,
+    both_filled,
+    correlation,
+    share,
+    spread,
+    top_share,
+    whole_days,
+)
+from propsage.discovery.samples import Database, Mentions, filled_share, parent_rows, rows_of, times_at
+from propsage.discovery.time_names import Role
+from propsage.schema import Link
+from propsage.values.numeric_times import DAY
+
+SOME = 0.05  # of the rows: more than slips and clock skew explain
+
+
+def _is_long_lived(mentions: Mentions) -> bool:
+    """Whether rows point at one parent over a long time, as at a customer, and not in one batch, as at a payout."""
+    if filled_share(mentions.child, mentions.link) < 0.5:
+        return False
+    if names.is_actor(names.stem(mentions.link.name)):
+        return True
+    order = np.argsort(mentions.rows, kind="stable")
+    gaps = np.abs(np.diff(mentions.times[order]))[np.diff(mentions.rows[order]) == 0]
+    if len(gaps) < ENOUGH:
+        return mentions.child.columns[mentions.link.columns[0]].repeats
+    ordered = np.lexsort((mentions.times, mentions.rows))
+    starts = np.flatnonzero(np.diff(mentions.rows[ordered], prepend=-1))
+    lives = np.maximum.reduceat(mentions.times[ordered], starts) - mentions.times[ordered][starts]
+    return bool(np.median(lives[np.diff(starts, append=len(ordered)) > 1]) > spread(mentions.times) / 8)
+
+
+def _why_not_its_time(database: Database, draft: Draft, time: str) -> str | None:
+    """Why a parent's date cannot be when it began, if the rows that point at it show that."""
+    for mentions in database.mentions(draft):
+        own, theirs = both_filled(times_at(draft, time, mentions.rows), mentions.times)
+        after = own > theirs + (0 if clocks.in_steps(draft) else DAY)
+        if after.sum() < ENOUGH or share(after) < SOME or filled_share(mentions.child, mentions.link) < 0.5:
+            continue
+        evidence = f"{share(after):.0%} of the rows of {mentions.child.name} come before it"
+        few_instants = top_share(own[after] // DAY, 5) >= 0.8 and len(np.unique(mentions.rows)) > 2 * ENOUGH
+        if (
+            few_instants
+            and not clocks.in_steps(draft)
+            and correlation(own[after], theirs[after]) < 0.5
+            and spread(theirs[after]) > 7 * DAY
+        ):
+            return f"it is a load date: {evidence}, and it sits at a few instants that do not follow theirs"
+        if draft is not database.examples and not time_names.says_creation(time) and _is_long_lived(mentions):
+            return f"it is not when the row began: {evidence}"
+    return None
+
+
+def _is_no_log(database: Database, draft: Draft, time: str) -> bool:
+    """Whether a table that only `updated_at` dates has a row for each entity, and so just extends that entity."""
+    for link in draft.links if time_names.role(time, draft.name) == Role.UPDATE else ():
+        parent = database.drafts.get(link.table)
+        if parent is None or parent is database.examples or draft.frame.height < 0.9 * parent.frame.height:
+            continue
+        in_use = any(one.child is not draft and _is_long_lived(one) for one in database.mentions(parent))
+        if in_use and not draft.columns[link.columns[0]].repeats:
+            return True
+    return False
+
+
+def _why_a_load_stamp(database: Database, draft: Draft, time: str, load_days: dict[float, set[str]]) -> str | None:
+    """Why a table's one date is that of a bulk load, if its name or the other tables show that."""
+    days = times_at(draft, time, rows_of(draft)) // DAY
+    if clocks.in_steps(draft) or len(days) < ENOUGH or top_share(days, 3) < 0.9:
+        return None
+    if others := sorted(load_days.get(float(np.nanmedian(days)), set()) - {draft.name}):
+        return f"it is a load date: nearly all rows share its day, as do those of {others[0]}"
+    if time_names.role(time, draft.name) == Role.LOAD:
+        return "it is a load date: nearly all rows share its day"
+    return None
+
+
+def _load_days(database: Database) -> dict[float, set[str]]:
+    """The days on which tables that have a time of their own were also stamped in bulk."""
+    stamped: dict[float, set[str]] = {}
+    for draft in database.drafts.values():
+        if (
+            draft.time
+            and not clocks.in_steps(draft)
+            and top_share(times_at(draft, draft.time, rows_of(draft)) // DAY, 3) < 0.9
+        ):
+            for name in draft.dates.keys() - {draft.time}:
+                days = times_at(draft, name, rows_of(draft)) // DAY
+                for day in np.unique(days) if top_share(days, 3) >= 0.9 and not np.isnan(days).any() else ():
+                    stamped.setdefault(day, set()).add(draft.name)
+    return stamped
+
+
+def reject_false_times(database: Database) -> None:
+    """Take away the times that turn out to be load dates or stamps of updates, and choose again."""
+    load_days = _load_days(database)
+    for draft in sorted(database.drafts.values(), key=lambda draft: bool(database.children[draft.name])):
+        while (time := draft.time) and not draft.versions:
+            reason = _why_a_load_stamp(database, draft, time, load_days) or _why_not_its_time(database, draft, time)
+            if (
+                reason is None
+                and not draft.stated.time
+                and draft is not database.examples
+                and _is_no_log(database, draft, time)
+            ):
+                draft.time = None  # and the column is then hidden as any stamp of updates is
+            if reason is None or not draft.may_hide(time):
+                break
+            if draft.stated.time:
+                draft.warn(time, f"it is the rows' time, as was stated, though {reason}")
+                break
+            draft.hide(time, reason)
+            if time not in draft.never:
+                break
+            clocks.choose_date(draft, is_parent=True)
+
+
+def _linked_times(database: Database, draft: Draft, link: Link, parent: Draft) -> tuple[np.ndarray, np.ndarray]:
+    """For a sample of a link's rows: when each was, or was first in use, and the time of the row that it names."""
+    rows = rows_of(draft, link.columns[0])
+    if draft.time:
+        own = database.times(draft, rows)
+    elif mentions := [
+        one
+        for one in database.mentions(draft)
+        if one.child is not draft and (one.child.time or one.child is not database.examples)
+    ]:
+        rows = np.concatenate([one.rows for one in mentions])
+        own = np.concatenate([one.times for one in mentions])
+    elif filled_share(draft, link) < 0.9:
+        draft.late_links.append(link.name)  # so that its time comes from its other links alone
+        own = database.times(draft, rows)
+        draft.late_links.pop()
+    else:
+        own = np.full(len(rows), np.nan)
+    named = parent_rows(draft, link, parent, rows)
+    return both_filled(own[named >= 0], database.times(parent, named[named >= 0]))
+
+
+def _why_late(database: Database, draft: Draft, link: Link, parent: Draft) -> str | None:
+    """Why a link was empty when its row was made. A placeholder that names no row is as good as empty."""
+    naming = share(parent_rows(draft, link, parent, rows_of(draft)) >= 0)
+    # Were an event's link set later, its newest rows would still lack it. This one names something that was planned.
+    if naming == 1 and draft.time and not any(map(_is_long_lived, database.mentions(draft))):
+        return None
+    own, theirs = _linked_times(database, draft, link, parent)
+    if len(own) < ENOUGH:
+        return None
+    if whole_days(theirs) and not whole_days(own):
+        own = own - own % DAY
+        if naming < 0.9 and share(theirs >= own) >= NEARLY_ALL:
+            return f"the rows of {link.table} that it names are of the same day or later"
+    later = share(theirs > own)
+    if later >= SOME and (naming < 0.9 or not draft.time or share(theirs < own) < 0.1):
+        return f"{later:.0%} of the rows of {link.table} that it names are made later"
+    return None
+
+
+def find_late_links(database: Database) -> None:
+    """Find the links that are set once a later row is made, as `refund_id` is."""
+    for draft in database.drafts.values():
+        if draft.stated.late_links is not None or "late_links" in draft.stated.declined:
+            draft.late_links = [name for name in draft.stated.late_links or () if name not in draft.kept]
+            for name in draft.late_links:
+                draft.report(name, "empty until the row that it names can be seen", "the schema says so")
+            continue
+        for link in draft.links:
+            parent = database.drafts.get(link.table)
+            is_identity = link.columns == draft.key or link.name == draft.history
+            if parent is None or not parent.time or is_identity or not draft.may_hide(link.name):
+                continue
+            if evidence := _why_late(database, draft, link, parent):
+                draft.late_links.append(link.name)
+                draft.report(link.name, "empty until the row that it names can be seen", evidence)
+
+
+def find_rows_written_together(database: Database) -> None:
+    """Find the children that nearly all share their parent's instant, as an order's lines do."""
+    for draft in database.drafts.values():
+        stated = draft.stated.with_parent is not None or "with_parent" in draft.stated.declined
+        for link in draft.links if draft.time else ():
+            parent = database.drafts.get(link.table)
+            if parent is None or link.name in draft.late_links or not database.is_dated(parent):
+                continue
+            own, theirs = _linked_times(database, draft, link, parent)
+            together = share(own == theirs)
+            if link.name in (draft.stated.with_parent or ()) or (together and link.name in draft.kept):
+                draft.with_parent.append(link.name)
+            elif together >= NEARLY_ALL and not stated:
+                draft.with_parent.append(link.name)
+                draft.guess(link.columns, "is written with its parent", f"{together:.0%} of the rows share its time")
+            elif together >= SOME and (database.examples is parent or (together >= 0.5 and not database.has_question)):
+                evidence = "the schema says so" if stated else f"only {together:.0%} of them share its instant"
+                draft.report(link.name, f"a row of {link.table} does not see these rows at its own instant", evidence)
