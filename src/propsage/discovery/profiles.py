@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from propsage.arrays import spool
+from propsage.discovery import names
 from propsage.schema import DECIMAL_POINT
 from propsage.values import as_keys, as_lists, as_numbers, as_vectors, is_boolean, numbers, times
 from propsage.values.text import is_list
@@ -163,7 +164,8 @@ class Column:
             return "string"
         if self._is_dates():
             return "date"
-        return "decimal" if self._is_numbers() else "string"
+        is_mixed_id = names.is_id(self.name) and self.share(r"\d[A-Za-z]$|^[A-Za-z]") > 0  # 85123 beside 85123A
+        return "decimal" if self._is_numbers() and not is_mixed_id else "string"
 
     def _is_vector(self) -> bool:
         vectors = as_vectors(self.probe, self.place, []).drop_nulls()
