@@ -27,7 +27,8 @@ def main() -> None:
     if "PROPSAGE_DATA" not in os.environ:
         parser.error("set PROPSAGE_DATA to the folder that holds aifb/")
     folder = Path(os.environ["PROPSAGE_DATA"]) / "aifb"
-    train, test = examples(folder / "trainingSet.tsv"), examples(folder / "testSet.tsv")
+    train = examples(folder / "trainingSet.tsv")
+    test = examples(folder / "testSet.tsv")
     warnings.simplefilter("ignore", PropsageWarning)
     accuracies = []
     for seed in range(seeds):

@@ -20,8 +20,8 @@ def write_database(path: Path, tables: int, rows: int) -> set[tuple[str, str, st
     names = ["".join(random.choice(list("bcdfglmnprtaiou"), 8)) for _ in range(tables)]
     links = set()
     with closing(sqlite3.connect(path)) as connection, connection:
-        for at, name in enumerate(names):
-            parents = random.choice(names[:at], 2, replace=False) if at > 1 else []
+        for position, name in enumerate(names):
+            parents = random.choice(names[:position], 2, replace=False) if position > 1 else []
             links |= {(name, f"{parent}_id", str(parent)) for parent in parents}
             columns = {"id": np.arange(1, rows + 1)}
             columns |= {f"{parent}_id": random.integers(1, rows + 1, rows) for parent in parents}
@@ -42,16 +42,17 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=5000, help="in each table")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        database, schema = Path(folder) / "wide.sqlite", Path(folder) / "schema.yaml"
+        database = Path(folder) / "wide.sqlite"
+        schema = Path(folder) / "schema.yaml"
         true = write_database(database, options.tables, options.rows)
         start = time.perf_counter()
         command = [sys.executable, "-m", "propsage", "inspect", str(database), "-o", str(schema)]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         seconds = time.perf_counter() - start
         tables = read_schema(schema).tables
-    found = {(name, column, parent) for name, table in tables.items() for (column,), parent in table.links.items()}
+    guessed = {(name, column, parent) for name, table in tables.items() for (column,), parent in table.links.items()}
     print(f"{options.tables} tables, {options.tables * 15:,} columns, {options.rows:,} rows each: {seconds:.1f} s")
-    print(f"{len(found & true)} of {len(true)} links found, and {len(found - true)} false ones")
+    print(f"{len(guessed & true)} of {len(true)} links found, and {len(guessed - true)} false ones")
 
 
 if __name__ == "__main__":

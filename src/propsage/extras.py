@@ -7,6 +7,7 @@ from propsage.errors import DataError
 
 
 def load(module: str, extra: str, purpose: str) -> Any:
+    """Import a module, or say which `extra` to install for the `purpose`, such as "Reading a workbook"."""
     try:
         return importlib.import_module(module)
     except ImportError:

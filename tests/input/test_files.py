@@ -85,6 +85,10 @@ SAVED = {
     "capitals.csv": CLEAN.upper(),
     "spaces.csv": CLEAN.replace(",", ", "),
     "joined.csv": CLEAN.replace("\n7,", f"\n{CLEAN.splitlines()[0]}\n7,"),
+    "units.csv": CLEAN.replace("\n007", "\n,,EUR,-,\n007"),
+    "day counts.csv": CLEAN.replace("2024-01-25", "45316")
+    .replace("2024-02-03", "45325")
+    .replace("2024-03-14", "45365"),
     "total.csv": CLEAN + "Total,,1252.25,1502,\n",
     "types.csv": CLEAN.replace("\n007", "\nvarchar,text,float,integer,date\nprimary key,,,,\n007"),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
@@ -121,6 +125,11 @@ def test_pandas_keeps_a_named_index_and_mixed_columns():
 def test_dropped_rows_are_counted(save):
     _, notes = read_table(save("t.csv", "Report\n\na,b,c\n1,2,3\n,,\n,,\na,b,c\n4,5,6\n7,8,9\nTotal,15,18\n"))
     assert [note.count for note in notes if note.kind == "dropped"] == [1, 2, 1, 1]
+
+
+@pytest.mark.parametrize("row", ["admin,", "7,unknown", ",N/A", ",12"])
+def test_an_odd_first_row_is_not_taken_for_units(row, save):
+    assert read_table(save("t.csv", f"id,n,x\n{row},{'a' if 'N/A' in row else ''}\n1,2,a\n3,4,b\n"))[0].height == 3
 
 
 def test_names_that_look_like_patterns(save):

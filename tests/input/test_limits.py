@@ -75,6 +75,7 @@ def far_cell_in_open_document():
 SMALL_FILES = {
     "a zip of gzips": (zip_of_gzips, "unpacks to more"),
     "a gzip of short rows": (lambda: gzip.compress(b"a\n" * 20_000_000), "values, and the limit"),
+    "a gzip of short records": (lambda: gzip.compress(b'{"a":1}\n' * 2_000_000), "values, and the limit"),
     "long text in a Parquet dictionary": (lambda: parquet(long_text_in_a_dictionary()), "unpacks to more"),
     "one value in Parquet": (lambda: parquet(zeros(), 20), "values, and the limit"),
     "one long list in Parquet": (

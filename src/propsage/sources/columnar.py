@@ -16,6 +16,7 @@ from propsage.sources.limits import Budget, check_width
 from propsage.sources.packing import damaged
 from propsage.sources.request import Request
 
+_DAMAGE = (*LIBRARY_ERRORS, OSError, ValueError, KeyError, struct.error)
 _ROW_NUMBERS = "__index_level_0__"  # pandas' name for an index that has none
 
 
@@ -35,7 +36,7 @@ def read_parquet(source: bytes | Path, place: str, request: Request) -> Iterator
             frame = _frame(piece, place, request)
             yield _with_range_index(frame, schema, start, metadata.num_rows)
             start += frame.height
-    except (*LIBRARY_ERRORS, OSError, ValueError) as error:
+    except _DAMAGE as error:
         raise damaged(place, "a Parquet file", error) from None
 
 
@@ -48,7 +49,7 @@ def read_arrow(data: bytes, place: str, request: Request) -> pl.DataFrame:
         table = reader.read_all()
         table.validate(full=True)  # Polars trusts the offsets that it is given
         return _with_range_index(_frame(table, place, request), table.schema, 0, table.num_rows)
-    except (*LIBRARY_ERRORS, OSError, ValueError, struct.error) as error:
+    except _DAMAGE as error:
         raise damaged(place, "an Arrow file", error) from None
 
 

@@ -31,7 +31,9 @@ _MARKED = r"^[^\p{L}]*\d[.,]\d[^\p{L}]*$|^(?:R\$|[A-Z]{3}) ?[-\d.,]+$|^[-\d.,]+ 
 _ADDRESS = r"^\d+\.\d+\.\d+\.\d+$"  # an IP address is not a number with thousands separators
 _MARKS = (DECIMAL_POINT, DECIMAL_COMMA)
 
-_NAMED_AS_DATE = re.compile(r"(?<!up)(?<!candi)(?<!man)(?<!vali)date$|^date|^dob$", re.IGNORECASE)
+_NAMED_AS_DATE = re.compile(
+    r"(?<!up)(?<!candi)(?<!man)(?<!vali)date$|^date|^dob$|(?:ed|id)[_ ](?:at|on)$", re.IGNORECASE
+)
 _NAMED_AS_MOMENT = re.compile(r"(?:timestamp|datetime|[_ ]at|[_ ]on|created(?:at|on)?)$", re.IGNORECASE)
 _SERIAL_1970 = 25569  # spreadsheets count days from the end of 1899
 _SERIAL_RANGE = (3653, 73050)  # 1910 to 2099
@@ -60,7 +62,8 @@ def _by_column(stated: Mapping[str, str], frame: pl.DataFrame) -> dict[str, str]
 def settle_text(frame: pl.DataFrame, table: str, place: str, separator: str, request: Request) -> pl.DataFrame:
     """A table from a file that has few types or none. `separator` is the one between its cells, if any."""
     stated = _Stated(frame, table, request)
-    frame = pl.DataFrame([plain_column(column, stated.formats.get(column.name), keep_na=True) for column in frame])
+    if not separator or request.always_empty != MISSING:  # or else the CSV parser has emptied those words
+        frame = pl.DataFrame([plain_column(column, stated.formats.get(column.name), keep_na=True) for column in frame])
     frame = _settle_na(frame, place, stated, request.notes)
     frame, marks = _settle_marks(frame, place, separator, stated, request.notes)
     request.formats.setdefault(table, {}).update(marks)

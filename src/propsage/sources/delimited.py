@@ -145,9 +145,7 @@ def read_delimited(data: bytes, place: str, request: Request) -> tuple[pl.DataFr
     hint = _EXCEL_HINT.match(data)
     skipped = hint.end() if hint else 0
     dialect = _dialect(_head(data, skipped), hint[1].decode() if hint else None)
-    if len(data) > request.budget.values_left:  # which takes a file that was packed very small
-        lines = max(data.count(b"\n"), data.count(b"\r"))
-        request.budget.check_values(lines + data.count(dialect.separator.encode()), place)
+    request.budget.check_text(data, b"\r\n" + dialect.separator.encode(), place)
     if dialect.escape:
         # The parser's own escaping would turn \N, which means "empty", into N.
         data = _BACKSLASH_ESCAPE.sub(lambda match: b'""' if match[1] == b'"' else match[1], data)

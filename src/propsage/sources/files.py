@@ -11,7 +11,7 @@ from propsage.errors import DataError
 from propsage.sources import rdf, workbooks
 from propsage.sources.columnar import is_parquet, read_arrow, read_parquet
 from propsage.sources.delimited import read_delimited
-from propsage.sources.limits import check_cells
+from propsage.sources.limits import PYTHON_VALUE_COST, check_cells
 from propsage.sources.packing import PACKED_SUFFIXES, ZIP, as_utf8, encrypted, unpack
 from propsage.sources.records import is_json, read_records
 from propsage.sources.request import Request
@@ -80,10 +80,10 @@ def _read_workbook(data: bytes, name: str, place: str, request: Request) -> list
 
 def _read_text(data: bytes, name: str, suffix: str, place: str, request: Request) -> Iterator[Piece]:
     if syntax := rdf.rdf_format(data, suffix):
+        request.budget.check_text(data, b",;\n", place, PYTHON_VALUE_COST)
         request.triples.append(rdf.read_triples(data, syntax, place))
     elif is_json(data) or suffix in (".json", ".jsonl", ".ndjson"):
-        if len(data) > request.budget.values_left:
-            request.budget.check_values(data.count(b",") + data.count(b"{"), place)
+        request.budget.check_text(data, b",{[", place, PYTHON_VALUE_COST)
         yield from (
             Piece(table, frame, separator="") for table, frame in read_records(data, name, place, request.notes)
         )

@@ -18,8 +18,6 @@ from propsage.sources.packing import first_line
 from propsage.tables import match_names
 from propsage.values.text import spelling
 
-__all__ = ["LIBRARY_ERRORS", "collect", "column_of", "from_frame", "is_frame", "plain", "stack"]
-
 LIBRARY_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException)
 
 _MANY_KEYS = "Its records have many different keys. Give the keys as values, or the records as text."

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from propsage.errors import DataError, Note
+from propsage.values.text import MISSING
 
 Row = Sequence[str]
 
@@ -14,6 +15,8 @@ HEAD_ROWS = 60  # the header is looked for among these
 
 _VALUE = re.compile(r"[-+]?\d[-+\d.,:/ TZ]*")
 _TOTAL = re.compile(r"(?:grand |overall )?(?:totals?|totale|totaal|sum|summe|gesamt|итого|合计|合計):?", re.IGNORECASE)
+_UNIT = re.compile(r"\D{1,12}[23]?\W?")
+_BRACKETED = re.compile(r"\(.*\)|\[.*\]")
 # Some exports follow the header with a line of column types and a line of constraints.
 _DECLARATION = re.compile(
     r"((var)?char|(big|small|tiny)?int(eger)?|float|double|real|decimal|numeric|text|string|date(time)?|timestamp"
@@ -42,7 +45,8 @@ def usual_length(rows: Sequence[Row]) -> int:
 
 def _is_title(rows: Sequence[Row], index: int, width: int) -> bool:
     """Whether a row is too narrow to be the header, and a better one follows."""
-    row, cells = rows[index], _filled(rows[index])
+    row = rows[index]
+    cells = _filled(row)
     later = [other for other in rows[index + 1 :] if _filled(other)]
     if not later:
         return False
@@ -54,7 +58,8 @@ def _is_title(rows: Sequence[Row], index: int, width: int) -> bool:
     better = next((other for other in later if len(_filled(other)) * 2 > width), None)
     if better is None or len(_filled(better)) <= len(cells):
         return len(cells) * 2 <= width or set_apart
-    return (_all_names(better) and (len(cells) * 2 <= width or set_apart or not _all_names(row))) or len(cells) == 1
+    is_poor_header = len(cells) * 2 <= width or set_apart or not _all_names(row)
+    return (is_poor_header and _all_names(better)) or len(cells) == 1
 
 
 def find_header(rows: Sequence[Row], place: str, notes: list[Note]) -> tuple[int, int]:
@@ -76,14 +81,32 @@ def find_header(rows: Sequence[Row], place: str, notes: list[Note]) -> tuple[int
             "Add a line of column names."
         )
     start = header + 1
-    while start < min(len(rows), header + 3) and _is_declaration(rows[start], len(names), start > header + 1):
+    for row in rows[start : start + 2]:
+        if not _is_declaration(row, len(names), after_types=start > header + 1):
+            break
         start += 1
     if extra := start - header - 1:
         notes.append(Note("dropped", place, f"{rows_of(extra)} of column types under the header", extra))
+    if start < len(rows) and _is_units(rows[start], rows[start + 1 :]):
+        notes.append(Note("dropped", place, "1 row of units under the header", 1))
+        start += 1
     return header, start
 
 
-def _is_declaration(row: Row, width: int, after_types: bool) -> bool:
+def _is_units(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row holds only words such as kg, above columns of numbers, and has nothing that could name a record."""
+    units = {column: cell.strip() for column, cell in enumerate(row) if cell.strip() not in (*MISSING, "NA", "-")}
+    if not units or (0 in units and not _BRACKETED.fullmatch(units[0])):
+        return False
+    for column, unit in units.items():
+        cells = _filled([other[column] for other in below if column < len(other)])
+        values = [cell for cell in cells if cell not in (*MISSING, "NA")]
+        if not _UNIT.fullmatch(unit) or len(values) < 2 or not all(map(_VALUE.fullmatch, values)):
+            return False
+    return True
+
+
+def _is_declaration(row: Row, width: int, *, after_types: bool) -> bool:
     cells = _filled(row)
     placed = any(" key" in cell.lower() for cell in cells) if after_types else len(cells) == width > 1
     return placed and all(_DECLARATION.fullmatch(cell) for cell in cells)
@@ -91,7 +114,9 @@ def _is_declaration(row: Row, width: int, after_types: bool) -> bool:
 
 def column_names(header: Row, place: str) -> list[str]:
     """Trimmed names. A column with none is called by its position."""
-    names = [" ".join(name.replace("\ufeff", "").split()) or f"column_{at}" for at, name in enumerate(header, 1)]
+    names = [
+        " ".join(name.replace("\ufeff", "").split()) or f"column_{number}" for number, name in enumerate(header, 1)
+    ]
     return usable_names(names, place)
 
 
@@ -113,7 +138,7 @@ def drop_filler(frame: pl.DataFrame, header: Row, place: str, notes: list[Note])
         frame = _drop_rows(frame, pl.all_horizontal(pl.all().is_null()), "empty", place, notes)
     first = frame.to_series()
     if frame.width > 1 and set(frame.dtypes) == {pl.String} and (first == first.name).any():
-        repeats = pl.all_horizontal(pl.nth(at).eq_missing(name) for at, name in enumerate(frame.columns))
+        repeats = pl.all_horizontal(pl.col(name).eq_missing(name) for name in frame.columns)
         frame = _drop_rows(frame, repeats, "repeated header", place, notes)
     if frame.height > 2 and frame.width > 1 and _is_total(frame):
         notes.append(Note("dropped", place, "the last row, which is a total", 1))

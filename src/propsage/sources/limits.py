@@ -18,6 +18,7 @@ FREE_VALUES = 8_000_000
 MAX_VALUES_PER_BYTE = 200  # Parquet packs empty and repeated values into almost nothing
 FREE_CELLS = 4_000_000
 MAX_CELLS_PER_VALUE = 200
+PYTHON_VALUE_COST = 16  # a value that is parsed into Python objects, against one in a column
 _USUAL_VALUE_BYTES = 32
 
 
@@ -43,16 +44,22 @@ class Budget:
         if self.unpacked_bytes > limit:
             raise too_large_unpacked(limit, place)
 
-    def check_values(self, count: int, place: str) -> None:
-        if count > self.values_left:
-            raise DataError(
-                f"{place} holds {count:,} values, and the limit for a file of its size is {self.values_left:,}. "
-                "If it is sound, leave out its empty and constant columns, or save it with no compression."
-            )
+    def check_text(self, data: bytes, separators: bytes, place: str, cost: int = 1) -> None:
+        """Count the values in text before it is parsed, where there could be too many. Each weighs `cost` values."""
+        if len(data) * cost > self.values_left:
+            self._check_values(sum(map(data.count, separators)), self.values_left // cost, place)
 
     def spend_values(self, count: int, place: str) -> None:
-        self.check_values(count, place)
+        self._check_values(count, self.values_left, place)
         self.values += count
+
+    @staticmethod
+    def _check_values(count: int, limit: int, place: str) -> None:
+        if count > limit:
+            raise DataError(
+                f"{place} holds {count:,} values, and the limit for a file of its size is {limit:,}. "
+                "If it is sound, leave out its empty and constant columns, or save it with no compression."
+            )
 
 
 def too_large_unpacked(limit: int, place: str) -> DataError:

@@ -27,7 +27,7 @@ _OPENERS: dict[tuple[bytes, ...], Callable[[io.BytesIO], Any]] = {
     (b"\xfd7zXZ\x00",): lzma.open,
     (b"\x28\xb5\x2f\xfd",): lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, UnicodeError)
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, ValueError)
 _PYTHON_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}  # the web's names mean Windows' supersets
 _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _HOW_TO_STATE = f"state its encoding, as the table's `encoding` in the schema or in the variable {ENCODING_VARIABLE}"

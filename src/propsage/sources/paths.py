@@ -113,9 +113,10 @@ def _part_pieces(part: folders.Part, name: str, request: Request) -> Iterator[Pi
     content = _open(part.file, request)
     if not content:  # a writer's task that had no rows
         return
+    partition = {column: None if value in request.always_empty else value for column, value in part.partition.items()}
     for piece in _pieces(content, name, part.file, request):
-        added = {column: value for column, value in part.partition.items() if column not in piece.frame}
-        columns = (pl.lit(value, pl.String).alias(column) for column, value in added.items())
+        added = [column for column in partition if column not in piece.frame]
+        columns = (pl.lit(partition[column], pl.String).alias(column) for column in added)
         yield replace(piece, table=name, frame=piece.frame.with_columns(columns))
 
 

@@ -16,8 +16,8 @@ def present(series: pl.Series) -> tuple[np.ndarray, pl.Series]:
 
 
 def filled(series: pl.Series, otherwise: int) -> np.ndarray:
-    """Whole numbers, with another in place of each null."""
+    """A column of whole numbers as an int64 array, with `otherwise` in place of each null."""
     rows, values = present(series)
-    out = np.full(len(series), otherwise, np.int64)
-    out[rows] = values.to_numpy()
-    return out
+    numbers = np.full(len(series), otherwise, np.int64)
+    numbers[rows] = values.to_numpy()
+    return numbers

@@ -33,8 +33,9 @@ def _with_marks(text: pl.Expr, decimal: str, thousands: str) -> pl.Expr:
     """Plain digits for the values that are well formed with these marks; Indian grouping counts."""
     group = f"(?:[{thousands}]|{_GAP})"
     whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
-    formed = text.str.contains(rf"^[-+]?{whole}(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?$") & text.str.contains(r"\d")
-    return pl.when(formed).then(text.str.replace_all(group, "").str.replace(decimal, ".", literal=True))
+    number = rf"^[-+]?{whole}(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?$"
+    well_formed = text.str.contains(number) & text.str.contains(r"\d")
+    return pl.when(well_formed).then(text.str.replace_all(group, "").str.replace(decimal, ".", literal=True))
 
 
 def readings(text: pl.Series) -> pl.DataFrame:
@@ -98,7 +99,8 @@ def _from_text(text: pl.Series, place: str, fmt: str | None, notes: list[Note]) 
             return plain
         if not text.str.contains(r"\d,\d").any():  # so plain numbers are right, and only the rest needs work
             text = text.set(plain.is_not_null(), None)
-            fmt = fmt or (DECIMAL_POINT if (plain != plain.floor()).any() else None)
+        if (plain != plain.floor()).any():
+            fmt = DECIMAL_POINT
     both = readings(text)
     first = _choose_mark(text, both, place, fmt if fmt in (DECIMAL_COMMA, DECIMAL_POINT) else None, notes)
     second = other_mark(first)
@@ -113,6 +115,7 @@ def _from_text(text: pl.Series, place: str, fmt: str | None, notes: list[Note]) 
 
 
 def _note_unread(series: pl.Series, read: pl.Series, place: str, what: str, notes: list[Note]) -> None:
+    """Count the values of `series` that are null in `read`, other than the words that mean "empty"."""
     if read.null_count() == series.null_count():
         return
     lost = series.filter(read.is_null()).drop_nulls()
@@ -132,7 +135,8 @@ def as_numbers(series: pl.Series, place: str, fmt: str | None, notes: list[Note]
     >>> as_numbers(pl.Series(["12,5", "1,234.5", "$3", "inf"]), "sales.price", None, []).to_list()
     [12.5, 1234.5, 3.0, None]
     """
-    if isinstance(dtype := series.dtype, pl.Float64):
+    dtype = series.dtype
+    if dtype == pl.Float64:
         if np.count_nonzero(np.isfinite(series.to_numpy())) == len(series) - series.null_count():
             return series
         numbers = series
@@ -140,8 +144,8 @@ def as_numbers(series: pl.Series, place: str, fmt: str | None, notes: list[Note]
         return series.cast(pl.Float64)
     else:
         # A Float32 or a decimal goes through its digits, so that it equals the same number read from a file.
-        text = series.cast(pl.String) if series.dtype.is_numeric() else spelling(series)
-        numbers = _from_text(text, place, fmt if series.dtype == pl.String else DECIMAL_POINT, notes)
+        text = series.cast(pl.String) if dtype.is_numeric() else spelling(series)
+        numbers = _from_text(text, place, fmt if dtype == pl.String else DECIMAL_POINT, notes)
     if not np.isfinite(present(numbers)[1].to_numpy()).all():
         numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
     _note_unread(series, numbers, place, "a finite number", notes)
@@ -170,7 +174,7 @@ def as_vectors(series: pl.Series, place: str, notes: list[Note]) -> pl.Series:
     """Lists of finite numbers, from typed lists or text such as `[0.1, 0.2]`. A list with anything else is null."""
     items = series if is_list(series) else spelling(series).str.extract_all(r"[^\s,;\[\]{}]+")
     lists = items.cast(pl.List(pl.Float64), strict=False)
-    sound = _value.list.eval(pl.element().is_finite().fill_null(False)).list.all() & (_value.list.len() > 0)
-    vectors = apply(lists, pl.when(sound).then(_value))
+    usable = _value.list.eval(pl.element().is_finite().fill_null(False)).list.all() & (_value.list.len() > 0)
+    vectors = apply(lists, pl.when(usable).then(_value))
     _note_unread(series, vectors, place, "a list of finite numbers", notes)
     return vectors

@@ -37,7 +37,7 @@ def spell_bytes(value: bytes) -> str:
 
 
 def spelling(series: pl.Series) -> pl.Series:
-    """Any column as the text that a file would hold."""
+    """Any column as the text that a file would hold. Keys are digested from this, so saved models depend on it."""
     dtype = series.dtype
     if dtype == pl.String:
         return series
@@ -74,7 +74,8 @@ _CATEGORY = _TEXT.str.to_lowercase().str.replace_all("ß", "ss", literal=True)
 _WORDS = trimmed(_value).str.normalize("NFKC").str.to_lowercase().str.extract_all(r"[\p{Han}]|[\w&&[^_\p{Han}]]+")
 
 
-def _respelt(series: pl.Series, expression: pl.Expr) -> pl.Series:
+def _normalized(series: pl.Series, expression: pl.Expr) -> pl.Series:
+    """A column's spelling under `_KEY`, `_TEXT` or `_CATEGORY`. A few plain values, as in a live row, need no query."""
     if series.dtype.is_integer():
         return series.cast(pl.String)
     series = spelling(series)
@@ -91,7 +92,7 @@ def as_keys(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     >>> as_keys(pl.DataFrame({"id": ["12.0", "007", "12E3", " "]}), ["id"]).to_list()
     ['12', '007', '12E3', None]
     """
-    key, *others = (_respelt(frame[column], _KEY) for column in columns)
+    key, *others = (_normalized(frame[column], _KEY) for column in columns)
     for part in others:
         key = key + KEY_SEPARATOR + part
     return key
@@ -99,12 +100,12 @@ def as_keys(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
 
 def as_text(series: pl.Series) -> pl.Series:
     """Trimmed text, with 3.0 as 3, and null where empty."""
-    return _respelt(series, _TEXT)
+    return _normalized(series, _TEXT)
 
 
 def as_categories(series: pl.Series) -> pl.Series:
     """As `as_text`, in one letter case."""
-    return _respelt(series, _CATEGORY)
+    return _normalized(series, _CATEGORY)
 
 
 def as_lists(series: pl.Series) -> pl.Series:
@@ -124,7 +125,8 @@ def as_lists(series: pl.Series) -> pl.Series:
         .then(item)
     )
     if is_list(series) and not series.dtype.inner.is_nested():  # type: ignore[attr-defined]
-        lists, unquoted = series.cast(pl.List(pl.String)), pl.when(~item.is_in(MISSING)).then(item)
+        lists = series.cast(pl.List(pl.String))
+        unquoted = pl.when(~item.is_in(MISSING)).then(item)
     else:
         lists = apply(spelling(series), inner.str.extract_all(_LIST_ITEM))
     return apply(lists, _value.list.eval(_canonical(unquoted).str.normalize("NFC")).list.drop_nulls())
