@@ -103,7 +103,7 @@ def test_a_prefix_reads_as_the_same_folder_on_disk(bucket, save, tmp_path):
     assert list(remote.frames) == ["my orders", "users"]
     assert all(remote.frames[name].equals(frame) for name, frame in read(tmp_path).frames.items())
     assert remote.notes[0].text.endswith("README.md")
-    assert read_table(f"{url}/my orders.csv".replace("s3:", "s3a:"))[0].rows() == [("007", 1.5)]
+    assert read_table(Path(url.replace("s3:", "s3a:"), "my orders.csv"))[0].rows() == [("007", 1.5)]
     assert read(f"{url}/users/country=FR").frames["users"]["user_id"].to_list() == [1, 3]
 
 

@@ -75,6 +75,12 @@ def test_a_type_has_one_spelling(name, tmp_path, capfd):
     assert not capfd.readouterr().err, "a panic is printed even where it is caught"
 
 
+def test_chunks_with_dictionaries_of_their_own():
+    words = [f"w{number}" for number in range(200)]
+    chunks = [pa.DictionaryArray.from_arrays(np.arange(100, dtype=np.int8), own) for own in (words[:100], words[100:])]
+    assert keys(pa.table({"c": pa.chunked_array(chunks)})) == {"c": words}
+
+
 def test_python_values_of_mixed_types():
     india = timezone(timedelta(hours=5, minutes=30))
     rows = {

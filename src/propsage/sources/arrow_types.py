@@ -70,6 +70,9 @@ def from_arrow(name: str, column: pa.Array | pa.ChunkedArray) -> pl.Series:
     """An Arrow column of any type as a plain one. Raises an Arrow or Polars error if it cannot be read."""
     if is_plain(column.type):
         return pl.Series(name, column)
+    if isinstance(column, pa.ChunkedArray) and len(column) and pa.types.is_dictionary(column.type):
+        # Each chunk has its own dictionary, and together they may be too many for the type of the indices.
+        return pl.concat([_convert(chunk) for chunk in column.chunks]).alias(name)
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks() if len(column) else pa.nulls(0, column.type)
     return _convert(column).alias(name)

@@ -17,7 +17,7 @@ from propsage.errors import DataError
 from propsage.sources.databases import redact
 from propsage.sources.packing import read_member
 
-_OBJECT_URL = re.compile(r"(s3[an]?|gc?s|abfss?)://(.*)", re.IGNORECASE | re.DOTALL)
+_OBJECT_URL = re.compile(r"(s3[an]?|gc?s|abfss?):/", re.IGNORECASE)  # pathlib leaves only one of the two slashes
 _MAX_ZIP_DEPTH = 64
 _SECRET_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN|PASSWORD).*")
 
@@ -172,8 +172,9 @@ def is_object_url(source: object) -> bool:
 
 def object_entry(url: str) -> ObjectEntry:
     """The object or prefix at a URL of S3, Google Cloud Storage or Azure. Credentials come from the environment."""
-    scheme, _, path = url.rstrip("/").partition("://")
+    scheme, _, path = url.partition(":")
     scheme = scheme.lower()
+    path = path.strip("/")
     if "?" in path or re.match(r"[^/]*:", path):
         raise DataError(
             f"A {scheme}:// URL names only a bucket and a path. Give credentials, the endpoint and the region in the "
