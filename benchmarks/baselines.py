@@ -11,9 +11,8 @@ import numpy as np
 import torch
 
 from propsage.arrays.ragged import Ragged, Sparse, offsets_of
-from propsage.batch import Examples
 from propsage.graph import WHENEVER
-from propsage.sampling import Sampler, Scope, expand
+from propsage.sampling import Examples, Sampler, Scope, expand
 from propsage.training import fitting
 
 METHODS = ["TransE", "DeepWalk", "Embedding", "PropInit"]
@@ -52,10 +51,8 @@ def deepwalk(edges, width, seed):
 
 def _training_graph(description, graph):
     now = WHENEVER if description.cutoff is None else description.cutoff + 1
-    nodes = np.flatnonzero((graph.base.table == description.scope.table) & (graph.base.time < now)).astype(np.int32)
-    return expand(
-        graph, Examples(nodes, np.full(len(nodes), now)), Scope(table=description.scope.table, hops=99, whole=True)
-    )
+    nodes = np.flatnonzero((graph.base.table == description.table) & (graph.base.time < now)).astype(np.int32)
+    return expand(graph, Examples(nodes, np.full(len(nodes), now)), Scope(table=description.table, hops=99, whole=True))
 
 
 @contextmanager

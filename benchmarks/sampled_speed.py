@@ -19,7 +19,7 @@ def ours(width, fanout):
     import numpy as np
 
     import propsage
-    from propsage import prediction
+    from propsage import questions, scoring
     from propsage.training.learner import Learner
 
     seconds, epoch = [], Learner.epoch
@@ -35,12 +35,12 @@ def ours(width, fanout):
     settings |= {"max_epochs": 2, "blend": False, "trees": False, "study": False}
     history = data("tasks", "flights", "history")
     model = propsage.fit(history, "flights.late", label_time="late_known_at", settings=settings)
-    bundle, table = model._bundle, model._bundle.description.scope.table
+    bundle, table = model._bundle, model._bundle.description.table
     rows = bundle.graph.base
     held = np.flatnonzero((rows.table == table) & (rows.time > bundle.description.cutoff)).astype(np.int32)
-    examples = prediction.as_examples(bundle.graph, table, np.random.default_rng(0).permutation(held)[:10_240])
+    examples = questions.examples_of(bundle.graph, table, np.random.default_rng(0).permutation(held)[:10_240])
     start = time.perf_counter()
-    prediction.run(bundle, bundle.graph, examples)
+    scoring.run(bundle, bundle.graph, examples)
     finish({"train": 10_240 / seconds[-1], "score": len(examples) / (time.perf_counter() - start)})
 
 

@@ -61,7 +61,7 @@ def sizes():
 def cut(folder, target, edges, nodes):
     """The share of edges between two of 16 parts, among the nodes that have one."""
     import propsage
-    from propsage import partitions
+    from propsage.features import partitions
     from propsage.training import reach
 
     found, partition = {}, reach.Reach.partitions

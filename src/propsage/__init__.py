@@ -3,37 +3,71 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from propsage.errors import DataError, ModelError, PropsageError, PropsageWarning, SchemaError, SettingError, StoreError
+from propsage.errors import (
+    DataError,
+    ModelError,
+    Note,
+    PropsageError,
+    PropsageWarning,
+    SchemaError,
+    SettingError,
+    StoreError,
+)
 
 if TYPE_CHECKING:
     from propsage.api.fitting import fit
     from propsage.api.inspecting import inspect
     from propsage.api.model import Model, load
-    from propsage.live import Live
+    from propsage.bundle import Evaluation, Report
+    from propsage.config import Settings
+    from propsage.evaluation import Explanation
+    from propsage.live import Answer, Live
+    from propsage.schema import Discovery, Schema
 
 __all__ = [
+    "Answer",
     "DataError",
+    "Discovery",
+    "Evaluation",
+    "Explanation",
     "Live",
     "Model",
     "ModelError",
+    "Note",
     "PropsageError",
     "PropsageWarning",
+    "Report",
+    "Schema",
     "SchemaError",
     "SettingError",
+    "Settings",
     "StoreError",
     "fit",
     "inspect",
     "load",
 ]
 
-# Imported on first use, since torch takes over a second and `inspect` does not need it.
-_HOMES = {"fit": "api.fitting", "inspect": "api.inspecting", "load": "api.model", "Model": "api.model", "Live": "live"}
+# Each is imported on first use, since torch takes over a second and `inspect` does not need it.
+_MODULES = {
+    "Answer": "live",
+    "Discovery": "schema",
+    "Evaluation": "bundle",
+    "Explanation": "evaluation",
+    "Live": "live",
+    "Model": "api.model",
+    "Report": "bundle",
+    "Schema": "schema",
+    "Settings": "config",
+    "fit": "api.fitting",
+    "inspect": "api.inspecting",
+    "load": "api.model",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'propsage' has no attribute {name!r}")
-    return getattr(import_module(f"propsage.{_HOMES[name]}"), name)
+    return getattr(import_module(f"propsage.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

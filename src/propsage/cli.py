@@ -23,12 +23,11 @@ ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that 
 SchemaFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML schema. What it leaves out is inferred.")]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="Leave a column out. Repeatable.")]
 Time = Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="A table's time column. Repeatable.")]
+Keep = Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="Use a suspected leak anyway.")]
 Labels = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Examples: a key, label, and optionally a time and split.")
+    str | None, typer.Option(metavar="FILE", help="Examples: a key, label, and optionally a time and split.")
 ]
-At = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The keys to score, and any times; or a program's atoms.")
-]
+At = Annotated[str | None, typer.Option(metavar="FILE", help="The keys to score, and any times; or a program's atoms.")]
 Pos = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A logic program's positive examples.")]
 Neg = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A logic program's negative examples.")]
 Budget = Annotated[
@@ -81,6 +80,7 @@ def inspect(
     ] = None,
     schema: SchemaFile = None,
     ignore: Ignore = None,
+    keep: Keep = None,
     time: Time = None,
     pos: Pos = None,
     neg: Neg = None,
@@ -101,7 +101,9 @@ def inspect(
     if output and output.suffix.lower() not in (".yaml", ".yml"):
         raise SettingError(f"{output} should end in .yaml, as the schema is written there.")
     limits = _assignments("--budget", "seconds=600", budget)
-    found = propsage.inspect(data, schema=schema, ignore=ignore or (), time=time or (), pos=pos, neg=neg, budget=limits)
+    found = propsage.inspect(
+        data, schema=schema, ignore=ignore or (), keep=keep or (), time=time or (), pos=pos, neg=neg, budget=limits
+    )
     if not isinstance(found, predicates.LogicDiscovery):
         inspection.show(found, Console())
     elif output and not found.offered:
@@ -126,10 +128,11 @@ def fit(
     neg: Neg = None,
     schema: SchemaFile = None,
     ignore: Ignore = None,
-    keep: Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="Use a suspected leak anyway.")] = None,
+    keep: Keep = None,
     time: Time = None,
     label_time: Annotated[str | None, typer.Option(metavar="COLUMN", help="When each label became known.")] = None,
     label_delay: Annotated[str | None, typer.Option(metavar="30d", help="How long a label takes to be known.")] = None,
+    positive: Annotated[str | None, typer.Option(metavar="VALUE", help="Which of two labels means yes.")] = None,
     weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="How much each row counts in training.")] = None,
     amount: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also report recall weighted by this.")] = None,
     effort: Annotated[str | None, typer.Option(metavar="low|medium|high", help="How much work to plan.")] = None,
@@ -165,6 +168,7 @@ def fit(
         time=time or (),
         label_time=label_time,
         label_delay=label_delay,
+        positive=positive,
         weight=weight,
         amount=amount,
         effort=effort,
@@ -197,9 +201,8 @@ def fit(
 
 def _write(what: Any, model: Path, output: str, data: list[str] | None, **options: Any) -> None:
     from propsage.report.summary import note_lines
-    from propsage.sources import check_output, redact
+    from propsage.sources import redact
 
-    check_output(output, replace=options["replace"])
     notes: list[Note] = []
     count = propsage.load(model).write(output, data or None, what=what, notes=notes, **options)
     _say([*note_lines(notes), f"Wrote {count:,} {'scores' if what == 'scores' else 'vectors'} to {redact(output)}."])

@@ -1,6 +1,7 @@
 """Every setting, with its one default and its range; and the papers' models as presets."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -158,35 +159,47 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def _plan(preset: str | None, effort: object, examples: int | None) -> dict[str, Any]:
-    """What follows from the effort and, if they are sampled, the number of examples: an epoch then has many steps."""
-    scale = 1.0 if preset else 0.3 if effort == "low" else 3.0 if effort == "high" else 1.0
-    planned: dict[str, Any] = {}
-    if scale != 1:
-        planned = {"max_epochs": round(200 * scale), "patience": round(30 * scale), "tree_rows": round(400_000 * scale)}
-        planned |= {"blend": False, "width": 32} if scale < 1 else {"partitions": (4, 16, 64, 256)}
-    if examples is None or preset == "hetsage":
-        return planned
-    steps = -(-min(examples, 20_000) // 128)
-    if preset == "propinit":
-        return {"max_epochs": max(20, 6000 // steps), "patience": max(3, 400 // steps)}
-    epochs = {"max_epochs": round(scale * max(6, 1000 // steps)), "patience": max(2, round(scale * 150 / steps))}
-    return planned | epochs | {"layers": 2, "dropout": 0.2, "average": 0.98}
+_EFFORT_SCALES = {"low": 0.3, "medium": 1.0, "high": 3.0}
+_EFFORTS: dict[object, dict[str, Any]] = {
+    "low": {"max_epochs": 60, "patience": 9, "tree_rows": 120_000, "blend": False, "width": 32},
+    "high": {"max_epochs": 600, "patience": 90, "tree_rows": 1_200_000, "partitions": (4, 16, 64, 256)},
+}
 
 
-def choose_settings(
-    preset: str | None = None, changes: Mapping[str, Any] | None = None, sampled: int | None = None
-) -> Settings:
-    """A preset, or the default, with some settings changed. `sampled` counts the examples, if they will be sampled.
+@dataclass(frozen=True, kw_only=True)
+class SettingsRequest:
+    """The settings as far as the user's arguments decide them. `training.planning` resolves the rest from the data."""
 
-    >>> choose_settings("propinit", {"partitions": "4,16"}).partitions
+    settings: Settings
+    preset: str | None
+    stated: frozenset[str]  # the names that the user gave, which the data does not override
+    epochs: int | None  # train one network for exactly this many
+
+    @property
+    def effort_scale(self) -> float:
+        return _EFFORT_SCALES[self.settings.effort]
+
+
+def request_settings(
+    preset: str | None = None, changes: Mapping[str, Any] | None = None, epochs: int | None = None
+) -> SettingsRequest:
+    """Check the user's changes, and apply them to a preset or to the default for their effort.
+
+    >>> request_settings("propinit", {"partitions": "4,16"}).settings.partitions
     (4, 16)
     """
     if preset is not None and preset not in PRESETS:
         raise SettingError(f"There is no preset {preset!r}. {nearest(preset, PRESETS)}")
-    planned = _plan(preset, (changes or {}).get("effort"), sampled)
+    changes = dict(changes or {})
+    start = PRESETS[preset] if preset else _EFFORTS.get(str(changes.get("effort")), {})
+    return SettingsRequest(
+        settings=_validated(start | changes), preset=preset, stated=frozenset(changes), epochs=epochs
+    )
+
+
+def _validated(values: dict[str, Any]) -> Settings:
     try:
-        return Settings.model_validate((PRESETS[preset] if preset else {}) | planned | dict(changes or {}))
+        return Settings.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")

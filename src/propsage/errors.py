@@ -81,6 +81,8 @@ def argument(name: str, value: object = None) -> str:
     ('--label-delay 30d', '--replace')
     """
     if _on_command_line.get():
+        if isinstance(value, dict):
+            value = " ".join(f"{key}={item}" for key, item in value.items())
         flag = "--" + _FLAGS.get(name, name).replace("_", "-")
         return flag if value is None or value is True else f"{flag} {value}"
     if value is None:

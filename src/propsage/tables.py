@@ -29,6 +29,7 @@ class Tables:
     notes: tuple[Note, ...] = ()
     declared: dict[str, PartialTable] = field(default_factory=dict)  # keys and links that the source itself states
     versions: dict[str, Versions] = field(default_factory=dict)  # for the tables that a store has written to
+    bookmark: str | None = None  # how much of that store was read
 
 
 def squash(name: str) -> str:

@@ -5,17 +5,19 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from propsage import construct
-from propsage.arrays.digests import digest_keys
-from propsage.batch import Examples
-from propsage.graph import Graph
-from propsage.sampling import Scope, expand
+from propsage import ingest
+from propsage.arrays.digests import digest_keys, table_salt
+from propsage.features import empty_graph
+from propsage.graph import Visibility, plan_layout
+from propsage.sampling import Examples, Scope, expand
 from propsage.schema import STEPS, Link, Schema, TableSchema
 
 
 def table(time=None, **links):
     links = tuple(Link(columns=(column,), table=parent) for column, parent in links.items())
-    return TableSchema(key=("id",), time=time, links=links, formats={"at": STEPS})
+    return TableSchema(
+        key=("id",), time=time, links=links, with_parent=tuple(link.name for link in links), formats={"at": STEPS}
+    )
 
 
 SCHEMA = Schema(
@@ -26,7 +28,9 @@ SCHEMA = Schema(
         "logins": table("at", user="users", device="devices"),  # edges
     }
 )
-LAYOUT = construct.plan_layout(SCHEMA, "orders")
+LAYOUT = plan_layout(SCHEMA, nodes=["orders"])
+PLAN = ingest.IngestPlan(schema=SCHEMA, layout=LAYOUT, dated=True)
+VISIBILITY = Visibility(layout=LAYOUT, table=LAYOUT.numbers["orders"])
 
 
 def draw_rows(generator, count):
@@ -47,19 +51,18 @@ def draw_rows(generator, count):
 
 
 def grow(graph, frames):
-    tables = [construct.parse(frame, name, SCHEMA.tables[name], LAYOUT, (), []) for name, frame in frames.items()]
-    return construct.add_tables(graph, tables, None, [])[0]
+    return ingest.receive(PLAN, graph, frames, []).graph
 
 
 def node(graph, name, key):
-    return int(graph.find(digest_keys(pl.Series([str(key)]), LAYOUT.numbers[name]))[0])
+    return int(graph.find(digest_keys(pl.Series([str(key)]), table_salt(name)))[0])
 
 
 def sample(graph, order, time, fanout, hops=3):
     """The subgraph with digests for node numbers: its edges in order, its visible rows, and its degrees."""
     examples = Examples(np.array([node(graph, "orders", order)], np.int32), np.array([time]))
-    scope = Scope(table=LAYOUT.numbers["orders"], hops=hops, whole=False, fanout=(fanout,), budget=10_000)
-    found = expand(graph, examples, scope, leaf_degrees=True)
+    scope = Scope(hops=hops, whole_graph=False, fanout=(fanout,), budget=10_000)
+    found = expand(graph, examples, VISIBILITY, scope, leaf_degrees=True)
     names = graph.reader(found.nodes).get("digest")[:, 0]
     edges = list(zip(names[found.edges.rows].tolist(), names[found.edges.slots].tolist(), strict=True))
     degrees = list(zip(names[found.degrees.rows], found.degrees.slots, found.degrees.values, strict=True))
@@ -109,7 +112,7 @@ def slow_sample(frames, order, time, hops=3):
 @given(st.integers(0, 2**31))
 def test_an_example_sees_its_past_and_its_own_instants_direct_links_and_nothing_else(seed):
     frames = draw_rows(np.random.default_rng(seed), 25)
-    graph = grow(Graph.empty(LAYOUT, 0), frames).folded()
+    graph = grow(empty_graph(LAYOUT), frames).compacted()
 
     def name(row):
         return int(graph.base.digest[node(graph, *row), 0])
@@ -125,18 +128,18 @@ def test_an_example_sees_its_past_and_its_own_instants_direct_links_and_nothing_
 def test_an_overlay_of_new_and_corrected_rows_samples_like_one_graph_built_at_once(seed, fanout):
     generator = np.random.default_rng(seed)
     arrivals = [draw_rows(generator, count) for count in (20, 8, 3)]
-    layered = grow(grow(grow(Graph.empty(LAYOUT, 0), arrivals[0]).folded(), arrivals[1]), arrivals[2])
+    layered = grow(grow(grow(empty_graph(LAYOUT), arrivals[0]).compacted(), arrivals[1]), arrivals[2])
     latest = {name: pl.concat(part[name] for part in arrivals).unique("id", keep="last") for name in SCHEMA.tables}
-    at_once = grow(Graph.empty(LAYOUT, 0), latest).folded()
+    at_once = grow(empty_graph(LAYOUT), latest).compacted()
     for order, time in latest["orders"].select("id", "at").rows():
         wanted = sample(at_once, order, time, fanout)
-        assert sample(layered, order, time, fanout) == sample(layered.folded(), order, time, fanout) == wanted
+        assert sample(layered, order, time, fanout) == sample(layered.compacted(), order, time, fanout) == wanted
 
 
 def test_a_hub_gives_its_newest_rows_and_its_full_count():
     count = 200_000
     orders = pl.DataFrame({"id": range(count), "at": range(count), "user": None, "device": "unknown"})
-    graph = grow(Graph.empty(LAYOUT, 0), {"orders": orders}).folded()
+    graph = grow(empty_graph(LAYOUT), {"orders": orders}).compacted()
     edges, _, degrees = sample(graph, 150_000, 150_000, fanout=3, hops=2)
     newest = [int(graph.base.digest[node(graph, "orders", order), 0]) for order in (149_999, 149_998, 149_997)]
     assert [source for _, source in edges[1:]] == newest
@@ -145,9 +148,7 @@ def test_a_hub_gives_its_newest_rows_and_its_full_count():
 
 def test_the_budget_bounds_each_hop():
     orders = pl.DataFrame({"id": range(500), "at": range(500), "user": 1, "device": 1})
-    graph = grow(Graph.empty(LAYOUT, 0), {"orders": orders}).folded()
+    graph = grow(empty_graph(LAYOUT), {"orders": orders}).compacted()
     examples = Examples(np.array([node(graph, "orders", 499)], np.int32), np.array([499]))
-    found = expand(
-        graph, examples, Scope(table=LAYOUT.numbers["orders"], hops=2, whole=False, fanout=(100,), budget=20)
-    )
+    found = expand(graph, examples, VISIBILITY, Scope(hops=2, whole_graph=False, fanout=(100,), budget=20))
     assert found.edges.lengths[:3].tolist() == [2, 10, 10]

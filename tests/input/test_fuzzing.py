@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import propsage
 from propsage import logic, values
-from propsage.config import Settings, choose_settings
+from propsage.config import Settings, request_settings
 from propsage.example import make_shop
 from propsage.schema import read_schema
 from propsage.sources.databases import parse_url
@@ -43,11 +43,10 @@ def test_a_delay_is_a_bounded_length_or_an_error(amount, unit, steps):
 @given(
     st.sampled_from([None, "propinit", "hetsage"]),
     st.dictionaries(st.sampled_from(list(Settings.model_fields)) | scalars, anything, max_size=2),
-    st.none() | st.integers(1, 10**9),
 )
-def test_settings_survive_saving_or_are_refused(preset, changes, sampled):
+def test_settings_survive_saving_or_are_refused(preset, changes):
     with suppress(propsage.SettingError):
-        chosen = choose_settings(preset, changes, sampled)
+        chosen = request_settings(preset, changes).settings
         assert Settings.model_validate_json(chosen.model_dump_json()) == chosen
 
 

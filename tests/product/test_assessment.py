@@ -11,9 +11,9 @@ from sklearn import metrics
 
 import propsage
 from propsage import tasks
-from propsage.batch import Examples
 from propsage.example import make_shop, split_shop
-from propsage.prediction import Labelled
+from propsage.questions import Labelled
+from propsage.sampling import Examples
 from propsage.training import fitting
 from propsage.training.losses import calibrate
 from propsage.training.steps import draw
@@ -131,19 +131,19 @@ def test_evaluation_by_amount_over_time_and_by_familiarity(large):
     )
 
 
-def fold_skeletons(monkeypatch, tables, **options):
-    built, build = [], fitting.build_skeleton
-    monkeypatch.setattr(fitting, "build_skeleton", lambda *arguments: built.append(build(*arguments)) or built[-1])
+def fold_datasets(monkeypatch, tables, **options):
+    built, build = [], fitting.build_dataset
+    monkeypatch.setattr(fitting, "build_dataset", lambda *arguments: built.append(build(*arguments)) or built[-1])
     report = propsage.fit(tables, "payments.is_fraud", folds=3, settings=QUICK, **options).report
-    assert [held.rows for held in report.folds] == [len(skeleton.split.fold) for skeleton in built[1:]]
+    assert [held.rows for held in report.folds] == [len(dataset.split.test) for dataset in built[1:]]
     return report, built[1:]
 
 
 def test_a_backtest_fits_each_period_on_labels_that_had_settled_before_it(shop, monkeypatch):
-    _, folds = fold_skeletons(monkeypatch, shop[0], label_delay="5d")
+    _, folds = fold_datasets(monkeypatch, shop[0], label_delay="5d")
     for fold in folds:
         times, fitted = fold.rows.examples.times, np.append(fold.split.train, fold.split.validation)
-        assert times[fitted].max() + timedelta(days=5) // timedelta(microseconds=1) < times[fold.split.fold].min()
+        assert times[fitted].max() + timedelta(days=5) // timedelta(microseconds=1) < times[fold.split.test].min()
     assert len(folds[0].split.train) < len(folds[1].split.train) < len(folds[2].split.train)
 
 
@@ -156,11 +156,11 @@ def test_cross_validation_tests_each_row_once_and_hides_its_folds_labels(monkeyp
             "is_fraud": (generator.random(150) < 0.5).repeat(2),
         }
     )
-    _, folds = fold_skeletons(monkeypatch, {"payments": payments})
-    assert sorted(np.concatenate([fold.split.fold for fold in folds])) == list(range(300))
+    _, folds = fold_datasets(monkeypatch, {"payments": payments})
+    assert sorted(np.concatenate([fold.split.test for fold in folds])) == list(range(300))
     for fold in folds:
-        assert not np.isin(fold.split.fold, np.append(fold.split.train, fold.split.validation)).any()
-        assert np.flatnonzero(fold.known > 0).tolist() == sorted(fold.split.fold)
+        assert not np.isin(fold.split.test, np.append(fold.split.train, fold.split.validation)).any()
+        assert np.flatnonzero(fold.known > 0).tolist() == sorted(fold.split.test)
 
 
 def test_effort_plans_less_or_more_work(shop):

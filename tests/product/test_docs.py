@@ -7,7 +7,7 @@ import pytest
 from commands import follow
 
 import propsage
-from propsage.config import Settings, choose_settings
+from propsage.config import Settings, request_settings
 
 ROOT = Path(__file__).parents[2]
 
@@ -47,7 +47,7 @@ def test_the_table_of_settings_is_true():
     for place, preset in enumerate([None, "propinit", "hetsage"], 1):
         assert (
             Settings(**{row[0]: row[place] for row in rows if row[place] != "unset"}).model_dump()
-            == choose_settings(preset).model_dump()
+            == request_settings(preset).settings.model_dump()
         )
 
 

@@ -6,9 +6,8 @@ import pytest
 import torch
 
 import propsage
-from propsage.bundle import NODE
 from propsage.nn import ops
-from propsage.prediction import as_examples
+from propsage.questions import NODE, examples_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 on_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -24,10 +23,8 @@ def test_plain_torch_gives_the_outputs_and_gradients_that_the_kernels_do(shop, m
     bundle = propsage.fit(
         old, "payments.is_fraud", preset=preset, settings=settings, epochs=3, label_delay=delay
     )._bundle
-    nodes = bundle.keys[NODE].to_numpy(writable=True)[-100:]
-    batch = bundle.description.sampler(bundle.graph).batch(
-        as_examples(bundle.graph, bundle.description.scope.table, nodes)
-    )
+    nodes = bundle.keys["payments"][NODE].to_numpy(writable=True)[-100:]
+    batch = bundle.description.sampler(bundle.graph).batch(examples_of(bundle.graph, bundle.description.table, nodes))
 
     def outputs_and_gradients(device):
         network = copy.deepcopy(bundle.network).to(device).train()

@@ -5,12 +5,12 @@ import polars as pl
 import pytest
 
 import propsage
-from propsage import partitions
 from propsage.arrays.ragged import Ragged
-from propsage.batch import Examples
-from propsage.config import choose_settings
+from propsage.config import request_settings
 from propsage.example import make_shop
-from propsage.sampling import Scope, expand
+from propsage.features import partitions
+from propsage.graph import Visibility
+from propsage.sampling import Examples, Scope, expand
 from propsage.training import reach
 from propsage.training.learner import Learner
 
@@ -68,18 +68,21 @@ def test_a_coarsened_graph_is_cut_nearly_as_well_and_as_evenly(monkeypatch, nest
 
 def shop_graph(tables, **options):
     model = propsage.fit(tables, "payments.is_fraud", epochs=1, settings={"width": 8} | options)
-    return model._bundle.graph, model._bundle.description.scope
+    description = model._bundle.description
+    return model._bundle.graph, Visibility(layout=description.layout, table=description.table)
 
 
 @pytest.mark.parametrize("share", [0.3, 1])
 def test_the_reach_is_what_the_sampler_finds(shop, share):
     payments = shop[0]["payments"]
-    graph, scope = shop_graph(shop[0] | {"logins": payments.select("user_id", "device_id", logged_at="created_at")})
+    graph, visibility = shop_graph(
+        shop[0] | {"logins": payments.select("user_id", "device_id", logged_at="created_at")}
+    )
     now = int(payments["created_at"].dt.epoch("us").quantile(share))
-    starts = np.flatnonzero((graph.base.table == scope.table) & (graph.base.time < now)).astype(np.int32)
-    seen = expand(graph, Examples(starts, np.full(len(starts), now)), Scope(table=scope.table, hops=99, whole=True))
+    starts = np.flatnonzero((graph.base.table == visibility.table) & (graph.base.time < now)).astype(np.int32)
+    seen = expand(graph, Examples(starts, np.full(len(starts), now)), visibility, Scope(hops=99, whole_graph=True))
     wanted = np.union1d(seen.nodes[seen.visible], seen.owners)
-    assert sorted(reach.Reach(graph, scope.table, False, now).rows) == wanted[~graph.base.stub[wanted]].tolist()
+    assert sorted(reach.Reach(graph, visibility, now).rows) == wanted[~graph.base.stub[wanted]].tolist()
 
 
 @pytest.mark.parametrize("nested", [False, True])
@@ -89,7 +92,7 @@ def test_a_sample_and_the_vote_cut_few_edges_and_evenly(monkeypatch, nested):
     monkeypatch.setattr(reach, "_MOST_EDGES", 0)
     monkeypatch.setattr(reach, "_SAMPLE", 500)
     graph = shop_graph(tables, partitions=(4, 16), nested=nested, mode="sampled")[0]
-    parts, links = graph.base.parts, graph.base.links
+    parts, links = graph.base["partitions"], graph.base.links
     assert (parts >= 0).all()
     assert ((parts[links.rows] != parts[links.values]).mean(0) < 0.05).all()
     assert np.bincount(parts[:, 1]).max() < 1.1 * len(parts) / 16
@@ -102,8 +105,8 @@ def test_a_large_graph_s_partitions_know_nothing_of_later_rows(shop, monkeypatch
     everything = {name: pl.concat([shop[0][name], shop[1][name]])[::-1] for name in shop[0]}
     now = int(shop[0]["payments"]["created_at"].dt.epoch("us").median())
     found = []
-    for graph, scope in map(shop_graph, (shop[0], everything)):
-        parts = reach.Reach(graph, scope.table, False, now).partitions(choose_settings(), 0, [])
+    for graph, visibility in map(shop_graph, (shop[0], everything)):
+        parts = reach.Reach(graph, visibility, now).partitions(request_settings().settings, 0, [])
         cut = parts[:, 0] >= 0
         found.append(dict(zip(graph.base.digest[cut, 0].tolist(), parts[cut].tolist(), strict=True)))
     assert found[0] == found[1] and len(found[0]) > 300
@@ -114,7 +117,7 @@ def test_a_large_graph_s_partitions_know_nothing_of_later_rows(shop, monkeypatch
 )
 def test_a_prepared_batch_needs_no_further_plan(shop, options):
     bundle = propsage.fit(shop[0], "payments.is_fraud", label_delay="1d", epochs=1, **options)._bundle
-    nodes = np.flatnonzero(bundle.graph.base.table == bundle.description.scope.table)[-50:].astype(np.int32)
+    nodes = np.flatnonzero(bundle.graph.base.table == bundle.description.table)[-50:].astype(np.int32)
     batch = bundle.description.sampler(bundle.graph).batch(Examples(nodes, bundle.graph.base.time[nodes]))
     (network,) = bundle.network.in_use(embed=False)
     network.prepare(batch)

@@ -11,7 +11,7 @@ from commands import run
 
 import propsage
 from propsage.arrays import spool
-from propsage.prediction import answers
+from propsage.scoring import answers
 from propsage.sources import read, write_table
 from propsage.training import needs
 
@@ -67,7 +67,7 @@ def test_pieces_on_disk_give_the_same_model(shop, tmp_path, monkeypatch, how):
     assert read(old).frames["payments"].n_chunks() > 1 or how == "duckdb"
     model, same_scores, same_notes = fit()
     graph = model._bundle.graph
-    assert all(map(is_mapped, [graph.index, graph.edges.sources, graph.base.links.values, graph.base.cells.values]))
+    assert all(map(is_mapped, [graph.index, graph.edges.sources, graph.base.links.values, graph.base["cells"].values]))
     assert (model.report, same_notes) == (wanted.report, notes)
     assert same_scores["payment_id"].equals(scores["payment_id"])
     assert same_scores["probability"].to_numpy() == pytest.approx(scores["probability"].to_numpy(), abs=1e-6)

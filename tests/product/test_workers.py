@@ -12,7 +12,7 @@ import torch
 from commands import run
 
 import propsage
-from propsage import prediction
+from propsage import questions
 from propsage.cluster import Cluster, Team
 from propsage.cluster.session import connected, private_home
 from propsage.progress import Watcher
@@ -38,13 +38,13 @@ def model(shop):
 
 def test_two_workers_find_the_gradients_of_one(model, cluster):
     bundle, generator = model._bundle, np.random.default_rng(0)
-    nodes = np.flatnonzero(bundle.graph.base.table == bundle.description.scope.table).astype(np.int32)
-    examples = prediction.as_examples(bundle.graph, bundle.description.scope.table, nodes)
+    nodes = np.flatnonzero(bundle.graph.base.table == bundle.description.table).astype(np.int32)
+    examples = questions.examples_of(bundle.graph, bundle.description.table, nodes)
     truth, weights = (
         (generator.random((len(nodes), 1)) < 0.5).astype(np.float32),
         generator.random(len(nodes), np.float32),
     )
-    rows = prediction.Labelled(examples, truth, weights)
+    rows = questions.Labelled(examples, truth, weights)
 
     def gradients(bundle, watcher, team, folder):
         network, found = bundle.network.members[0].train(), []

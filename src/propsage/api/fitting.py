@@ -5,25 +5,19 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from propsage import discovery, interchange, logic, sources, training
-from propsage.api import program_jobs
-from propsage.api.inspecting import as_list, check_logic, read_with_schema
-from propsage.api.model import Model, name_of
-from propsage.bundle import Target
+from propsage import interchange, logic, training
+from propsage.api import problems
+from propsage.api.inspecting import as_list, check_logic
+from propsage.api.model import Model
 from propsage.cluster import Cluster
-from propsage.config import choose_settings
-from propsage.errors import DataError, Note, PropsageWarning, SettingError, nearest
+from propsage.config import request_settings
+from propsage.errors import Note, PropsageWarning, SettingError, argument
 from propsage.progress import Watcher
 from propsage.report.progress import ProgressBar
-from propsage.schema import PartialSchema, Schema
-from propsage.tables import Tables, find_column, match_name
 
 
 class _Quiet(Watcher):
@@ -44,6 +38,7 @@ def fit(
     time: str | Sequence[str] = (),
     label_time: str | None = None,
     label_delay: str | int | None = None,
+    positive: str | int | None = None,
     weight: str | None = None,
     amount: str | None = None,
     preset: str | None = None,
@@ -59,24 +54,52 @@ def fit(
     ray_storage: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> Model:
-    """Train a model that predicts `target` ("TABLE.COLUMN"), or the examples in `labels` (a path or a frame).
+    """Train a model that predicts a column, the examples in a labels file, or those of a logic program.
 
-    `data` is a path, a list of paths, a dict from table names to pandas, Polars or Arrow frames, or a `HeteroData`.
-    `schema` is a YAML file or a dict. The other arguments are those of `propsage fit`, with `settings` for `--set`.
-    A logic program's `pos` and `neg` are each a path, or a list of paths or of atoms as strings.
-    A fit that is killed resumes from the folder `checkpoints`, which it empties of its files when it ends.
-    Progress is shown on a terminal, unless `progress` says otherwise.
+    Args:
+        data: A path or database URL, a list of those, a dict from table names to pandas, Polars or Arrow frames, or
+            a PyG `HeteroData`. Prolog files among the paths are a logic program, or rules over the tables.
+        target: The column to predict, as "TABLE.COLUMN". Rows where it is empty stay in the graph.
+        labels: Instead of `target`, a path or a frame with a key, `label`, and optionally a time and `split`.
+        pos: A logic program's positive examples: a path, or a list of paths or of atoms as strings.
+        neg: Its negative examples, likewise.
+        schema: A YAML file, or a dict of the same shape. Whatever it leaves out is inferred.
+        ignore: Tables, or columns as "TABLE.COLUMN", to leave out.
+        keep: Columns, as "TABLE.COLUMN", to read even though they look like leaks.
+        time: Tables' time columns, as "TABLE.COLUMN".
+        label_time: A column beside the target that says when each label became known.
+        label_delay: Instead, how long a label takes to become known, such as "30d". With neither, dated examples
+            do not read their neighbours' labels.
+        positive: Which of a target's two values means yes. By default the words decide, or else it is the rarer.
+        weight: A column beside the label that says how much each row counts in training.
+        amount: A column beside the label by which recall is also weighted, such as the money at stake.
+        preset: "propinit" or "hetsage", for a paper's model as published.
+        effort: "low", "medium" or "high": how much work to plan.
+        folds: Also cross-validate with this many folds or, with times, backtest on this many periods.
+        settings: Changes to the model's settings, by name, such as `{"width": 32}`.
+        budget: Limits on grounding a logic program: "seconds", "facts" or "gigabytes".
+        epochs: Train one network for exactly this many epochs, and no trees.
+        seed: The same seed on the same machine fits the same model.
+        checkpoints: A folder from which a killed fit resumes. The fit removes its files when it ends.
+        workers: How many Ray processes share the networks' training.
+        ray_address: A Ray cluster to use, as HOST:PORT, instead of this machine.
+        ray_storage: A folder that all of that cluster's nodes share.
+        progress: Whether to show progress. By default it is shown on a terminal.
+
+    Example:
+        `propsage.fit("shop/", target="payments.is_fraud", label_delay="3d").save("fraud.model")`
     """
     _check_options(labels, label_time, label_delay, epochs, folds, seed)
-    settings = dict(settings or {}) | ({} if effort is None else {"effort": effort})
-    choose_settings(preset, settings)
-    limits, cluster = logic.choose_budget(budget), Cluster(workers, ray_address, ray_storage)
-    rules, rest = logic.separate(data, surely=target is None and labels is None)
-    check_logic(
-        bool(rules), bool(rest), pos, neg, budget, (target, labels, schema, time or None, label_time, label_delay)
-    )
-    shown = sys.stderr.isatty() if progress is None else progress
-    with ProgressBar() if shown else nullcontext(_Quiet()) as watcher:
+    changes = dict(settings or {}) | ({} if effort is None else {"effort": effort})
+    request = request_settings(preset, changes, epochs and int(epochs))
+    limits = logic.choose_budget(budget)
+    cluster = Cluster(workers, ray_address, ray_storage)
+    ignore, keep, time = as_list(ignore), as_list(keep), as_list(time)
+    rules, tables = logic.separate(data, surely=target is None and labels is None)
+    for_tables = (target, labels, schema, time or None, label_time, label_delay)
+    check_logic(rules, tables, pos=pos, neg=neg, budget=budget, for_tables=for_tables)
+    shows_progress = sys.stderr.isatty() if progress is None else progress
+    with ProgressBar() if shows_progress else nullcontext(_Quiet()) as watcher:
         watcher.stage("Reading")
         notes: list[Note] = []
         if interchange.is_hetero_data(data):
@@ -84,141 +107,48 @@ def fit(
                 raise SettingError(
                     "A HeteroData describes itself, so it takes no labels, schema, ignore, time or label_time."
                 )
-            job = _from_graph(data, target, notes)
-        elif rules and not rest:
-            job = program_jobs.job_from_program(
-                rules, {"pos": pos, "neg": neg}, limits, as_list(ignore), as_list(keep), notes
-            )
-            keep = ()
+            problem = problems.from_hetero_data(data, target, notes)
+        elif rules and not tables:
+            problem = problems.from_program(rules, {"pos": pos, "neg": neg}, limits, ignore, keep, notes)
+            keep = []  # they named predicates, not columns
         else:
-            data = rest if rules else data
-            job = _from_tables(data, target, labels, schema, as_list(ignore), as_list(time), label_time, notes)
-            job = program_jobs.with_rules(job, rules, limits, notes) if rules else job
-        job = replace(
-            _with_columns(job, weight, amount),
-            insisted=job.insisted | {find_column(Tables(dict(job.frames)), name) for name in as_list(keep)},
+            problem = problems.from_tables(
+                tables if rules else data,
+                target=target,
+                labels=labels,
+                schema=schema,
+                ignore=ignore,
+                keep=keep,
+                time=time,
+                label_time=label_time,
+                notes=notes,
+            )
+            if rules:
+                problem = problems.with_rules(problem, rules, limits, notes)
+        job = training.Job(
+            problem=problems.with_options(problem, keep=keep, weight=weight, amount=amount),
+            settings=request,
             label_delay=None if label_delay is None else str(label_delay),
+            positive=None if positive is None else str(positive),
+            folds=int(folds),
+            seed=int(seed),
             checkpoints=None if checkpoints is None else Path(checkpoints).expanduser(),
             cluster=cluster,
-            preset=preset,
-            changes=settings,
-            folds=int(folds),
-            epochs=epochs and int(epochs),
-            seed=int(seed),
         )
         return Model(*training.fit(job, notes, watcher))
 
 
-def _from_tables(
-    data: Any,
-    target: str | None,
-    labels: Any,
-    schema: Any,
-    ignore: list[str],
-    time: list[str],
-    label_time: str | None,
-    notes: list[Note],
-) -> training.Job:
-    if (target is None) == (labels is None):
-        raise SettingError("Say what to predict with either --target TABLE.COLUMN or --labels FILE, and not both.")
-    tables, given = read_with_schema(data, schema, ignore, target)
-    aim = None if target is None else _find_target(tables, target, label_time)
-    found = discovery.discover(
-        tables,
-        given,
-        target=(aim.table, aim.column) if aim else None,
-        label_time=aim.label_time if aim else None,
-        ignore=ignore,
-        times=time,
-    )
-    notes += [*tables.notes, *found.notes]
-    aim, labelled = (aim, tables.frames[aim.table]) if aim else _read_labels(labels, found.schema, tables, notes)
-    insisted = _insisted(given, found.schema)
-    return training.Job(frames=tables.frames, schema=found.schema, target=aim, labelled=labelled, insisted=insisted)
-
-
-def _from_graph(data: Any, target: str | None, notes: list[Note]) -> training.Job:
-    frames, schema = interchange.graph_tables(data, notes)
-    table, labelled, examples = interchange.graph_labels(data, target, notes)
-    aim = Target(table=table, column="label", examples=examples)
-    return training.Job(frames=frames, schema=schema, target=aim, labelled=labelled)
-
-
 def _check_options(labels: Any, label_time: Any, label_delay: Any, epochs: Any, folds: Any, seed: Any) -> None:
     if label_time is not None and label_delay is not None:
-        raise SettingError("Give --label-time or --label-delay, and not both.")
+        raise SettingError(f"Give {argument('label_time')} or {argument('label_delay')}, and not both.")
     if label_time is not None and labels is not None:
-        raise SettingError("--label-time names a column beside --target. With --labels, give --label-delay.")
-    if epochs is not None and not (isinstance(epochs, Integral) and int(epochs) >= 1):
-        raise SettingError(f"--epochs must be a whole number of at least 1, not {epochs!r}.")
-    if not (isinstance(folds, Integral) and (folds == 0 or 2 <= int(folds) <= 100)):
-        raise SettingError(f"--folds must be a whole number from 2 to 100, not {folds!r}.")
-    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**63):
-        raise SettingError(f"--seed must be a whole number from 0 to 2^63, not {seed!r}.")
-
-
-def _find_target(tables: Tables, target: str, label_time: str | None) -> Target:
-    table, column = find_column(tables, target)
-    if label_time is None:
-        return Target(table=table, column=column)
-    known = _find_beside(label_time, "--label-time", table, tables.frames[table].columns)
-    if known == column:
-        raise SettingError(f"--label-time names the target itself. Name the column that says when {column} was known.")
-    return Target(table=table, column=column, label_time=known)
-
-
-def _read_labels(source: Any, schema: Schema, tables: Tables, notes: list[Note]) -> tuple[Target, pl.DataFrame]:
-    frame, read = sources.read_table(source)
-    notes += read
-    examples = discovery.discover_examples(frame, schema, tables, place=name_of(source, "labels"))
-    (column,) = (name for name, kind in examples.columns.items() if kind != "ignore")
-    if unused := [name for name in examples.columns if name not in (column, match_name("split", frame.columns))]:
-        notes.append(
-            Note("dropped", name_of(source, "labels"), f"the columns {', '.join(unused)} are not read", len(unused))
-        )
-    target = Target(table=examples.links[0].table, column=column, examples=examples)
-    if not target.listed:
-        return target, frame
-    name, taken = (
-        "examples",
-        {*schema.tables, *(link.table for table in schema.tables.values() for link in table.links)},
-    )
-    while name in taken:
-        name += "_"
-    key = (*(part for link in examples.links for part in link.columns), *([examples.time] if examples.time else []))
-    return Target(table=name, column=column, examples=examples.model_copy(update={"key": key})), frame
-
-
-def _with_columns(job: training.Job, weight: str | None, amount: str | None) -> training.Job:
-    """The job with the columns, beside the label, that weigh the loss and the recall."""
-    target, columns = job.target, job.labelled.columns
-    weight, amount = (
-        name and _find_beside(name, option, target.table, columns)
-        for name, option in ((weight, "--weight"), (amount, "--amount"))
-    )
-    table = target.examples or job.schema.tables[target.table]
-    if weight and (weight == target.column or weight not in table.columns):
         raise SettingError(
-            f"--weight names {weight}, which is the label, or a key, link or time. Name a column of numbers."
+            f"{argument('label_time')} names a column beside {argument('target')}. "
+            f"With {argument('labels')}, give {argument('label_delay')}."
         )
-    return replace(job, target=replace(target, weight=weight, amount=amount))
-
-
-def _find_beside(name: str, option: str, table: str, columns: list[str]) -> str:
-    found = match_name(name, columns) or match_name(name.removeprefix(f"{table}."), columns)
-    if found is None:
-        raise DataError(f"{table} has no column {name!r} for {option}. {nearest(name, columns)}")
-    return found
-
-
-def _insisted(given: PartialSchema | None, schema: Schema) -> frozenset[tuple[str, str]]:
-    """What a schema singles out. One that lists all of a table, as `inspect` does, says nothing about any column."""
-    insisted: set[tuple[str, str]] = set()
-    for name, stated in (given.tables if given else {}).items():
-        if (found := match_name(name, schema.tables)) is None:
-            continue
-        table = schema.tables[found]
-        if stated.key is None or len(stated.columns) < len(table.columns):
-            named = *stated.columns, *(column for link in stated.links for column in link)
-            insisted |= {(found, match_name(column, table.used) or column) for column in named}
-    return frozenset(insisted)
+    if epochs is not None and not (isinstance(epochs, Integral) and int(epochs) >= 1):
+        raise SettingError(f"{argument('epochs')} must be a whole number of at least 1, not {epochs!r}.")
+    if not (isinstance(folds, Integral) and (folds == 0 or 2 <= int(folds) <= 100)):
+        raise SettingError(f"{argument('folds')} must be a whole number from 2 to 100, not {folds!r}.")
+    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**63):
+        raise SettingError(f"{argument('seed')} must be a whole number from 0 to 2^63, not {seed!r}.")

@@ -5,32 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from propsage import discovery, logic, sources
-from propsage.errors import Note, SettingError
+from propsage.errors import Note, SettingError, argument
 from propsage.schema import Discovery, PartialSchema, read_schema
 from propsage.tables import Tables
-
-
-def read_with_schema(
-    data: Any, schema: Any, ignore: str | Sequence[str] = (), target: str | None = None
-) -> tuple[Tables, PartialSchema | None]:
-    given = None if schema is None else read_schema(schema)
-    return sources.read(data, given, ignore=as_list(ignore), target=target), given
-
-
-def as_list(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def check_logic(has_rules: bool, has_tables: bool, pos: Any, neg: Any, budget: Any, for_tables: Sequence[Any]) -> None:
-    if (pos is not None or neg is not None) and (has_tables or not has_rules):
-        raise SettingError("--pos and --neg are for a logic program alone: .pl or .b files, or a folder of them.")
-    if budget and not has_rules:
-        raise SettingError("--budget limits the grounding of rules, and the data has no .pl or .b file.")
-    if has_rules and not has_tables and any(option is not None for option in for_tables):
-        raise SettingError(
-            "A logic program's examples and declarations say what to predict, so it takes no --target, --labels, "
-            "--schema, --time, --label-time or --label-delay. For rules over tables, name the tables too."
-        )
 
 
 def inspect(
@@ -38,26 +15,74 @@ def inspect(
     *,
     schema: Any = None,
     ignore: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     time: str | Sequence[str] = (),
     pos: Any = None,
     neg: Any = None,
     budget: Mapping[str, Any] | None = None,
 ) -> Discovery:
-    """The tables' keys, links, times and column kinds (`.schema`), with the reasons for each guess (`.notes`).
+    """Work out the tables' keys, links, times and column kinds, without fitting anything.
 
-    For a logic program or rules over tables, `.predicates` has each one's types and count, or why it has none.
+    Args:
+        data: As for `fit`.
+        schema: A YAML file, or a dict of the same shape. Whatever it leaves out is inferred.
+        ignore: Tables, or columns as "TABLE.COLUMN", to leave out.
+        keep: Columns, as "TABLE.COLUMN", to read even though they look like leaks.
+        time: Tables' time columns, as "TABLE.COLUMN".
+        pos: A logic program's positive examples, as for `fit`.
+        neg: Its negative examples.
+        budget: Limits on grounding a logic program, as for `fit`.
+
+    Returns:
+        The `schema`, the `notes` with the reason for each guess, and what is `hidden` until it was known. For a logic
+        program or rules over tables, `predicates` has each one's types and count, or why it has none.
+
+    Example:
+        `propsage.inspect("shop/").schema.tables["payments"].time`
     """
-    limits, notes = logic.choose_budget(budget), list[Note]()
+    limits = logic.choose_budget(budget)
+    notes: list[Note] = []
     rules, rest = logic.separate(data, surely=pos is not None or neg is not None)
-    check_logic(bool(rules), bool(rest), pos, neg, budget, (schema, time or None))
+    check_logic(rules, rest, pos=pos, neg=neg, budget=budget, for_tables=(schema, time or None))
     if rules and not rest:
         problem = logic.read_problem(logic.name_files(rules, notes, pos=pos, neg=neg), limits, as_list(ignore), notes)
         return logic.describe_problem(problem, notes)
-    tables, given = read_with_schema(rest if rules else data, schema, ignore)
-    found = discovery.discover(tables, given, ignore=as_list(ignore), times=as_list(time))
-    found = replace(found, notes=tuple(dict.fromkeys([*tables.notes, *found.notes])))
+    tables, stated = read_with_schema(rest if rules else data, schema, as_list(ignore))
+    discovered = discovery.discover(tables, stated, ignore=as_list(ignore), times=as_list(time), keep=as_list(keep))
+    discovered = replace(discovered, notes=tuple(dict.fromkeys([*tables.notes, *discovered.notes])))
     if not rules:
-        return found
-    setting = logic.Setting(schema=found.schema, timed=bool(logic.dated_tables(found.schema)))
+        return discovered
+    is_dated = any(table.time for table in discovered.schema.tables.values())
+    setting = logic.Setting(schema=discovered.schema, timed=is_dated)
     derivation = logic.derive(logic.name_files(rules, notes), tables.frames, setting, limits, notes)
-    return logic.describe_rules(found, derivation, notes)
+    return logic.describe_rules(discovered, derivation, notes)
+
+
+def read_with_schema(
+    data: Any, schema: Any, ignore: Sequence[str] = (), target: str | None = None
+) -> tuple[Tables, PartialSchema | None]:
+    """The data's tables, and what the user's schema states."""
+    stated = None if schema is None else read_schema(schema)
+    return sources.read(data, stated, ignore=ignore, target=target), stated
+
+
+def as_list(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def check_logic(
+    rules: Sequence[Any], tables: Sequence[Any], *, pos: Any, neg: Any, budget: Any, for_tables: Sequence[Any]
+) -> None:
+    """Refuse the options that are for a logic program where there is none, and those `for_tables` where there are none."""
+    if (pos is not None or neg is not None) and (tables or not rules):
+        raise SettingError(
+            f"{argument('pos')} and {argument('neg')} are for a logic program alone: .pl or .b files, or a folder of them."
+        )
+    if budget and not rules:
+        raise SettingError(f"{argument('budget')} limits the grounding of rules, and the data has no .pl or .b file.")
+    if rules and not tables and any(option is not None for option in for_tables):
+        names = ", ".join(map(argument, ("target", "labels", "schema", "time", "label_time")))
+        raise SettingError(
+            f"A logic program's examples and declarations say what to predict, so it takes no {names} or "
+            f"{argument('label_delay')}. For rules over tables, name the tables too."
+        )

@@ -5,35 +5,38 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
-import numpy as np
 import polars as pl
 
-from propsage import bundle, construct, interchange, logic, prediction, sources
-from propsage.api import programs
-from propsage.bundle import Bundle, Held, Report
+from propsage import bundle, evaluation, questions, scoring, sources
+from propsage.api.requests import receive
+from propsage.bundle import Bundle, Evaluation, Report
 from propsage.cluster import Cluster
 from propsage.config import Settings
-from propsage.errors import DataError, Note, PropsageWarning, SettingError, nearest
-from propsage.graph import Graph
-from propsage.live import Form, replay
+from propsage.errors import Note, PropsageWarning, SettingError, nearest
+from propsage.evaluation import Explanation
 from propsage.report.page import render_page
 from propsage.schema import Schema
-from propsage.sources import store
-from propsage.tables import conform, match_name
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+    from torch_geometric.data import HeteroData
+
+Frame: TypeAlias = "pl.DataFrame | pandas.DataFrame | pyarrow.Table"
 
 _log = logging.getLogger("propsage")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Made by `propsage.fit` or `propsage.load`. Nothing changes it, so threads can share one.
+    """A fitted model, made by `propsage.fit` or `propsage.load`. Nothing changes it, so threads can share one.
 
-    Each method takes `notes`, a list that collects whatever was dropped, coerced or unmatched. Without it,
-    unmatched keys and values are logged, and the rest raise a `PropsageWarning`.
+    Attributes:
+        report: What the fit found: its metrics, audit and notes.
     """
 
     _bundle: Bundle
@@ -47,33 +50,54 @@ class Model:
 
     @property
     def schema(self) -> Schema:
+        """The tables' keys, times, links and column kinds, as the model reads them."""
         return self._bundle.description.schema
 
     @property
     def settings(self) -> Settings:
+        """Every setting, as the fit resolved it."""
         return self._bundle.description.settings
 
-    def predict(self, data: Any = None, *, at: Any = None, notes: list[Note] | None = None) -> Any:
-        """Scores for the data's rows of the target table, for the keys in `at`, or for remembered rows with no label.
+    def predict(self, data: Any = None, *, at: Any = None, notes: list[Note] | None = None) -> Frame:
+        """Score the data's rows of the target table, the keys in `at`, or else the remembered rows with no label.
 
-        The frame is of the kind that was passed in: pandas, Arrow, or otherwise Polars. For a logic
-        program, `data` is more Prolog files, and `at` a file of atoms or a list of them as strings.
+        Args:
+            data: Rows to add to the remembered graph, for this call alone, in any form that `fit` takes. For a logic
+                program, more Prolog files.
+            at: A path or a frame with the keys to score, and optionally the time to score each as of. For a logic
+                program, a file of atoms or a list of them as strings.
+            notes: A list that collects whatever was dropped, coerced or unmatched. Without it, unmatched keys and
+                values are logged, and the rest raise a `PropsageWarning`.
+
+        Returns:
+            The key, `prediction` and any probabilities. It is a pandas or Arrow frame if one was passed in, and
+            otherwise a Polars frame.
+
+        Example:
+            `model.predict({"payments": new_payments})`
         """
-        found: list[Note] = []
-        pieces = self._answer("scores", data, at, Cluster(), found)
-        _tell(found, notes)
+        collected: list[Note] = []
+        pieces = self._answer("scores", data, at, Cluster(), collected)
+        _tell(collected, notes)
         return _like([data, at], pl.concat(pieces))
 
     def embed(
         self, data: Any = None, *, at: Any = None, summaries: bool = False, notes: list[Note] | None = None
-    ) -> Any:
-        """The vectors that scores are read from, as `vector_0` and so on. With no data, of each remembered row.
+    ) -> Frame:
+        """Give the vectors that the networks read scores from. With no data or `at`, those of every remembered row.
 
-        With `summaries`, it gives the window summaries instead, by name.
+        Args:
+            data: As for `predict`.
+            at: As for `predict`.
+            summaries: Give the window summaries that the trees read instead, by name.
+            notes: As for `predict`.
+
+        Returns:
+            The key, then `vector_0` and so on, in the same kind of frame as `predict` gives.
         """
-        found: list[Note] = []
-        pieces = self._answer("summaries" if summaries else "vectors", data, at, Cluster(), found)
-        _tell(found, notes)
+        collected: list[Note] = []
+        pieces = self._answer("summaries" if summaries else "vectors", data, at, Cluster(), collected)
+        _tell(collected, notes)
         return _like([data, at], pl.concat(pieces))
 
     def write(
@@ -81,7 +105,7 @@ class Model:
         output: str | os.PathLike[str],
         data: Any = None,
         *,
-        what: prediction.Wanted = "scores",
+        what: scoring.Wanted = "scores",
         at: Any = None,
         replace: bool = False,
         workers: int = 1,
@@ -89,175 +113,142 @@ class Model:
         ray_storage: str | os.PathLike[str] | None = None,
         notes: list[Note] | None = None,
     ) -> int:
-        """Stream what `predict` or `embed` gives to a file or a database table, and return the number of rows.
+        """Stream what `predict` or `embed` gives to a file or a database table, without holding it all in memory.
 
-        `what` is "scores", "vectors" or "summaries". A table that exists is overwritten only with `replace`.
-        With several `workers`, or a `ray_address`, Ray Data shares out the rows.
+        Args:
+            output: A .csv, .tsv, .parquet or .xlsx file, or a database URL that ends in `?table=NAME`.
+            data: As for `predict`.
+            what: "scores", "vectors" or "summaries".
+            at: As for `predict`.
+            replace: Replace the rows of a database table that exists already.
+            workers: How many Ray processes share out the rows.
+            ray_address: A Ray cluster to use, as HOST:PORT, instead of this machine.
+            ray_storage: A folder that all of that cluster's nodes share.
+            notes: As for `predict`.
+
+        Returns:
+            The number of rows written.
         """
-        if what not in (choices := get_args(prediction.Wanted)):
+        if what not in (choices := get_args(scoring.Wanted)):
             raise SettingError(f"There are no {what!r} to write. {nearest(str(what), choices)}")
-        cluster, found = Cluster(workers, ray_address, ray_storage), list[Note]()
-        sources.check_output(output, replace=replace, inputs=_leaves([data, at]))
-        count = sources.write_table(self._answer(what, data, at, cluster, found), output, found, replace=replace)
-        _tell(found, notes)
+        cluster = Cluster(workers, ray_address, ray_storage)
+        collected: list[Note] = []
+        destination = sources.check_output(output, replace=replace, inputs=[data, at], schema=self.schema)
+        count = sources.write_table(self._answer(what, data, at, cluster, collected), destination, collected)
+        _tell(collected, notes)
         return count
 
     def evaluate(
         self, data: Any = None, *, labels: Any = None, pos: Any = None, neg: Any = None, notes: list[Note] | None = None
-    ) -> Held:
-        """Metrics on the data's labelled rows or examples, or on a labels file (its test rows, if it has a split).
+    ) -> Evaluation:
+        """Measure the model on labelled rows, beside a trivial baseline.
 
         Dated rows read earlier labels once those were known, as they would live. Undated rows read none of these.
+
+        Args:
+            data: As for `predict`. Its target column has the labels, unless `labels` is given.
+            labels: A labels file, as a path or a frame. If it has test rows, only those are used.
+            pos: A logic program's positive examples: a path, or a list of paths or of atoms as strings.
+            neg: Its negative examples, likewise.
+            notes: As for `predict`.
+
+        Example:
+            `model.evaluate("later/").metrics["auroc"]`
         """
-        found: list[Note] = []
-        if isinstance(self._logic, logic.Program):
-            if labels is not None:
-                raise SettingError("This model was fitted on a logic program, so give --pos and --neg, not --labels.")
-            questions, frame = programs.ask_labelled(self._bundle, self._logic, data, {"pos": pos, "neg": neg}, found)
-        elif pos is not None or neg is not None:
-            raise SettingError("--pos and --neg are for a model of a logic program, and this one is of tables.")
-        else:
-            questions, frame = self._ask_labelled(data, labels, found)
-        held = prediction.evaluate(self._bundle, questions, frame, found)
-        _tell(self._news(found), notes)
-        return held
+        collected: list[Note] = []
+        atoms = {sign: given for sign, given in (("pos", pos), ("neg", neg)) if given is not None}
+        request = self._request(data=data, labels=labels, atoms=atoms)
+        asked, frame = self._question.ask_labelled(self._bundle.remembered, request, collected)
+        result = evaluation.evaluate(self._bundle, asked, frame, collected)
+        _tell(self._news(collected), notes)
+        return result
 
-    def explain(self, key: Any, data: Any = None, *, notes: list[Note] | None = None) -> prediction.Explanation:
-        """Which columns, links and nearby rows moved one score. `key` is a tuple if it has several parts or a time."""
-        found: list[Note] = []
-        parts, description = list(key) if isinstance(key, tuple | list) else [key], self._bundle.description
-        title, frames, nodes = ", ".join(map(str, parts)), dict[str, pl.DataFrame](), dict[int, np.ndarray]()
-        if isinstance(self._logic, logic.Program):
-            questions = programs.ask(self._bundle, self._logic, data, parts, False, found)
-        else:
-            graph, frames, nodes = self._receive(data, found)
-            questions = prediction.about_key(description, graph, parts, found)
-        keys = partial(prediction.known_keys, self._bundle, questions.graph, frames, nodes)
-        _tell(self._news(found), notes)
-        return prediction.explain(self._bundle, questions.graph, questions.examples.take(slice(1)), title, keys)
+    def explain(self, key: Any, data: Any = None, *, notes: list[Note] | None = None) -> Explanation:
+        """Say which columns, links and nearby rows moved one score.
 
-    def _repr_html_(self) -> str:
-        return render_page(self.report, self.schema, "summary.html")
+        Args:
+            key: The row's key; a tuple if it has several parts or a time. For a logic program, an atom.
+            data: As for `predict`. It must hold the row, unless the model remembers it.
+            notes: As for `predict`.
+
+        Example:
+            `model.explain("p6848", "new/").factors[0].text`
+        """
+        collected: list[Note] = []
+        parts = list(key) if isinstance(key, tuple | list) else [key]
+        asked, received = self._question.ask_one(self._bundle.remembered, self._request(data=data), parts, collected)
+        _tell(self._news(collected), notes)
+        find_keys = partial(questions.known_keys, self._bundle.keys.values(), received, self.schema)
+        title = ", ".join(map(str, parts))
+        return evaluation.explain(self._bundle, asked.graph, asked.examples.take(slice(1)), title, find_keys)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model's folder, whole or not at all."""
+        """Write the model's folder, whole or not at all.
+
+        Args:
+            path: A new or empty folder, or that of a model to replace. Your own files in it are kept.
+        """
         bundle.save(self._bundle, self.report, render_page(self.report, self.schema), Path(path).expanduser())
 
-    def to_hetero_data(self) -> Any:
-        """The remembered graph, with its encoded features, labels and partitions, as a PyG `HeteroData`."""
+    def to_hetero_data(self) -> "HeteroData":
+        """Give the remembered graph, with its encoded features, labels and partitions, as a PyG `HeteroData`."""
         from propsage.interchange.exporting import to_hetero_data
 
         return to_hetero_data(self._bundle)
 
+    def _repr_html_(self) -> str:
+        return render_page(self.report, self.schema, "summary.html")
+
+    @property
+    def _question(self) -> questions.Question:
+        return self._bundle.description.question
+
+    def _request(self, **arguments: Any) -> questions.Request:
+        return questions.Request(receive=partial(receive, self._bundle), **arguments)
+
     def _answer(
-        self, wanted: prediction.Wanted, data: Any, at: Any, cluster: Cluster, notes: list[Note]
+        self, wanted: scoring.Wanted, data: Any, at: Any, cluster: Cluster, notes: list[Note]
     ) -> Iterator[pl.DataFrame]:
-        found: list[Note] = []
-        questions = self._ask(data, at, wanted == "scores", found)
-        if wanted == "scores" and (count := prediction.count_in_sample(self._bundle, questions.examples)):
+        collected: list[Note] = []
+        request = self._request(data=data, at=at)
+        asked = self._question.ask(self._bundle.remembered, request, collected, only_unlabelled=wanted == "scores")
+        if wanted == "scores" and (count := evaluation.count_in_sample(self._bundle, asked.examples)):
             reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
             text = f"{count:,} scores are in-sample, as their rows {reason}"
-            found.append(Note("warning", self.report.target, text, count))
-        notes += self._news(found)
-        return prediction.answer(self._bundle, questions, wanted, cluster)
-
-    def _frames(self, data: Any, notes: list[Note]) -> dict[str, pl.DataFrame]:
-        if data is None:
-            return {}
-        if interchange.is_hetero_data(data):
-            data = interchange.graph_tables(data, notes, self.schema.tables)[0]
-        target, tables = self._bundle.description.target, sources.read(data, self.schema)
-        notes += tables.notes
-        return conform(tables, self.schema, {(target.table, column) for column in target.hidden(target.table)}, notes)
-
-    @cached_property
-    def _logic(self) -> logic.Program | logic.KeptRules | None:
-        return logic.unpack(self._bundle.logic) if self._bundle.logic else None
+            collected.append(Note("warning", self.report.target, text, count))
+        notes += self._news(collected)
+        return scoring.answer(self._bundle, asked, wanted, cluster)
 
     def _news(self, notes: list[Note]) -> list[Note]:
         """Remembered facts are grounded again with the new ones, and `fit` has said what there was to say of them."""
-        return [note for note in notes if note not in self.report.notes] if self._logic else notes
-
-    def _receive(
-        self, data: Any, notes: list[Note], labels: bool = True
-    ) -> tuple[Graph, dict[str, pl.DataFrame], dict[int, np.ndarray]]:
-        """The graph with the data and all that rules derive from it, the data's frames, and their nodes."""
-        derived: dict[str, pl.DataFrame] = {}
-        description, graph, (stored, data) = self._bundle.description, self._bundle.graph, store.separate(data)
-        if stored is not None:
-            if self._logic is not None:
-                raise SettingError("A model with rules cannot be served, so it cannot read a store of live rows.")
-            with store.reading(stored) as connection:
-                graph = construct.remove_rows(graph, replay.deleted_nodes(description, graph, connection))
-                graph, frames, nodes = replay.replay(Form(description), graph, connection, 0, notes)
-            if data is None:
-                return graph.tidied(), frames, nodes
-        if isinstance(kept := self._logic, logic.KeptRules) and data is not None:
-            rules, rest = logic.separate(data)
-            frames = self._frames(rest or None, notes)
-            derived = logic.derive_again(kept.rules, kept.rows, logic.name_files(rules, notes), frames, notes).frames
-        else:
-            frames = self._frames(data, notes)
-        graph, nodes = prediction.receive(description, graph, frames | derived, notes, labels, whole=derived)
-        return graph.tidied(), frames, nodes
-
-    def _ask_labelled(self, data: Any, labels: Any, notes: list[Note]) -> tuple[prediction.Questions, pl.DataFrame]:
-        description, target = self._bundle.description, self._bundle.description.target
-        if labels is None and target.examples is not None:
-            raise SettingError("This model was fitted on a labels file, so give one to evaluate on with --labels FILE.")
-        graph, frames, nodes = self._receive(data, notes, labels=description.cutoff is not None)
-        if labels is not None:
-            frame = _test_rows(labels, target.column, notes)
-            return prediction.about_keys(description, graph, frame, name_of(labels, "labels"), notes), frame
-        frame = frames.get(target.table, pl.DataFrame())
-        if target.column not in frame.columns:
-            raise DataError(f"The data has no {target.place} to evaluate against. Add it, or give --labels FILE.")
-        return prediction.about_rows(self._bundle, graph, frames, nodes, False, notes), frame
-
-    def _ask(self, data: Any, at: Any, unlabelled: bool, notes: list[Note]) -> prediction.Questions:
-        if isinstance(self._logic, logic.Program):
-            return programs.ask(self._bundle, self._logic, data, at, unlabelled, notes)
-        graph, frames, nodes = self._receive(data, notes)
-        if at is None:
-            return prediction.about_rows(self._bundle, graph, frames, nodes, unlabelled, notes)
-        frame, read = sources.read_table(at)
-        notes += read
-        return prediction.about_keys(self._bundle.description, graph, frame, name_of(at, "at"), notes)
+        return [note for note in notes if note not in self.report.notes] if self._bundle.logic else notes
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model's folder. Its graph is memory-mapped, not read."""
+    """Open a model that `fit` or `Model.save` wrote, in this release or an earlier one.
+
+    Args:
+        path: The model's folder. Its graph is memory-mapped, not read, and nothing in it is changed.
+
+    Example:
+        `propsage.load("fraud.model").predict("new/")`
+    """
     return Model(*bundle.load(Path(path).expanduser()))
 
 
-def name_of(source: Any, argument: str) -> str:
-    return Path(sources.redact(source)).name if isinstance(source, str | os.PathLike) else argument
-
-
-def _test_rows(source: Any, column: str, notes: list[Note]) -> pl.DataFrame:
-    frame, read = sources.read_table(source)
-    notes += read
-    label = match_name(column, frame.columns) or match_name("label", frame.columns)
-    if label is None:
-        raise DataError(
-            f"{name_of(source, 'labels')} needs a column called 'label'. It has {', '.join(frame.columns)}."
-        )
-    test = prediction.read_parts(frame, name_of(source, "labels")) == prediction.TEST
-    return (frame.filter(test) if test.any() else frame).rename({label: column})
-
-
-def _tell(found: list[Note], notes: list[Note] | None) -> None:
+def _tell(collected: list[Note], notes: list[Note] | None) -> None:
+    """Add to the caller's list of notes or, if there is none, log and warn."""
     if notes is not None:
-        notes.extend(dict.fromkeys(found))
+        notes.extend(dict.fromkeys(collected))
         return
-    for note in dict.fromkeys(found):
+    for note in dict.fromkeys(collected):
         if note.kind in ("guessed", "unmatched"):
             _log.info("%s", note)
         else:
             warnings.warn(str(note), PropsageWarning, stacklevel=3)
 
 
-def _like(given: Any, frame: pl.DataFrame) -> Any:
+def _like(given: Any, frame: pl.DataFrame) -> Frame:
     """The frame, in the library of the first frame that the user gave."""
     libraries = [type(source).__module__.partition(".")[0] for source in _leaves(given)]
     library = next((name for name in libraries if name in ("pandas", "pyarrow", "polars")), "polars")

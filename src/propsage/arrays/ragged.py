@@ -10,7 +10,7 @@ import numpy as np
 
 from propsage.arrays import spool
 from propsage.kernels.aggregate import order_by_group, transpose
-from propsage.kernels.rows import count_entries, gather_entries
+from propsage.kernels.rows import Entries, count_entries, gather_entries
 
 _ALL, _ZERO = np.empty(0, bool), np.zeros(1, np.int64)
 
@@ -79,8 +79,8 @@ class Ragged:
         return len(self.offsets) - 1
 
     @property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.offsets, self.slots, self.values
+    def arrays(self) -> Entries:
+        return Entries(self.offsets, self.slots, self.values)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -99,6 +99,17 @@ class Ragged:
         offsets = self.offsets[rows.start : rows.stop + 1]
         entries = slice(offsets[0], offsets[-1])
         return type(self)(offsets - offsets[0], self.slots[entries], self.values[entries])
+
+    def filter(self, entries: np.ndarray) -> Self:
+        """The same rows, with only the entries where `entries` (bool) is true."""
+        kept = np.flatnonzero(entries)
+        return type(self)(kept.searchsorted(self.offsets), self.slots[kept], self.values[kept])
+
+    def scatter(self, rows: np.ndarray, count: int) -> Self:
+        """`count` rows, of which the given ones, which rise, are these and the others are empty."""
+        lengths = np.zeros(count, np.int64)
+        lengths[rows] = self.lengths
+        return type(self)(offsets_of(lengths), self.slots, self.values)
 
     def take(self, rows: np.ndarray, keep: np.ndarray | None = None) -> "Ragged":
         """The given rows, emptied where `keep` is false."""

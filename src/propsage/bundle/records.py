@@ -8,96 +8,122 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from propsage import logic
 from propsage.config import Settings
-from propsage.graph import Graph
-from propsage.layout import Encoding, Layout
-from propsage.sampling import Sampler, Scope, Summarizer, Survey
-from propsage.schema import STEPS, Schema, TableSchema
+from propsage.features import Encoder, Encoding
+from propsage.graph import Graph, Layout, Visibility
+from propsage.ingest import IngestPlan
+from propsage.questions import Question, Remembered
+from propsage.sampling import Sampler, Scope
+from propsage.schema import Schema
 from propsage.tasks import Task
-from propsage.trees import Trees
+from propsage.trees import Summarizer, SummaryPlan, Trees
 
 if TYPE_CHECKING:
     from propsage.nn.network import Blend
 
-NODE = "propsage node"  # the column of `Bundle.keys` that is not the user's
-
-
-@dataclass(frozen=True, kw_only=True)
-class Target:
-    table: str
-    column: str
-    label_time: str | None = None
-    weight: str | None = None  # a column beside the label: how much each row counts in the loss
-    amount: str | None = None  # likewise: what recall is also weighted by
-    examples: TableSchema | None = None  # the labels file's schema, if labels came in one
-
-    @property
-    def listed(self) -> bool:
-        """Examples with a time, or about several rows, are rows of a table of their own."""
-        return self.examples is not None and (self.examples.time is not None or len(self.examples.links) > 1)
-
-    @property
-    def place(self) -> str:
-        return f"{self.table}.{self.column}"
-
-    def hidden(self, table: str) -> set[str]:
-        """The table's columns that are never features."""
-        inside = table == self.table and (self.examples is None or self.listed)
-        return {self.column, self.label_time or self.column, self.weight or self.column} if inside else set()
-
-    def widen(self, schema: Schema) -> Schema:
-        """The schema of the graph: the user's tables, and the table of examples if there is one."""
-        return Schema(tables=schema.tables | {self.table: self.examples}) if self.examples and self.listed else schema
-
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """All that is fitted, apart from the weights and the graph."""
+    """All that is fitted, apart from the weights, the trees and the graph."""
 
-    schema: Schema
-    target: Target
+    schema: Schema  # the user's tables
+    question: Question
     task: Task
     preset: str | None
     settings: Settings
     seed: int
-    layout: Layout
     encoding: Encoding
+    visibility: Visibility
     scope: Scope
-    survey: Survey  # which window summaries an example has
+    summary_plan: SummaryPlan
     cutoff: int | None  # the time of the last training example
+    bookmark: str | None = None  # how much of a store was in the data
+    emptied: tuple[Encoder, ...] = ()  # columns that read as missing, to measure what they are worth; never saved
+
+    @property
+    def layout(self) -> Layout:
+        return self.visibility.layout
+
+    @property
+    def table(self) -> int:
+        """The number of the table whose rows are the examples."""
+        return self.visibility.table
 
     @property
     def steps(self) -> bool:
-        return counts_steps(self.target.widen(self.schema))
+        """Whether times are whole numbers, not instants."""
+        return self.encoding.tick == 1
 
-    def spell_time(self, time: int) -> str:
-        return str(time) if self.steps else f"{np.datetime64(time, 'us')} UTC".replace(".000000", "")
+    @cached_property
+    def whole_past(self) -> Visibility:
+        """Every row from before a time, whether or not the model reads it."""
+        return Visibility(layout=self.layout)
 
-    def sampler(self, graph: Graph) -> Sampler:
-        return Sampler(graph, self.scope, self.encoding, self.settings.levels, self.settings.reach, self.task.outputs)
+    @cached_property
+    def ingest_plan(self) -> IngestPlan:
+        return IngestPlan(
+            schema=self.question.graph_schema(self.schema),
+            layout=self.layout,
+            dated=self.encoding.dated,
+            labels=self.question.label_columns,
+            encoding=self.encoding,
+            task=self.task,
+            ignored_links=frozenset(self.layout.relations[relation].link for relation in self.visibility.ignored),
+        )
 
     @cached_property
     def summarizer(self) -> Summarizer:
         """Undated summaries read no labels: trees would work a row's own out from the mean of all the others."""
-        label, several = self.target.column, self.task.kind in ("multiclass", "multilabel")
-        names = tuple(f"{label} = {name}" for name in self.task.classes) if several else (label,)
-        outputs = names if self.scope.labels and self.encoding.dated else ()
-        return Summarizer(self.layout, self.scope, self.encoding, self.survey, outputs, bool(self.target.label_time))
+        label = self.question.column
+        outputs: tuple[str, ...] = (label,)
+        if self.task.kind in ("multiclass", "multilabel"):
+            outputs = tuple(f"{label} = {name}" for name in self.task.classes)
+        columns = self.question.label_columns
+        return Summarizer(
+            visibility=self.visibility,
+            encoding=self.encoding,
+            plan=self.summary_plan,
+            label=label,
+            outputs=outputs if self.visibility.labels and self.encoding.dated else (),
+            label_times=columns is not None and columns.time is not None,
+            emptied=self.emptied,
+        )
 
+    def sampler(self, graph: Graph) -> Sampler:
+        return Sampler(
+            graph=graph,
+            visibility=self.visibility,
+            scope=self.scope,
+            encoding=self.encoding,
+            levels=self.settings.levels,
+            layers=self.settings.reach,
+            outputs=self.task.outputs,
+            emptied=self.emptied,
+        )
 
-def counts_steps(schema: Schema) -> bool:
-    """Whether times are whole numbers, not instants."""
-    return any(table.formats.get(table.time) == STEPS for table in schema.tables.values() if table.time)
+    def label_folds(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
+        """On the whole graph, rows are scored a fold at a time, with the labels of that fold hidden."""
+        return graph.reader(nodes).get("digest")[:, 1] % np.uint64(self.settings.folds)
+
+    def spell_time(self, time: int) -> str:
+        return str(time) if self.steps else f"{np.datetime64(time, 'us')} UTC".replace(".000000", "")
 
 
 def build_network(description: Description) -> "Blend":
     """An untrained network, drawn from the model's seed."""
     from propsage.nn.network import Blend, Shape
 
-    layout, encoding = description.layout, description.encoding
-    channels = int(encoding.channel_offsets(layout)[-1])
-    columns = max((encoder.first + encoder.size for encoder in encoding.encoders), default=0)
-    shape = Shape(layout.node_types, len(layout.relations), channels, encoding.size, columns, description.task.outputs)
+    layout = description.layout
+    encoding = description.encoding
+    shape = Shape(
+        types=layout.node_types,
+        relations=len(layout.relations),
+        channels=int(encoding.channel_offsets(layout)[-1]),
+        slots=encoding.size,
+        column_slots=max((encoder.slots.stop for encoder in encoding.encoders), default=0),
+        outputs=description.task.outputs,
+    )
     return Blend.seeded(shape, description.settings, description.seed)
 
 
@@ -119,22 +145,31 @@ class Weights:
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
+    """A fitted model with the graph that it remembers."""
+
     description: Description
     weights: Weights
     graph: Graph
-    keys: pl.DataFrame  # the target table's keys as they were given, and NODE
+    keys: Mapping[str, pl.DataFrame]  # for each table that answers name, its keys as they were given, and NODE
     logic: Mapping[str, bytes] = field(default_factory=dict)  # the files of a remembered program, or of rules
     trees: Trees | None = None
+    id: str | None = None  # given when it is first saved; it stays when rows are erased
 
     @property
     def network(self) -> "Blend":
         return self.weights.network
 
     @cached_property
+    def remembered(self) -> Remembered:
+        program = logic.unpack(self.logic) if self.logic else None
+        return Remembered(self.description.ingest_plan, self.graph, self.keys, program)
+
+    @cached_property
     def tree_inputs(self) -> Summarizer:
         return self.description.summarizer.only(self.trees.columns if self.trees else ())
 
-    def without(self, relations: Sequence[int]) -> "Bundle":
-        """The model as it scores when it cannot see these relations."""
-        scope = replace(self.description.scope, ignored=(*self.description.scope.ignored, *relations))
-        return replace(self, description=replace(self.description, scope=scope))
+    def without(self, *, relations: Sequence[int] = (), columns: Sequence[Encoder] = ()) -> "Bundle":
+        """The model as it scores when it cannot see these relations, and reads these columns as missing."""
+        visibility = self.description.visibility
+        visibility = replace(visibility, ignored=(*visibility.ignored, *relations))
+        return replace(self, description=replace(self.description, visibility=visibility, emptied=tuple(columns)))

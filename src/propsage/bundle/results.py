@@ -7,7 +7,7 @@ from propsage.progress import Epoch
 
 
 @dataclass(frozen=True)
-class Run:
+class NetworkRun:
     """How one network of the blend was trained."""
 
     name: str
@@ -44,7 +44,7 @@ class Study:
 
 
 @dataclass(frozen=True)
-class Held:
+class Evaluation:
     """Scores on labelled rows, beside those of the trivial answer."""
 
     rows: int
@@ -56,7 +56,7 @@ class Held:
 
 
 @dataclass(frozen=True)
-class Usual:
+class DriftReference:
     """What the validation rows were like, to measure drift against."""
 
     bounds: tuple[float, ...]  # the upper ends of all but the last bin of scores
@@ -73,16 +73,16 @@ class Report:
     split: str  # how rows were held out
     cutoff: str | None
     training_rows: int
-    validation: Held
+    validation: Evaluation
     study: Study | None
-    usual: Usual
-    test: Held | None
-    folds: tuple[Held, ...]
+    usual: DriftReference
+    test: Evaluation | None
+    folds: tuple[Evaluation, ...]
     threshold: float | None
     nodes: dict[str, int]  # per table
     edges: int
     parameters: int
-    networks: tuple[Run, ...]
+    networks: tuple[NetworkRun, ...]
     trees: TreeRun | None
     refitted: bool  # with the validation rows, whose scores are from before that
     notes: tuple[Note, ...]

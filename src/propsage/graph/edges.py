@@ -8,12 +8,14 @@ import polars as pl
 
 from propsage.arrays import spool
 from propsage.arrays.ragged import group, offsets_of
+from propsage.graph.layout import Layout
 from propsage.graph.rows import Rows
 from propsage.kernels.neighbors import Edges
 from propsage.kernels.rows import list_edges
-from propsage.layout import Layout
 
-_BLOCK, _MOST_PASSES = 64, 32  # edges are counted for blocks of nodes, and sorted in at most this many ranges
+_BLOCK = 64  # edges are counted for blocks of this many nodes
+_MOST_PASSES = 32  # and sorted in at most this many ranges of blocks
+_WORTH_POLARS = 20_000  # edges; it sorts faster than NumPy, but takes longer to start
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,29 +24,43 @@ class Adjacency:
 
     nodes: np.ndarray  # int32 [targets], rising
     offsets: np.ndarray  # int64 [targets + 1]
-    relations: np.ndarray  # int32 [edges]; within a target by relation, then oldest first, then by digest
+    relations: np.ndarray  # int32 [edges]; within a target by relation, then in the order that they became visible
     sources: np.ndarray  # int32 [edges]
-    owners: np.ndarray  # int32 [edges], the row that makes the edge
+    owners: np.ndarray  # int32 [edges], the row, or the version of it, that makes the edge
 
     def over(self, rows: Rows) -> Edges:
-        return self.nodes, self.offsets, self.relations, self.sources, self.owners, rows.time, rows.digest
+        """As kernels read it, given the rows that its owners are places in."""
+        return Edges(
+            self.nodes, self.offsets, self.relations, self.sources, self.owners, rows.visible, rows.time, rows.digest
+        )
 
 
 NO_EDGES = Adjacency(np.empty(0, np.int32), np.zeros(1, np.int64), *(np.empty(0, np.int32) for _ in range(3)))
 
 
-def _oldest_first(times: np.ndarray, ties: np.ndarray) -> np.ndarray:
-    if len(times) < 20_000:
-        return np.lexsort((ties, times))
-    return pl.DataFrame({"time": times, "tie": ties}).select(pl.arg_sort_by("time", "tie")).to_series().to_numpy()
+def _oldest_first(rows: Rows, owners: np.ndarray) -> np.ndarray:
+    keys = {"visible": rows.visible[owners], "time": rows.time[owners], "digest": rows.digest[owners, 0]}
+    if len(owners) < _WORTH_POLARS:
+        return np.lexsort([*keys.values()][::-1])
+    if np.array_equal(keys["visible"], keys["time"]):
+        del keys["time"]
+    return pl.DataFrame(keys).select(pl.arg_sort_by(*keys)).to_series().to_numpy()
+
+
+def _without_repeats(edges: np.ndarray, rows: Rows, nodes: np.ndarray) -> np.ndarray:
+    """Of the versions of a row that have the same link, only the oldest makes an edge, and that edge never ends."""
+    version_of = rows.version_of[edges[3]]
+    first_versions = np.where(version_of < 0, nodes[edges[3]], version_of)
+    named = pl.DataFrame({"target": edges[0], "relation": edges[1], "source": edges[2], "row": first_versions})
+    return edges[:, named.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()]
 
 
 def _edges_into(rows: Rows, nodes: np.ndarray, layout: Layout, targets: range, most: int) -> np.ndarray:
     """int32 [4, edges]: the targets, relations, sources and owners of those that the rows make, oldest first."""
-    found = np.empty((4, most), np.int32)
-    arguments = rows.links.arrays, rows.table, nodes, layout.is_edge, layout.relation_of[1]
-    found = found[:, : list_edges(*arguments, targets.start, targets.stop, found)]
-    return found.take(_oldest_first(rows.time[found[3]], rows.digest[found[3], 0]), axis=1)
+    edges = np.empty((4, most), np.int32)
+    count = list_edges(rows.arrays, nodes, layout.is_edge, layout.relation_of[1], targets.start, targets.stop, edges)
+    edges = edges[:, :count].take(_oldest_first(rows, edges[3, :count]), axis=1)
+    return _without_repeats(edges, rows, nodes) if len(rows.versions.slots) else edges
 
 
 def _by_target(edges: np.ndarray, places: np.ndarray, count: int, layout: Layout) -> tuple[np.ndarray, ...]:
@@ -55,7 +71,7 @@ def _by_target(edges: np.ndarray, places: np.ndarray, count: int, layout: Layout
 
 
 def connect(rows: Rows, nodes: np.ndarray, layout: Layout) -> Adjacency:
-    """The edges made by `rows`, which are the given nodes."""
+    """The edges made by `rows`, which are the given nodes. They include all the versions of each row."""
     edges = _edges_into(rows, nodes, layout, range(2**31), len(rows.links.slots))
     targets, places = np.unique(edges[0], return_inverse=True)
     return Adjacency(targets, *_by_target(edges, places, len(targets), layout))
@@ -63,14 +79,16 @@ def connect(rows: Rows, nodes: np.ndarray, layout: Layout) -> Adjacency:
 
 def connect_all(rows: Rows, layout: Layout) -> Adjacency:
     """The edges among a whole graph's rows, sorted for one range of targets at a time."""
-    nodes, parents = spool.kept(np.arange(len(rows), dtype=np.int32)), rows.links.values
+    nodes = spool.kept(np.arange(len(rows), dtype=np.int32))
+    parents = rows.links.values
     blocks = np.zeros(len(rows) // _BLOCK + 1, np.int64)
     for span in spool.spans(len(parents), 8 * spool.PIECE):
         blocks += np.bincount(parents[span] // _BLOCK, minlength=len(blocks))
     ends = offsets_of(blocks)
     size = max(spool.PIECE, len(parents) // _MOST_PASSES)
     cuts = np.unique([0, *ends.searchsorted(np.arange(size, len(parents), size)), len(blocks)]).tolist()
-    parts, done = [spool.Spool() for _ in range(4)], 0
+    parts = [spool.Spool() for _ in range(4)]
+    done = 0
     parts[0].add(ends[:1])
     for first, last in pairwise(cuts):
         targets = range(min(first * _BLOCK, len(rows)), min(last * _BLOCK, len(rows)))

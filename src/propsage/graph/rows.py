@@ -1,7 +1,7 @@
 """The rows of every table, as columns of arrays."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,68 +9,104 @@ import numpy as np
 
 from propsage.arrays import spool
 from propsage.arrays.ragged import Ragged
-from propsage.kernels.features import TIMELESS
 from propsage.kernels.rows import RowArrays
+from propsage.kernels.visibility import ALWAYS
 
-# Times that are not instants. An example sees what is strictly before its own time.
-ALWAYS = -TIMELESS  # an undated row
-UNPLACED = ALWAYS + 1  # an example whose time is empty: it sees undated rows alone
-UNKNOWN = TIMELESS  # a row whose time is empty
-WHENEVER = UNKNOWN + 1  # an example of an undated target: it sees every row
-NEVER = WHENEVER + 1  # a row or label that no other example sees
-CLOSED = -TIMELESS  # the shift that shuts a relation
+Column = np.ndarray | Ragged
+
+OWN_COLUMNS = "table", "digest", "stub", "time", "arrival", "visible", "version_of", "versions", "links"
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """Each later version of a row is a row here too. Links and examples always name the first."""
+
     table: np.ndarray  # int32 [rows]
-    digest: np.ndarray  # uint64 [rows, 2], of the table and key
+    digest: np.ndarray  # uint64 [rows, 2], of the table's salt and the key
     stub: np.ndarray  # bool [rows]: only the key is known
-    time: np.ndarray  # int64 [rows]
-    known: np.ndarray  # int64 [rows], when the label became known
-    parts: np.ndarray  # int16 [rows, levels], the fitted partitions, or -1
+    time: np.ndarray  # int64 [rows], of the event; a row's age counts from it
+    arrival: np.ndarray  # int64 [rows]: when these values were received or filled in, or ALWAYS
+    visible: np.ndarray  # int64 [rows]: the later of the arrival and the end of the event; later examples see it
+    version_of: np.ndarray  # int32 [rows]: for a later version, the node of the first; otherwise -1
+    versions: Ragged  # for a first version, each later one's node -> its int64 arrival, oldest first
     links: Ragged  # link -> int32 parent node
-    cells: Ragged  # slot -> float64 value
-    labels: Ragged  # output -> float32 value; empty when there is no label
+    attached: Mapping[str, Any]  # a model's columns, which the graph carries along and never reads
+    fills: Mapping[str, int]  # what a stub holds in each attached array; attached ragged columns are empty there
 
     @classmethod
-    def stubs(cls, table: np.ndarray, digest: np.ndarray, time: np.ndarray, levels: int) -> Self:
-        count = len(table)
-        stub, known, parts = np.ones(count, bool), np.full(count, NEVER), np.full((count, levels), -1, np.int16)
-        links, cells, labels = (Ragged.empty(count, dtype) for dtype in (np.int32, np.float64, np.float32))
-        return cls(spool.kept(table), digest, stub, spool.kept(time), spool.kept(known), parts, links, cells, labels)
+    def empty(cls, attached: Mapping[str, Column], fills: Mapping[str, int]) -> Self:
+        """No rows, with these attached columns, which have none either."""
+        numbers = np.empty(0, np.int32)
+        times = np.empty(0, np.int64)
+        return cls(
+            table=numbers,
+            digest=np.empty((0, 2), np.uint64),
+            stub=np.empty(0, bool),
+            time=times,
+            arrival=times,
+            visible=times,
+            version_of=numbers,
+            versions=Ragged.empty(0, np.int64),
+            links=Ragged.empty(0, np.int32),
+            attached=attached,
+            fills=fills,
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        columns = ([getattr(part, name) for part in parts] for name in FIELDS)
-        return cls(*(_join(column) for column in columns))
+        return parts[0].rebuilt(lambda name: _join([part[name] for part in parts]))
 
     def __len__(self) -> int:
         return len(self.table)
 
+    def __getitem__(self, name: str) -> Any:
+        """A column by its name, be it the graph's own or attached."""
+        return self.attached[name] if name in self.attached else getattr(self, name)
+
+    def rebuilt(self, column: Callable[[str], Any]) -> Self:
+        """Rows with the same columns as these, each made by a function of its name."""
+        own = {name: column(name) for name in OWN_COLUMNS}
+        return type(self)(**own, attached={name: column(name) for name in self.attached}, fills=self.fills)
+
+    def with_columns(self, **columns: Column) -> Self:
+        return self.rebuilt(lambda name: columns[name] if name in columns else self[name])
+
+    def stubs(self, table: np.ndarray, digest: np.ndarray, time: np.ndarray) -> Self:
+        """Rows with the same columns as these, that hold nothing but their keys."""
+        given = {"table": table, "digest": digest, "time": time, "visible": time}
+        fills = {"stub": True, "arrival": ALWAYS, "version_of": -1, **self.fills}
+
+        def column(name: str) -> Column:
+            if name in given:
+                return given[name]
+            if isinstance(like := self[name], Ragged):
+                return Ragged.empty(len(table), like.values.dtype.type)
+            filled = spool.empty((len(table), *like.shape[1:]), like.dtype)
+            filled.fill(fills[name])
+            return filled
+
+        return self.rebuilt(column)
+
     def head(self, count: int) -> Self:
-        return type(self)(*(_head(getattr(self, name), count) for name in FIELDS))
+        return self.rebuilt(lambda name: _head(self[name], count))
 
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(*(_take(getattr(self, name), rows) for name in FIELDS))
+        return self.rebuilt(lambda name: _take(self[name], rows))
 
     @cached_property
     def arrays(self) -> RowArrays:
         return RowArrays(
-            self.stub, self.time, self.known, *(part.arrays for part in (self.links, self.cells, self.labels))
+            self.table, self.stub, self.time, self.visible, self.version_of, self.versions.arrays, self.links.arrays
         )
 
 
-FIELDS = [field.name for field in fields(Rows)]
-
-
-def _head(column: Any, count: int) -> Any:
+def _head(column: Column, count: int) -> Column:
     return column.head(count) if isinstance(column, Ragged) else column[:count]
 
 
-def _take(column: Any, rows: np.ndarray) -> Any:
+def _take(column: Column, rows: np.ndarray) -> Column:
     return column.take(rows) if isinstance(column, Ragged) else column.take(rows, axis=0)
 
 
-def _join(columns: Sequence[Any]) -> Any:
+def _join(columns: Sequence[Any]) -> Column:
     return Ragged.join(columns) if isinstance(columns[0], Ragged) else spool.concatenate(columns)

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from propsage.arrays.ragged import Ragged
-from propsage.bundle import NODE, Bundle
+from propsage.bundle import Bundle
 from propsage.errors import SettingError
 from propsage.graph import UNKNOWN, WHENEVER
+from propsage.questions import NODE
 
 
 def to_hetero_data(bundle: Bundle) -> Any:
@@ -34,16 +35,17 @@ def to_hetero_data(bundle: Bundle) -> Any:
 
     index = np.zeros(len(rows), np.int64)
     for table in range(layout.node_types):
-        nodes = np.flatnonzero(rows.table == table).astype(np.int32)
+        nodes = np.flatnonzero((rows.table == table) & (rows.version_of < 0)).astype(np.int32)
         index[nodes], store = np.arange(len(nodes)), data[layout.tables[table].name]
-        store.num_nodes, store.partition = len(nodes), torch.from_numpy(rows.parts[nodes]).long()
+        store.num_nodes, store.partition = len(nodes), torch.from_numpy(rows["partitions"][nodes]).long()
         describe(store, "x", table, nodes)
-        if table == description.scope.table:
-            labels = _dense(rows.labels.take(nodes), 0, description.task.outputs + 1)
+        if table == description.table:
+            labels = _dense(rows["labels"].take(bundle.graph.versions_at(nodes)), 0, description.task.outputs + 1)
             store.y, store.label_mask = _as_y(labels[:, :-1], bundle), labels[:, -1] > 0
-    if len(known := bundle.keys[NODE].to_numpy()):
-        data[layout.tables[rows.table[known[0]]].name].key_index = torch.from_numpy(index[known])
-        data.key_frame = bundle.keys.drop(NODE)
+    for name, keys in bundle.keys.items():
+        if keys.height:
+            data[name].key_index = torch.from_numpy(index[keys[NODE].to_numpy()])
+            data.key_frame = keys.drop(NODE)
 
     targets = edges.nodes.repeat(np.diff(edges.offsets))
     for number, relation in enumerate(layout.relations):

@@ -61,6 +61,11 @@ def graph_tables(
             table.model_copy(update={"links": links}),
             ((source, target), index),
         )
+    # A graph's own times say nothing of arrival, so an edge of a node's instant comes with that node.
+    tables = {
+        name: table.model_copy(update={"with_parent": tuple(link.name for link in table.links)})
+        for name, table in tables.items()
+    }
     return frames, Schema(tables=tables)
 
 

@@ -5,13 +5,13 @@ import math
 from numpy import ndarray
 
 from propsage.kernels.launch import kernel
+from propsage.kernels.visibility import TIMELESS, date_is_known, is_instant
 
 SPREAD_NUMBER, SPREAD_DATE = 1, 2
 KNOTS = 25  # quantiles kept per column, at normal scores from -3 to 3
 NUMBER_BENDS = 7  # one per unit of normal score
 AGE_BENDS = 17  # one per factor of four, from a second to a century
 COUNT_BENDS = 9  # one per factor of two, from 1 to 256
-TIMELESS = 2**62  # times at least this far from zero are markers, not instants
 
 
 @kernel
@@ -60,12 +60,11 @@ def spread_features(
     """Fill a sparse row per node, with at most three entries for each cell, each count and its age."""
     at = offsets[0] = 0
     for node in range(len(times)):
-        timed = abs(nows[node]) < TIMELESS - 1
         for cell in range(cell_offsets[node], cell_offsets[node + 1]):
             slot, value = int(cell_slots[cell]), cell_values[cell]
             bends = 0
             if rules[slot, 0] == SPREAD_DATE:
-                if not timed or value > nows[node]:
+                if not date_is_known(value, nows[node]):
                     # A date that has not come yet must look exactly like one that is missing.
                     slot, value = slot - 1, 1.0
                 else:
@@ -74,7 +73,7 @@ def spread_features(
                 value = _normal_score(value, curves[rules[slot, 2]], rules[slot, 3])
                 bends = rules[slot, 1] * NUMBER_BENDS
             at = _write(slots, values, at, slot, value, value + 3, bends)
-        if age_slots[node] >= 0 and timed and abs(times[node]) < TIMELESS:
+        if age_slots[node] >= 0 and is_instant(nows[node]) and abs(times[node]) < TIMELESS:
             position = min(math.log2(1 + max(nows[node] - times[node], 0) / tick) / 2, AGE_BENDS - 1.0)
             at = _write(slots, values, at, int(age_slots[node]), (8 - position) / 4, position, age_bends)
         for run in range(count_offsets[node], count_offsets[node + 1]):

@@ -7,40 +7,49 @@ from numpy import ndarray
 
 from propsage.kernels.launch import kernel
 from propsage.kernels.neighbors import Edges, relation_run
-from propsage.kernels.rows import Entries
+from propsage.kernels.rows import Layers
+from propsage.kernels.visibility import Rule, edge_limit, first_version, link_is_shown, row_is_visible, version_in_force
 
 UNSEEN, NODE, EDGE = range(3)
 
 
 class Past(NamedTuple):
+    """A graph with no overlay, and the time as of which it is read."""
+
+    graph: Layers
     edges: Edges
-    links: Entries
-    now: int  # a row's own links count if it is earlier than this
-    limits: ndarray  # int64 [relations]: likewise for the edges that point up
-    followed: ndarray  # bool [links]
+    rule: Rule
+    now: int
     downward: ndarray  # int32 [links], their relations
 
 
 @kernel
 def _list_neighbors(past: Past, node: int, out: ndarray) -> int:
     """Fill columns of `out`, while it has room, with each edge's source, owner and relation. Returns their number."""
-    (_, offsets, relations, sources, owners, times, _), found = past.edges, 0
-    if times[node] < past.now:
-        for at in range(past.links[0][node], past.links[0][node + 1]):
-            if past.followed[past.links[1][at]]:
-                if found < out.shape[1]:
-                    out[0, found], out[1, found] = past.links[2][at], node
-                    out[2, found] = past.downward[past.links[1][at]]
-                found += 1
-    at = offsets[node]
-    while at < offsets[node + 1]:
-        relation = np.int64(relations[at])
-        start, stop, at = relation_run(relations, owners, times, at, offsets[node + 1], relation, past.limits[relation])
-        for edge in range(start, min(stop, start + out.shape[1] - found)):
-            place = found + edge - start
-            out[0, place], out[1, place], out[2, place] = sources[edge], owners[edge], relation
-        found += stop - start
-    return found
+    graph, edges, rule, now, downward = past
+    count = 0
+    if row_is_visible(rule, graph.base, node, now, now):
+        offsets, links, parents = graph.base.links
+        row = version_in_force(graph, np.int32(node), now)
+        for at in range(offsets[row], offsets[row + 1]):
+            if link_is_shown(rule, graph, links[at], parents[at], now):
+                if count < out.shape[1]:
+                    out[0, count] = parents[at]
+                    out[1, count] = node
+                    out[2, count] = downward[links[at]]
+                count += 1
+    at = edges.offsets[node]
+    end = edges.offsets[node + 1]
+    while at < end:
+        relation = np.int64(edges.relations[at])
+        start, stop, at = relation_run(edges, at, end, relation, edge_limit(rule, relation, now, now))
+        for edge in range(start, min(stop, start + out.shape[1] - count)):
+            place = count + edge - start
+            out[0, place] = edges.sources[edge]
+            out[1, place] = first_version(graph, edges.owners[edge])
+            out[2, place] = relation
+        count += stop - start
+    return count
 
 
 @kernel
@@ -49,22 +58,22 @@ def flood(past: Past, starts: ndarray, near: ndarray, marks: ndarray, used: ndar
 
     `near` has room for any node's edges. `marks` comes in UNSEEN, and `used` gains the relations that are met.
     """
-    done = found = 0
+    done = count = 0
     for start in starts:
         if marks[start] == UNSEEN:
-            marks[start], order[found] = NODE, start
-            found += 1
-        while done < found:
+            marks[start], order[count] = NODE, start
+            count += 1
+        while done < count:
             for edge in range(_list_neighbors(past, np.int64(order[done]), near)):
                 source, owner = near[0, edge], near[1, edge]
                 used[near[2, edge]] = True
                 if marks[source] == UNSEEN:
-                    marks[source], order[found] = NODE, source
-                    found += 1
+                    marks[source], order[count] = NODE, source
+                    count += 1
                 if owner != source and owner != order[done]:
                     marks[owner] = EDGE
             done += 1
-    return found
+    return count
 
 
 @kernel

@@ -6,10 +6,12 @@ No sum crosses a range, which makes results independent of the number of threads
 """
 
 import os
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -20,10 +22,15 @@ _WORTH_A_THREAD = 30_000
 
 _limit: list[int] = []
 
+# Numba checks only a kernel's own file for changes, though it inlines kernels from other files. It names its cache
+# files after the function, so a checksum of all the sources goes into that name.
+_SOURCES = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use. Reference counting is off, since it would dominate loops that pass records of arrays."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    function.__qualname__ = f"{function.__qualname__}_{_SOURCES:08x}"
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable

@@ -1,61 +1,61 @@
 """Walks over a node's edges, as of a time, in a frozen base and its overlay at once.
 
-An `edges` argument is the tuple (nodes, offsets, relations, sources, owners, times, digests) of an `Adjacency`.
 The work is a few binary searches plus the edges taken, however many a node has.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from propsage.kernels.launch import kernel
+from propsage.kernels.rows import first_at_least, overlay_row
+from propsage.kernels.visibility import Rule, edge_limit
 
-Edges = tuple[ndarray, ndarray, ndarray, ndarray, ndarray, ndarray, ndarray]
-Walk = tuple[Edges, Edges, Edges, ndarray]  # the base's edges, those added, those removed, and the overlay's nodes
-Run = tuple[int, int, int, int]  # start and stop in the base, and in the added edges
+# A run is one node's visible edges of one relation. These are the columns of an array of runs.
+ITEM, RELATION, COUNT, BASE_START, BASE_STOP, ADDED_START, ADDED_STOP, RUN_COLUMNS = range(8)
+
+
+class Edges(NamedTuple):
+    """The arrays of an `Adjacency`, then the columns of its owners that it is sorted by."""
+
+    nodes: ndarray
+    offsets: ndarray
+    relations: ndarray
+    sources: ndarray
+    owners: ndarray
+    visible: ndarray
+    times: ndarray
+    digests: ndarray
+
+
+class Walk(NamedTuple):
+    """All the edges of a graph."""
+
+    base: Edges
+    added: Edges  # made by the overlay's rows
+    removed: Edges  # the base's, made by rows that the overlay replaces
+    overlaid: ndarray  # int32, rising: the overlay's nodes
 
 
 @kernel
-def _first_at_least(values: ndarray, start: int, stop: int, wanted: int) -> int:
-    while start < stop:
-        middle = (start + stop) >> 1
-        if values[middle] < wanted:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
-
-
-@kernel
-def overlay_row(overlaid: ndarray, base_size: int, node: np.int32) -> int:
-    """Where a node is in the overlay, or -1. New nodes are numbered without gaps, and come last."""
-    if not len(overlaid) or node < overlaid[0]:
-        return -1
-    if node >= base_size:
-        return int(len(overlaid) - 1 - (overlaid[-1] - node))
-    replaced = len(overlaid) - max(overlaid[-1] + 1 - base_size, 0)
-    place = _first_at_least(overlaid, np.int64(0), replaced, np.int64(node))
-    return place if place < replaced and overlaid[place] == node else -1
-
-
-@kernel
-def _edges_of(nodes: ndarray, offsets: ndarray, node: int) -> tuple[int, int]:
+def _edges_of(edges: Edges, node: int) -> tuple[int, int]:
+    nodes = edges.nodes
     dense = node < len(nodes) and nodes[node] == node
-    at = node if dense else _first_at_least(nodes, np.int64(0), len(nodes), node)
-    return (offsets[at], offsets[at + 1]) if at < len(nodes) and nodes[at] == node else (0, 0)
+    at = node if dense else first_at_least(nodes, np.int64(0), len(nodes), node)
+    return (edges.offsets[at], edges.offsets[at + 1]) if at < len(nodes) and nodes[at] == node else (0, 0)
 
 
 @kernel
-def relation_run(
-    relations: ndarray, owners: ndarray, times: ndarray, start: int, stop: int, relation: int, limit: int
-) -> tuple[int, int, int]:
-    """Where a relation's edges start, where those before `limit` end, and where all of them end."""
-    start = low = _first_at_least(relations, start, stop, relation)
-    end = high = _first_at_least(relations, start, stop, relation + 1)
-    if low < high and times[owners[high - 1]] < limit:
+def relation_run(edges: Edges, start: int, stop: int, relation: int, limit: int) -> tuple[int, int, int]:
+    """Where a relation's edges start, where those visible before `limit` end, and where all of them end."""
+    start = low = first_at_least(edges.relations, start, stop, relation)
+    end = high = first_at_least(edges.relations, start, stop, relation + 1)
+    if low < high and edges.visible[edges.owners[high - 1]] < limit:
         low = high
     while low < high:
         middle = (low + high) >> 1
-        if times[owners[middle]] < limit:
+        if edges.visible[edges.owners[middle]] < limit:
             low = middle + 1
         else:
             high = middle
@@ -63,111 +63,93 @@ def relation_run(
 
 
 @kernel
-def shifted(time: int, shift: int) -> int:
-    """The limit on a relation's edges. None is before that of a closed one."""
-    return time + shift if shift > -(2**62) else -(2**63 - 1)
-
-
-@kernel
-def find_runs(
-    base: Edges,
-    added: Edges,
-    removed: Edges,
-    nodes: ndarray,
-    limits: ndarray,
-    manners: ndarray,
-    shifts: ndarray,
-    runs: ndarray,
-) -> int:
-    """List each node's relations that have edges before limits[item] + shifts[manners[item], relation].
-
-    A row of `runs` is: item, relation, edge count, then start and stop in the base, and in the added edges.
-    """
-    found = 0
+def find_runs(walk: Walk, rule: Rule, nodes: ndarray, nows: ndarray, direct_limits: ndarray, runs: ndarray) -> int:
+    """Fill a row of `runs` for each relation in which a node has visible edges. Returns their number."""
+    base, added, removed, _ = walk
+    count = 0
     for item in range(len(nodes)):
         node = np.int64(nodes[item])
-        old, old_end = _edges_of(base[0], base[1], node)
-        new, new_end = _edges_of(added[0], added[1], node)
-        gone, gone_end = _edges_of(removed[0], removed[1], node)
+        old, old_end = _edges_of(base, node)
+        new, new_end = _edges_of(added, node)
+        gone, gone_end = _edges_of(removed, node)
         while old < old_end or new < new_end:
-            relation = np.int64(base[2][old] if old < old_end else added[2][new])
+            relation = np.int64(base.relations[old] if old < old_end else added.relations[new])
             if new < new_end:
-                relation = min(relation, added[2][new])
-            limit = shifted(limits[item], shifts[manners[item], relation])
-            old_start, old_stop, old = relation_run(base[2], base[4], base[5], old, old_end, relation, limit)
-            new_start, new_stop, new = relation_run(added[2], added[4], added[5], new, new_end, relation, limit)
-            gone_start, gone_stop, gone = relation_run(
-                removed[2], removed[4], removed[5], gone, gone_end, relation, limit
-            )
-            count = old_stop - old_start + new_stop - new_start - (gone_stop - gone_start)
-            if count:
-                runs[found, 0], runs[found, 1], runs[found, 2] = item, relation, count
-                runs[found, 3], runs[found, 4], runs[found, 5], runs[found, 6] = (
-                    old_start,
-                    old_stop,
-                    new_start,
-                    new_stop,
-                )
-                found += 1
-    return found
+                relation = min(relation, added.relations[new])
+            limit = edge_limit(rule, relation, nows[item], direct_limits[item])
+            old_start, old_stop, old = relation_run(base, old, old_end, relation, limit)
+            new_start, new_stop, new = relation_run(added, new, new_end, relation, limit)
+            gone_start, gone_stop, gone = relation_run(removed, gone, gone_end, relation, limit)
+            edges = old_stop - old_start + new_stop - new_start - (gone_stop - gone_start)
+            if edges:
+                run = runs[count]
+                run[ITEM] = item
+                run[RELATION] = relation
+                run[COUNT] = edges
+                run[BASE_START], run[BASE_STOP] = old_start, old_stop
+                run[ADDED_START], run[ADDED_STOP] = new_start, new_stop
+                count += 1
+    return count
 
 
 @kernel
-def _take(
-    base: Edges, added: Edges, overlaid: ndarray, run: Run, at: int, count: int, sources: ndarray, owners: ndarray
-) -> None:
-    """Write a run's newest edges from `at` on. Digests break ties in time.
+def _is_newer(first: Edges, at_first: int, second: Edges, at_second: int) -> bool:
+    """Edges are ordered by when they became visible, then by their events' times, then by digest."""
+    one, other = first.owners[at_first], second.owners[at_second]
+    if first.visible[one] != second.visible[other]:
+        return first.visible[one] > second.visible[other]
+    if first.times[one] != second.times[other]:
+        return first.times[one] > second.times[other]
+    return first.digests[one, 0] > second.digests[other, 0]
 
-    `overlaid` lists the overlay's nodes, in order. Base edges that one of those made no longer count.
-    """
-    old, new = run[1] - 1, run[3] - 1
-    for edge in range(at, at + count):
-        while old >= run[0] and overlay_row(overlaid, len(base[5]), base[4][old]) >= 0:
+
+@kernel
+def _take(walk: Walk, in_base: tuple[int, int], in_added: tuple[int, int], sources: ndarray, owners: ndarray) -> None:
+    """Fill `sources` and `owners` with a run's newest edges, passing over those of rows that were replaced."""
+    base, added, _, overlaid = walk
+    old = in_base[1] - 1
+    new = in_added[1] - 1
+    for edge in range(len(sources)):
+        while old >= in_base[0] and overlay_row(overlaid, len(base.times), base.owners[old]) >= 0:
             old -= 1
-        from_base = new < run[2]
-        if not from_base and old >= run[0]:
-            first, second = base[4][old], added[4][new]
-            gap = base[5][first] > added[5][second]
-            from_base = gap or (base[5][first] == added[5][second] and base[6][first, 0] > added[6][second, 0])
-        if from_base:
-            sources[edge], owners[edge] = base[3][old], base[4][old]
+        if new < in_added[0] or (old >= in_base[0] and _is_newer(base, old, added, new)):
+            sources[edge] = base.sources[old]
+            owners[edge] = base.owners[old]
             old -= 1
         else:
-            sources[edge], owners[edge] = added[3][new], overlaid[added[4][new]]
+            sources[edge] = added.sources[new]
+            owners[edge] = overlaid[added.owners[new]]
             new -= 1
 
 
 @kernel
 def take_newest(
-    start: int,
-    stop: int,
-    base: Edges,
-    added: Edges,
-    overlaid: ndarray,
-    runs: ndarray,
-    offsets: ndarray,
-    sources: ndarray,
-    owners: ndarray,
+    start: int, stop: int, walk: Walk, runs: ndarray, offsets: ndarray, sources: ndarray, owners: ndarray
 ) -> None:
     """Fill each run's share of `sources` and `owners` with its newest edges."""
     for at in range(start, stop):
-        run = runs[at, 3], runs[at, 4], runs[at, 5], runs[at, 6]
-        _take(base, added, overlaid, run, offsets[at], offsets[at + 1] - offsets[at], sources, owners)
+        in_base = runs[at, BASE_START], runs[at, BASE_STOP]
+        in_added = runs[at, ADDED_START], runs[at, ADDED_STOP]
+        first, last = offsets[at], offsets[at + 1]
+        _take(walk, in_base, in_added, sources[first:last], owners[first:last])
+
+
+@kernel
+def _visible_edges(edges: Edges, node: int, relation: int, limit: int) -> tuple[int, int]:
+    start, stop = _edges_of(edges, node)
+    start, stop, _ = relation_run(edges, start, stop, relation, limit)
+    return start, stop
 
 
 @kernel
 def newest_of(walk: Walk, node: int, relation: int, limit: int, most: int, sources: ndarray, owners: ndarray) -> int:
-    """Write up to `most` of one node's newest edges of one relation. Returns how many it has before `limit`."""
-    base, added, removed, overlaid = walk
-    start, stop = _edges_of(base[0], base[1], node)
-    old_start, old_stop, _ = relation_run(base[2], base[4], base[5], start, stop, relation, limit)
-    start, stop = _edges_of(added[0], added[1], node)
-    new_start, new_stop, _ = relation_run(added[2], added[4], added[5], start, stop, relation, limit)
-    start, stop = _edges_of(removed[0], removed[1], node)
-    gone_start, gone_stop, _ = relation_run(removed[2], removed[4], removed[5], start, stop, relation, limit)
-    count = old_stop - old_start + new_stop - new_start - (gone_stop - gone_start)
-    run = old_start, old_stop, new_start, new_stop
-    _take(base, added, overlaid, run, np.int64(0), min(count, most), sources, owners)
+    """Write up to `most` of one node's newest edges of one relation. Returns how many are visible before `limit`."""
+    in_base = _visible_edges(walk.base, node, relation, limit)
+    in_added = _visible_edges(walk.added, node, relation, limit)
+    in_removed = _visible_edges(walk.removed, node, relation, limit)
+    count = in_base[1] - in_base[0] + in_added[1] - in_added[0] - (in_removed[1] - in_removed[0])
+    taken = min(count, most)
+    _take(walk, in_base, in_added, sources[:taken], owners[:taken])
     return count
 
 

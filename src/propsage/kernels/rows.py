@@ -6,18 +6,65 @@ import numpy as np
 from numpy import ndarray
 
 from propsage.kernels.launch import kernel
-from propsage.kernels.neighbors import overlay_row
 
-Entries = tuple[ndarray, ndarray, ndarray]  # a `Ragged`: offsets, slots and values
+
+class Entries(NamedTuple):
+    """The arrays of a `Ragged`."""
+
+    offsets: ndarray
+    slots: ndarray
+    values: ndarray
 
 
 class RowArrays(NamedTuple):
+    """The columns of `Rows` that kernels read."""
+
+    table: ndarray
     stub: ndarray
     time: ndarray
-    known: ndarray
+    visible: ndarray
+    version_of: ndarray
+    versions: Entries
     links: Entries
-    cells: Entries
-    labels: Entries
+
+
+class Layers(NamedTuple):
+    """A graph's base and overlay."""
+
+    base: RowArrays
+    overlay: RowArrays
+    overlaid: ndarray  # int32, rising: the node of each row of the overlay
+
+
+@kernel
+def first_at_least(values: ndarray, start: int, stop: int, wanted: int) -> int:
+    """Binary search in values[start:stop], which rise."""
+    while start < stop:
+        middle = (start + stop) >> 1
+        if values[middle] < wanted:
+            start = middle + 1
+        else:
+            stop = middle
+    return start
+
+
+@kernel
+def overlay_row(overlaid: ndarray, base_size: int, node: np.int32) -> int:
+    """Where a node is in the overlay, or -1. New nodes are numbered without gaps, and come last."""
+    if not len(overlaid) or node < overlaid[0]:
+        return -1
+    if node >= base_size:
+        return int(len(overlaid) - 1 - (overlaid[-1] - node))
+    replaced = len(overlaid) - max(overlaid[-1] + 1 - base_size, 0)
+    place = first_at_least(overlaid, np.int64(0), replaced, np.int64(node))
+    return place if place < replaced and overlaid[place] == node else -1
+
+
+@kernel
+def row_of(graph: Layers, node: np.int32) -> tuple[RowArrays, int]:
+    """The layer that holds a node's row, and its place there."""
+    row = overlay_row(graph.overlaid, len(graph.base.time), node)
+    return (graph.base, int(node)) if row < 0 else (graph.overlay, row)
 
 
 @kernel
@@ -51,41 +98,37 @@ def gather_entries(base: Entries, overlay: Entries, places: ndarray, out: Entrie
     """Fill the slots and values of `out`, whose offsets `count_entries` gave."""
     for item in range(len(places)):
         source, row = (base, places[item]) if places[item] >= 0 else (overlay, -1 - places[item])
-        shift = source[0][row] - out[0][item]
-        for at in range(out[0][item], out[0][item + 1]):
-            out[1][np.uint64(at)], out[2][np.uint64(at)] = (
-                source[1][np.uint64(at + shift)],
-                source[2][np.uint64(at + shift)],
-            )
+        shift = source.offsets[row] - out.offsets[item]
+        for at in range(out.offsets[item], out.offsets[item + 1]):
+            # Unsigned indices spare Numba's check for negative ones.
+            out.slots[np.uint64(at)] = source.slots[np.uint64(at + shift)]
+            out.values[np.uint64(at)] = source.values[np.uint64(at + shift)]
 
 
 @kernel
 def list_edges(
-    links: Entries,
-    tables: ndarray,
-    nodes: ndarray,
-    is_edge: ndarray,
-    relation_of: ndarray,
-    start: int,
-    stop: int,
-    out: ndarray,
+    rows: RowArrays, nodes: ndarray, is_edge: ndarray, relation_of: ndarray, start: int, stop: int, out: ndarray
 ) -> int:
     """Fill columns of `out` with the target, relation, source and owner of each edge to a node in start:stop.
 
-    A row is the source of its links. A row that is an edge needs both its ends, and each is the other's source.
+    A row, whichever its version, is the source of its links. A row that is an edge needs both its ends, and each is
+    the other's source. Returns the number of edges.
     """
-    offsets, slots, parents = links
-    found = row = 0
+    offsets, links, parents = rows.links
+    count = 0
+    row = 0
     for at in range(len(parents)):
         if start <= parents[at] < stop:
             while offsets[row + 1] <= at:
                 row += 1
-            source = nodes[row]
-            if is_edge[tables[row]]:
+            source = nodes[row] if rows.version_of[row] < 0 else rows.version_of[row]
+            if is_edge[rows.table[row]]:
                 if offsets[row + 1] - offsets[row] < 2:
                     continue
                 source = parents[2 * offsets[row] + 1 - at]
-            out[0, found], out[1, found] = parents[at], relation_of[slots[at]]
-            out[2, found], out[3, found] = source, row
-            found += 1
-    return found
+            out[0, count] = parents[at]
+            out[1, count] = relation_of[links[at]]
+            out[2, count] = source
+            out[3, count] = row
+            count += 1
+    return count

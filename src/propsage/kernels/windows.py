@@ -1,6 +1,6 @@
 """Statistics over the newest rows around each example. Sums run in a fixed order, so every path gives identical bits.
 
-A block is some rows of one table: an anchor's one row, the newest that link to an anchor, or where those are edges
+A block is some rows of one table: an anchor's one row, the newest that link to an anchor, or, where those are edges,
 the rows at their far ends. Each row adds to several measures, in the bucket of the smallest window that holds it.
 A summary is one statistic of one measure.
 """
@@ -11,45 +11,68 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from propsage.kernels.features import SPREAD_DATE, TIMELESS
+from propsage.kernels.features import SPREAD_DATE
 from propsage.kernels.launch import kernel
-from propsage.kernels.neighbors import Walk, newest_of, overlay_row, shifted
-from propsage.kernels.rows import RowArrays
+from propsage.kernels.neighbors import Walk, newest_of
+from propsage.kernels.rows import Entries, Layers, RowArrays, overlay_row, row_of
+from propsage.kernels.visibility import (
+    TIMELESS,
+    Rule,
+    date_is_known,
+    direct_limit,
+    edge_limit,
+    first_version,
+    label_is_known,
+    link_is_shown,
+    row_is_visible,
+    version_in_force,
+)
 
 WINDOWS = 1, 4, 16, 64, 256
-MOST_ROWS, MOST_COMPARED = 256, 64  # the largest window, and the largest in which parents are told apart
+MOST_ROWS = 256  # the largest window
+MOST_COMPARED = 64  # the largest in which parents are told apart
 
-# The first measures. Those of each link, of each output of the label, and of each cell follow.
-HEAD, AGE, IS_KNOWN, WAIT, FIRST_FREE = range(5)
+# The first measures. Those of each output of the label, of each link, and of each cell follow.
+ROW_COUNT, AGE, IS_KNOWN, WAIT, FIRST_OUTPUT = range(5)
 DISTINCT, SAME, SAME_LABEL, PER_LINK = range(4)
 # The statistics. SHARE divides by all the window's rows, as a category has no cell where it is absent.
 MEAN, TOTAL, LEAST, GREATEST, SHARE = range(5)
 
 
 class Plan(NamedTuple):
-    anchors: ndarray  # int64 [anchors, 3]: the anchor that leads here, any relation to its newest row, and the link
+    """A `SummaryPlan`, as arrays."""
+
+    anchors: ndarray  # int64 [anchors, 3]: the anchor that leads here, any relation to its newest row, and any link
     blocks: ndarray  # int64 [blocks, 4]: an anchor, a relation into it or -1, the rows' table, and 1 for far ends
     offsets: ndarray  # int64 [blocks + 1], into `summaries`
     summaries: ndarray  # int64 [summaries, 4]: measure, window, statistic, and column of the output
     link_measures: ndarray  # int64 [links], the first of each
     cell_measures: ndarray  # int64 [slots], or -1
     spreads: ndarray  # int64 [slots]
-    shifts: ndarray  # int64 [2, relations]
-    followed: ndarray  # bool [links]
-    table: int
-    listed: bool
+    emptied: ndarray  # int64 [slots]: for a column that reads as missing, its first slot; otherwise -1
     outputs: int  # of the label, or 0 if labels are not read
-    delay: int
     tick: int
 
 
+class Values(NamedTuple):
+    """What a model keeps beside one layer's rows."""
+
+    cells: Entries
+    labels: Entries
+    label_time: ndarray
+
+
 class Scratch(NamedTuple):
+    """Working space for one example at a time."""
+
     tally: ndarray  # float64 [measures, windows, 4]: count, total, least and greatest
     taken: ndarray  # int64 [measures], for those that pass over some rows
-    nodes: ndarray  # int32 [2, MOST_ROWS]
+    sources: ndarray  # int32 [MOST_ROWS]
+    owners: ndarray  # int32 [MOST_ROWS]
     parents: ndarray  # int32 [measures, MOST_COMPARED]
-    own: ndarray  # int32 [links], the example's parents
-    anchors: ndarray  # int32 [2, anchors]: each one's node or -1; then the same, where its row may be read
+    own_parents: ndarray  # int32 [links], the example's
+    anchors: ndarray  # int32 [anchors]: each one's node, or -1
+    readable: ndarray  # bool [anchors]: whether its row may be read
 
 
 @kernel
@@ -66,158 +89,210 @@ def _add(tally: ndarray, measure: int, bucket: int, value: float) -> None:
 
 
 @kernel
+def _clear(scratch: Scratch) -> None:
+    for measure in range(len(scratch.taken)):
+        scratch.taken[measure] = 0
+        for bucket in range(len(WINDOWS)):
+            tally = scratch.tally[measure, bucket]
+            tally[0], tally[1], tally[2], tally[3] = 0, 0, math.inf, -math.inf
+
+
+@kernel
 def _statistic(tally: ndarray, measure: int, window: int, statistic: int, rows: int) -> float:
-    count, total, least, greatest = 0.0, 0.0, math.inf, -math.inf
+    count = total = 0.0
+    least, greatest = math.inf, -math.inf
     for bucket in range(window + 1):
-        count, total = count + tally[measure, bucket, 0], total + tally[measure, bucket, 1]
-        least, greatest = min(least, tally[measure, bucket, 2]), max(greatest, tally[measure, bucket, 3])
+        count += tally[measure, bucket, 0]
+        total += tally[measure, bucket, 1]
+        least = min(least, tally[measure, bucket, 2])
+        greatest = max(greatest, tally[measure, bucket, 3])
     if statistic == SHARE:
         count = min(rows, 4**window)
-    if statistic != TOTAL and count == 0:
+    if statistic == TOTAL:
+        value = total
+    elif count == 0:
         return math.nan
-    value = least if statistic == LEAST else greatest if statistic == GREATEST else total
-    return min(max(value / count if statistic == MEAN or statistic == SHARE else value, -1e38), 1e38)  # noqa: SIM109
+    elif statistic == LEAST:
+        value = least
+    elif statistic == GREATEST:
+        value = greatest
+    else:
+        value = total / count
+    return min(max(value, -1e38), 1e38)
 
 
 @kernel
-def _row_of(base: RowArrays, overlay: RowArrays, overlaid: ndarray, node: np.int32) -> tuple[RowArrays, int]:
-    row = overlay_row(overlaid, len(base.time), node)
-    return (base, int(node)) if row < 0 else (overlay, row)
-
-
-@kernel
-def _parent(rows: RowArrays, row: int, link: int) -> np.int32:
-    for at in range(rows.links[0][row], rows.links[0][row + 1]):
-        if rows.links[1][at] == link:
-            return np.int32(rows.links[2][at])
+def _parent(rule: Rule, graph: Layers, node: np.int32, link: int, now: int) -> np.int32:
+    """The parent that a row shows by one link, or -1."""
+    rows, row = row_of(graph, version_in_force(graph, node, now))
+    offsets, links, parents = rows.links
+    for at in range(offsets[row], offsets[row + 1]):
+        if links[at] == link and link_is_shown(rule, graph, links[at], parents[at], now):
+            return np.int32(parents[at])
     return np.int32(-1)
 
 
 @kernel
-def _measure_cells(
-    plan: Plan, scratch: Scratch, rows: RowArrays, row: int, position: int, now: int, emptied: ndarray
-) -> None:
-    before = np.int64(-1)
-    for at in range(rows.cells[0][row], rows.cells[0][row + 1]):
-        slot, value, bucket = np.int64(rows.cells[1][at]), rows.cells[2][at], _bucket(position)
-        if emptied[0] <= slot < emptied[1]:
-            if before == emptied[0]:
+def _measure_cells(plan: Plan, scratch: Scratch, cells: Entries, row: int, position: int, time: int, now: int) -> None:
+    previous = np.int64(-1)
+    for at in range(cells.offsets[row], cells.offsets[row + 1]):
+        slot = np.int64(cells.slots[at])
+        value = cells.values[at]
+        if plan.emptied[slot] >= 0:
+            if previous == plan.emptied[slot]:
                 continue
-            slot, value = emptied[0], 1.0
-        before, measure = slot, plan.cell_measures[slot]
+            slot = plan.emptied[slot]
+            value = 1.0
+        previous = slot
+        measure = plan.cell_measures[slot]
         if measure < 0:
             continue
+        bucket = _bucket(position)
         if plan.spreads[slot] == SPREAD_DATE:
             # A date that has not come yet takes no place in a window, and nor does a missing one.
-            if value > now or abs(now) >= TIMELESS - 1:
+            if not date_is_known(value, now):
                 continue
             bucket = _bucket(scratch.taken[measure])
             scratch.taken[measure] += 1
-            value = ((rows.time[row] if abs(rows.time[row]) < TIMELESS else now) - value) / plan.tick
+            value = ((time if abs(time) < TIMELESS else now) - value) / plan.tick
         _add(scratch.tally, measure, bucket, value)
 
 
 @kernel
-def _measure_label(plan: Plan, scratch: Scratch, rows: RowArrays, row: int) -> float:
+def _measure_label(plan: Plan, scratch: Scratch, labels: Entries, row: int, wait: float) -> float:
     """Returns the label's first output. A label that is not known yet takes no place in these windows."""
-    bucket, first = _bucket(scratch.taken[WAIT]), 0.0
+    bucket = _bucket(scratch.taken[WAIT])
     scratch.taken[WAIT] += 1
-    _add(scratch.tally, WAIT, bucket, (rows.known[row] - float(rows.time[row])) / plan.tick)
-    at = rows.labels[0][row]
+    _add(scratch.tally, WAIT, bucket, wait / plan.tick)
+    at = labels.offsets[row]
+    first = 0.0
     for output in range(plan.outputs):
-        present = at < rows.labels[0][row + 1] and rows.labels[1][at] == output
-        value = np.float64(rows.labels[2][at]) if present else 0.0
-        _add(scratch.tally, FIRST_FREE + output, bucket, value)
-        at, first = at + present, first if output else value
+        value = 0.0
+        if at < labels.offsets[row + 1] and labels.slots[at] == output:
+            value = np.float64(labels.values[at])
+            at += 1
+        _add(scratch.tally, FIRST_OUTPUT + output, bucket, value)
+        if output == 0:
+            first = value
     return first
 
 
 @kernel
-def _measure_links(plan: Plan, scratch: Scratch, rows: RowArrays, row: int, position: int, label: float) -> None:
-    for at in range(rows.links[0][row], rows.links[0][row + 1]):
-        link, parent = rows.links[1][at], rows.links[2][at]
-        measure = plan.link_measures[link]
-        if position < MOST_COMPARED:
-            met = earlier = scratch.taken[measure + DISTINCT]
-            while earlier and scratch.parents[measure, earlier - 1] != parent:
-                earlier -= 1
-            if not earlier:
-                scratch.parents[measure, met], scratch.taken[measure + DISTINCT] = parent, met + 1
-                _add(scratch.tally, measure + DISTINCT, _bucket(position), 1.0)
-        if parent == scratch.own[link]:
-            _add(scratch.tally, measure + SAME, _bucket(position), 1.0)
-            if not math.isnan(label):
-                _add(scratch.tally, measure + SAME_LABEL, _bucket(scratch.taken[measure + SAME_LABEL]), label)
-                scratch.taken[measure + SAME_LABEL] += 1
+def _measure_link(scratch: Scratch, measure: int, parent: np.int32, is_own: bool, position: int, label: float) -> None:
+    met = scratch.taken[measure + DISTINCT]
+    if position < MOST_COMPARED and met < MOST_COMPARED:
+        earlier = met
+        while earlier and scratch.parents[measure, earlier - 1] != parent:
+            earlier -= 1
+        if not earlier:
+            scratch.parents[measure, met] = parent
+            scratch.taken[measure + DISTINCT] = met + 1
+            _add(scratch.tally, measure + DISTINCT, _bucket(position), 1.0)
+    if is_own:
+        _add(scratch.tally, measure + SAME, _bucket(position), 1.0)
+        if not math.isnan(label):
+            _add(scratch.tally, measure + SAME_LABEL, _bucket(scratch.taken[measure + SAME_LABEL]), label)
+            scratch.taken[measure + SAME_LABEL] += 1
+
+
+@kernel
+def _find_anchors(
+    plan: Plan, rule: Rule, graph: Layers, walk: Walk, example: np.int32, now: int, direct: int, scratch: Scratch
+) -> None:
+    scratch.anchors[0] = example
+    scratch.readable[0] = True
+    for anchor in range(1, len(scratch.anchors)):
+        origin, relation, link = plan.anchors[anchor, 0], plan.anchors[anchor, 1], plan.anchors[anchor, 2]
+        node = scratch.anchors[origin]
+        if relation >= 0 and node >= 0:
+            limit = edge_limit(rule, relation, now, now)
+            count = newest_of(walk, np.int64(node), relation, limit, np.int64(1), scratch.sources, scratch.owners)
+            node = first_version(graph, scratch.owners[0]) if count else np.int32(-1)
+        elif not scratch.readable[origin]:
+            node = np.int32(-1)
+        if link >= 0 and node >= 0:
+            node = _parent(rule, graph, node, link, now)
+        scratch.anchors[anchor] = node
+        scratch.readable[anchor] = False
+        if node >= 0:
+            rows, row = row_of(graph, node)
+            limit = direct if origin == 0 else now
+            scratch.readable[anchor] = row_is_visible(rule, rows, row, now, limit) and not rows.stub[row]
+
+
+@kernel
+def _layer_of(graph: Layers, base: Values, overlay: Values, node: np.int32) -> tuple[RowArrays, Values, int]:
+    row = overlay_row(graph.overlaid, len(graph.base.time), node)
+    return (graph.base, base, int(node)) if row < 0 else (graph.overlay, overlay, row)
 
 
 @kernel
 def summarize_examples(
     plan: Plan,
+    rule: Rule,
+    graph: Layers,
     walk: Walk,
-    base: RowArrays,
-    overlay: RowArrays,
-    emptied: ndarray,
-    nodes: ndarray,
+    base: Values,
+    overlay: Values,
+    examples: ndarray,
     nows: ndarray,
     scratch: Scratch,
     out: ndarray,
 ) -> None:
     """Fill out[example, column], with NaN where there is no value."""
-    found, shown, listed = scratch.anchors[0], scratch.anchors[1], scratch.nodes[1]
-    for example in range(len(nodes)):
-        now = nows[example]
-        rows, row = _row_of(base, overlay, walk[3], nodes[example])
-        at_own_time = rows.time[row] == now and not plan.listed
-        for link in range(len(scratch.own)):
-            scratch.own[link] = _parent(rows, row, link) if plan.followed[link] else -1
-        found[0] = shown[0] = nodes[example]
-        for anchor in range(1, len(found)):
-            origin, relation, link = plan.anchors[anchor, 0], plan.anchors[anchor, 1], plan.anchors[anchor, 2]
-            start, found[anchor], shown[anchor] = shown[origin], -1, -1
-            if relation >= 0 and found[origin] >= 0:
-                limit = shifted(now, plan.shifts[0, relation])
-                count = newest_of(walk, np.int64(found[origin]), relation, limit, np.int64(1), scratch.nodes[0], listed)
-                start = listed[0] if count else np.int32(-1)
-            if start >= 0 and plan.followed[link]:
-                rows, row = _row_of(base, overlay, walk[3], start)
-                found[anchor] = _parent(rows, row, link)
-            if found[anchor] >= 0:
-                rows, row = _row_of(base, overlay, walk[3], found[anchor])
-                same_instant = at_own_time and origin == 0 and plan.blocks[anchor, 2] != plan.table
-                if rows.time[row] < now + same_instant and not rows.stub[row]:
-                    shown[anchor] = found[anchor]
+    versioned = len(graph.base.versions.slots) + len(graph.overlay.versions.slots) > 0
+    for item in range(len(examples)):
+        example = examples[item]
+        now = nows[item]
+        direct = direct_limit(rule, graph, example, now)
+        for link in range(len(scratch.own_parents)):
+            scratch.own_parents[link] = _parent(rule, graph, example, link, now)
+        _find_anchors(plan, rule, graph, walk, example, now, direct, scratch)
 
         for block in range(len(plan.blocks)):
             if plan.offsets[block] == plan.offsets[block + 1]:
                 continue
             anchor, relation, table = plan.blocks[block, 0], plan.blocks[block, 1], plan.blocks[block, 2]
-            for measure in range(len(scratch.taken)):
-                scratch.taken[measure] = 0
-                for bucket in range(len(WINDOWS)):
-                    tally = scratch.tally[measure, bucket]
-                    tally[0], tally[1], tally[2], tally[3] = 0, 0, math.inf, -math.inf
-            count, listed[0] = np.int64(shown[anchor] >= 0), shown[anchor]
-            if relation >= 0 and found[anchor] >= 0:
-                limit = shifted(now, plan.shifts[np.int64(at_own_time and anchor == 0), relation])
-                most = np.int64(MOST_ROWS)
-                count = newest_of(walk, np.int64(found[anchor]), relation, limit, most, scratch.nodes[0], listed)
-            if found[anchor] >= 0:
-                _add(scratch.tally, np.int64(HEAD), np.int64(0), float(count))
+            far = plan.blocks[block, 3] > 0
+            start = np.int64(scratch.anchors[anchor])
+            _clear(scratch)
+            count = 1 if scratch.readable[anchor] else 0
+            scratch.owners[0] = start
+            if relation >= 0 and start >= 0:
+                limit = edge_limit(rule, relation, now, direct if anchor == 0 else now)
+                count = newest_of(walk, start, relation, limit, np.int64(MOST_ROWS), scratch.sources, scratch.owners)
+            if start >= 0:
+                _add(scratch.tally, np.int64(ROW_COUNT), np.int64(0), float(count))
+
             for position in range(min(count, MOST_ROWS)):
-                node = scratch.nodes[1 - plan.blocks[block, 3], position]
-                rows, row = _row_of(base, overlay, walk[3], node)
-                time, label = rows.time[row], math.nan
-                if plan.blocks[block, 3] and time >= now:
-                    continue
+                node = scratch.sources[position] if far else scratch.owners[position]
+                if far:
+                    rows, row = row_of(graph, node)
+                    if not row_is_visible(rule, rows, row, now, now):
+                        continue
+                version = node
+                if versioned:
+                    node = first_version(graph, node)
+                    version = version_in_force(graph, node, now)
+                rows, values, row = _layer_of(graph, base, overlay, version)
+                time = rows.time[row]
                 if abs(time) < TIMELESS:
                     _add(scratch.tally, np.int64(AGE), _bucket(position), (now - time) / plan.tick)
-                _measure_cells(plan, scratch, rows, row, position, now, emptied)
-                known = max(rows.known[row], time + plan.delay) < now and node != nodes[example]
-                if known and plan.outputs and table == plan.table:
-                    _add(scratch.tally, np.int64(IS_KNOWN), _bucket(position), 1.0)
-                    label = _measure_label(plan, scratch, rows, row)
-                _measure_links(plan, scratch, rows, row, position, label)
+                _measure_cells(plan, scratch, values.cells, row, position, time, now)
+
+                label = math.nan
+                if plan.outputs and table == rule.table and node != example:
+                    has_label = values.labels.offsets[row] < values.labels.offsets[row + 1]
+                    if has_label and label_is_known(rule, time, values.label_time[row], now):
+                        _add(scratch.tally, np.int64(IS_KNOWN), _bucket(position), 1.0)
+                        label = _measure_label(plan, scratch, values.labels, row, values.label_time[row] - float(time))
+
+                for at in range(rows.links.offsets[row], rows.links.offsets[row + 1]):
+                    slot, parent = rows.links.slots[at], rows.links.values[at]
+                    if not rule.late[slot] or link_is_shown(rule, graph, slot, parent, now):
+                        is_own = parent == scratch.own_parents[slot]
+                        _measure_link(scratch, plan.link_measures[slot], parent, is_own, position, label)
+
             for at in range(plan.offsets[block], plan.offsets[block + 1]):
                 measure, window, statistic = plan.summaries[at, 0], plan.summaries[at, 1], plan.summaries[at, 2]
-                out[example, plan.summaries[at, 3]] = _statistic(scratch.tally, measure, window, statistic, count)
+                out[item, plan.summaries[at, 3]] = _statistic(scratch.tally, measure, window, statistic, count)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from propsage import prediction
 from propsage.bundle import Description
 from propsage.errors import DataError, Note, RequestError
 from propsage.graph import Graph
@@ -85,17 +84,17 @@ def _added(description: Description, name: str, old: Entry | None, row: Row) -> 
     """A row replaces any other with its key, but keeps that one's label if it has none itself."""
     if old is None:
         return Entry(row, None)
-    absent = {column for column in description.target.hidden(name) if row.get(column) is None}
+    absent = {column for column in description.question.hidden(name) if row.get(column) is None}
     whole = row | {column: value for column, value in (old.whole or {}).items() if column in absent}
     patch = {column: value for column, value in (old.patch or {}).items() if column in absent}
-    if patch and (time := description.target.label_time) and whole.get(time) is not None:
+    if patch and (time := description.question.label_time) and whole.get(time) is not None:
         patch[time] = whole[time]
     return Entry(whole, _keyed(description, name, row, patch))
 
 
 def _changed(description: Description, name: str, old: Entry | None, values: Row) -> Entry:
     """Changes go into a stored row. Those to its label stay in a patch too, as the model may remember another."""
-    target, patch = description.target, ((old and old.patch) or {}) | values
+    target, patch = description.question, ((old and old.patch) or {}) | values
     if name == target.table and target.label_time and values.get(target.column, "") is None:
         patch[target.label_time] = None
     if old is None or old.whole is None:

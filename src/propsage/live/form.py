@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from propsage import construct, values
+from propsage import ingest, values
 from propsage.bundle import Description
 from propsage.errors import DataError, Note, RequestError, nearest
 from propsage.schema import STEPS, TableSchema
@@ -83,7 +83,7 @@ class Field:
             case "time":
                 return self._time(value)
             case "steps":
-                return _parse(construct.read_times, _text(value), STEPS)
+                return _parse(ingest.read_times, _text(value), STEPS)
             case "list":
                 items = values.as_lists(pl.Series([_text(value)])).to_list()[0] if isinstance(value, str) else value
                 if not isinstance(items, list | None):
@@ -102,7 +102,7 @@ class Field:
         text = value.isoformat() if isinstance(value, date) else _text(value)
         if (plain := _ISO.match(text)) and "%" not in (self.spelling or ""):
             return datetime.fromisoformat(plain[0]).isoformat()
-        instant = _parse(construct.read_times, text, self.spelling)
+        instant = _parse(ingest.read_times, text, self.spelling)
         return None if instant is None else str(np.datetime64(instant, "us"))
 
 
@@ -136,7 +136,7 @@ class Form:
     @cached_property
     def asked(self) -> TableSchema:
         """The columns that name something to score: the key, and any time."""
-        schema, target = self.description.schema, self.description.target
+        schema, target = self.description.schema, self.description.question
         table = target.examples or schema.tables[target.table]
         key = tuple(column for link in table.links for column in link.columns) if target.examples else table.key
         timed = schema.tables.get(target.table, table)
@@ -148,7 +148,7 @@ class Form:
 
     def required(self, name: str, purpose: Purpose) -> list[str]:
         """The label may be left out. A row with no key is named by all of its values."""
-        table, optional = self.description.schema.tables[name], self.description.target.hidden(name)
+        table, optional = self.description.schema.tables[name], self.description.question.hidden(name)
         if purpose == "add" or not table.key:
             return [column for column in table.used if column not in optional]
         return list(table.key)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from propsage import bundle, prediction, tasks
+from propsage import bundle, tasks
 from propsage.arrays import spool
 from propsage.bundle import Bundle, Report
 from propsage.errors import ModelError, SettingError, StoreError
@@ -144,7 +144,7 @@ class Keeper:
                 deletions, model = self._deletions, self._purged(model)[0]
             graph, saved_at = self._restore(model)
             graph, at = self._catch_up(model, graph, saved_at)
-            graph = graph.folded() if len(graph.overlaid) > _FEWEST_FOLDED else graph
+            graph = graph.compacted() if len(graph.overlaid) > _FEWEST_FOLDED else graph
             _warm(model, graph)
             graph, at = self._catch_up(model, graph, at)
             with self.lock:
@@ -184,7 +184,7 @@ class Keeper:
     def _fold(self) -> None:
         with self.lock:
             state, deletions, at = self.state, self._deletions, replay.position(self.storage.connection)
-        graph = state.graph.folded()
+        graph = state.graph.compacted()
         with self._saving, suppress(ModelError):
             if at - self._saved_at > _MOST_REPLAYED and deletions == self._deletions:
                 self._saved_at = at  # if the disk is full, this is not tried again at once
@@ -216,7 +216,7 @@ def _warm(model: Served, graph: Graph) -> None:
         for name, fields in form.fields.items()
     }
     graph = prediction.receive(description, graph, rows, [])[0]
-    node = np.array([np.argmax(graph.base.table == description.scope.table)], np.int32)
-    examples = prediction.as_examples(graph, description.scope.table, node)
-    scores = tasks.activate(description.task, prediction.run(model.bundle, graph, examples))
-    prediction.observe(description, graph, examples, scores)
+    node = np.array([np.argmax(graph.base.table == description.table)], np.int32)
+    examples = questions.examples_of(graph, description.table, node)
+    scores = tasks.activate(description.task, scoring.run(model.bundle, graph, examples))
+    evaluation.observe(description, graph, examples, scores)

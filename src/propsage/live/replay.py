@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
-from propsage import construct, prediction
+from propsage import ingest
 from propsage.arrays.digests import digest_keys, index_digests
-from propsage.bundle import NODE, Bundle, Description
+from propsage.bundle import Bundle, Description
 from propsage.errors import Note, StoreError
 from propsage.graph import Graph, Rows
 from propsage.live.form import Form
+from propsage.questions import NODE
 from propsage.sources import store
 
 
@@ -40,7 +41,7 @@ def replay(
 def digests_of(description: Description, name: str, frame: pl.DataFrame) -> np.ndarray:
     """uint64 [rows, 2]: what the graph and the store know the frame's rows by."""
     table = description.schema.tables[name]
-    return construct.identify(frame, name, table, description.layout, description.target.hidden(name))
+    return ingest.identify(frame, name, table, description.layout, description.question.hidden(name))
 
 
 def new_digests(form: Form, connection: sqlite3.Connection) -> dict[int, bytes]:
@@ -71,7 +72,7 @@ def deleted_nodes(description: Description, graph: Graph, connection: sqlite3.Co
 
 def without_rows(bundle: Bundle, nodes: np.ndarray) -> tuple[Bundle, np.ndarray]:
     """The model less some remembered rows, and the bare keys that only they named, which are forgotten too."""
-    graph = construct.remove_rows(bundle.graph, nodes).folded()
+    graph = ingest.remove_rows(bundle.graph, nodes).compacted()
     parents = np.unique(bundle.graph.reader(nodes).get("links").values)
     orphans = parents[_is_unused(graph.base)[parents]]
     graph.base.parts[orphans] = -1

@@ -13,16 +13,16 @@ from typing import Any, Self
 import numpy as np
 from pydantic_core import to_json
 
-from propsage import bundle, construct, prediction, tasks
-from propsage.batch import Examples
+from propsage import bundle, evaluation, ingest, tasks
 from propsage.errors import DataError, Note, RequestError, SettingError
+from propsage.evaluation.drift import Observed
 from propsage.graph import Graph
 from propsage.live import changes
 from propsage.live.changes import Grown, Tables
 from propsage.live.form import Purpose, as_list
 from propsage.live.keeper import Keeper, Served, State
 from propsage.live.storage import Receipt
-from propsage.prediction.drift import Observed
+from propsage.sampling.batch import Examples
 from propsage.sources.store import Row
 from propsage.tables import match_name
 
@@ -92,8 +92,12 @@ class Live:
         """What `score` gives for each of many callers' rows. No caller's rows are visible to another's."""
         state, together = self.state, dict[int, Row]()
         model, description = state.model, state.model.bundle.description
-        name, answers = description.target.table, dict[int, Answer | DataError]()
-        if description.encoding.dated and description.target.examples is None and description.schema.tables[name].key:
+        name, answers = description.question.table, dict[int, Answer | DataError]()
+        if (
+            description.encoding.dated
+            and getattr(description.question, "file", None) is None
+            and description.schema.tables[name].key
+        ):
             for number, rows in enumerate(requests):
                 with suppress(DataError):
                     checked = model.form.check(rows, "add", notes := list[Note]())
@@ -136,7 +140,7 @@ class Live:
                     notes.append(
                         Note("unmatched", "rows", f"{len(every) - count:,} keys name no row", len(every) - count)
                     )
-                graph = construct.remove_rows(graph, nodes)
+                graph = ingest.remove_rows(graph, nodes)
                 keeper.before_deleting()
                 salts = model.bundle.description.layout.numbers
                 keeper.storage.delete({name: [*map(bytes, found)] for name, found in digests.items()}, salts, receipt)
@@ -144,7 +148,7 @@ class Live:
             keeper.after_deleting()  # on a retry too, in case that was the part that failed
         return Answer(model.id, rows=count, notes=notes)
 
-    def explain(self, key: Any, rows: Any = None) -> prediction.Explanation:
+    def explain(self, key: Any, rows: Any = None) -> evaluation.Explanation:
         """As `Model.explain`, over the stored rows and any others, which are not kept."""
         state, notes = self.state, list[Note]()
         model, parts = state.model, list(key) if isinstance(key, tuple | list) else [key]
@@ -166,7 +170,7 @@ class Live:
             }
             return stored | prediction.known_keys(model.bundle, asked.graph, grown.frames, grown.nodes, nodes)
 
-        return prediction.explain(
+        return evaluation.explain(
             model.bundle, asked.graph, asked.examples.take(slice(1)), ", ".join(map(str, parts)), keys
         )
 
@@ -192,15 +196,13 @@ class Live:
         return Answer(model.id, scores, sum(map(len, checked.values())), _distinct(notes))
 
     def _scores(self, model: Served, grown: Grown, notes: list[Note], rows: Any, at: Any) -> list[Row]:
-        description, target = model.bundle.description, model.bundle.description.target
+        description, target = model.bundle.description, model.bundle.description.question
         if at is not None:
             asked = prediction.about_keys(description, grown.graph, model.form.check_asked(at, notes), "at", notes)
             given = _echo(as_list(at, "at"), model.form.asked.key)
             keys = [spelt | own for spelt, own in zip(asked.keys.to_dicts(), given, strict=True)]
         elif target.examples is None and target.table in grown.frames:
-            examples = prediction.as_examples(
-                grown.graph, description.scope.table, grown.nodes[description.scope.table]
-            )
+            examples = questions.examples_of(grown.graph, description.table, grown.nodes[description.table])
             return _with_keys(model, rows, self._run(model, grown.graph, examples))
         else:
             subject = prediction.subject(description.schema, target.table, target.examples)[0]
@@ -221,8 +223,8 @@ class Live:
         Such a row is out of its own sight once a walk has left it, so it scores the same with no edges leading to it.
         """
         description = state.model.bundle.description
-        grown = changes.grow(state, {description.target.table: rows}, notes := list[Note]())
-        nodes = grown.nodes[description.scope.table]
+        grown = changes.grow(state, {description.question.table: rows}, notes := list[Note]())
+        nodes = grown.nodes[description.table]
         if (
             _distinct(notes)
             or nodes.min() < len(state.graph)
@@ -230,13 +232,13 @@ class Live:
         ):
             return None
         graph = grown.graph.walking_as(state.graph)
-        return self._run(state.model, graph, prediction.as_examples(graph, description.scope.table, nodes))
+        return self._run(state.model, graph, questions.examples_of(graph, description.table, nodes))
 
     def _run(self, model: Served, graph: Graph, examples: Examples) -> list[Row]:
         description = model.bundle.description
-        scores = tasks.activate(description.task, prediction.run(model.bundle, graph, examples))
+        scores = tasks.activate(description.task, scoring.run(model.bundle, graph, examples))
         if self._watch is not None and len(examples):
-            self._watch(model, prediction.observe(description, graph, examples, scores))
+            self._watch(model, evaluation.observe(description, graph, examples, scores))
         named = tasks.score_values(description.task, scores)
         columns = (column.tolist() if isinstance(column, np.ndarray) else column for column in named.values())
         return [dict(zip(named, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -252,7 +254,7 @@ def _echo(rows: list[Row], key: Sequence[str]) -> list[Row]:
 
 def _with_keys(model: Served, rows: Any, scores: list[Row]) -> list[Row]:
     key = model.form.asked.key
-    keys = _echo(_rows_of(rows, model.bundle.description.target.table), key)
+    keys = _echo(_rows_of(rows, model.bundle.description.question.table), key)
     return [(own or {"row": number}) | found for number, (own, found) in enumerate(zip(keys, scores, strict=True))]
 
 

@@ -116,7 +116,7 @@ class Storage:
                 name,
                 description.layout.numbers[name],
                 table.model_dump_json(),
-                json.dumps(sorted(description.target.hidden(name))),
+                json.dumps(sorted(description.question.hidden(name))),
             )
             for name, table in description.schema.tables.items()
         ]

@@ -1,7 +1,7 @@
 """Logic programs and rules over tables, grounded by SWI-Prolog into ordinary tables."""
 
 from propsage.logic.budget import Budget, choose_budget
-from propsage.logic.columns import Setting, dated_tables
+from propsage.logic.columns import Setting
 from propsage.logic.files import name_files, separate
 from propsage.logic.findings import describe_problem, describe_rules
 from propsage.logic.program import Problem, Program, extend_problem, note_omissions, read_problem
@@ -15,7 +15,6 @@ __all__ = [
     "Program",
     "Setting",
     "choose_budget",
-    "dated_tables",
     "derive",
     "derive_again",
     "describe_problem",

@@ -2,17 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
 
 from propsage import values
+from propsage.graph import NEVER, UNKNOWN, dated_tables
+from propsage.ingest.parsing import known_from
 from propsage.logic.constants import quote
-from propsage.schema import STEPS, Kind, Schema, TableSchema
-
-ROW, TIME = "row", "time"
+from propsage.logic.stamps import ARRIVAL, ROW, TIME, RowTimes
+from propsage.schema import STEPS, Kind, Link, Schema, TableSchema
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,9 @@ class Setting:
 
     @property
     def dated(self) -> set[str]:
-        return dated_tables(self.schema) if self.timed else set()
+        """The tables whose rows became visible at some time."""
+        arriving = {name for name, table in self.schema.tables.items() if table.arrival}
+        return {*dated_tables(self.schema), *arriving} if self.timed else set()
 
     @property
     def steps(self) -> bool:
@@ -43,22 +46,12 @@ class Offer:
     use: Literal["plain", "dated", "label", "ignored"]
     parent: str | None = None  # the table that a link points at
     kind: Kind | None = None
+    known: str | None = None  # the date column from which its value is known
+    late: bool = False  # it is a link that is empty until its parent is visible
 
     @property
     def types(self) -> list[str | None]:
         return [self.table, self.parent] if self.columns else [self.table]
-
-
-def dated_tables(schema: Schema) -> set[str]:
-    """Those with a time, and those that link to one of them."""
-    dated = {name for name, table in schema.tables.items() if table.time}
-    while more := {name for name, table in schema.tables.items() if _parents(table) & dated} - dated:
-        dated |= more
-    return dated
-
-
-def _parents(table: TableSchema) -> set[str]:
-    return {link.table for link in table.links}
 
 
 def offers(setting: Setting) -> dict[str, Offer]:
@@ -74,35 +67,69 @@ def _table_offers(name: str, table: TableSchema, setting: Setting, use: Literal[
     def called(*parts: str) -> str:
         return re.sub(r"\W+", "_", "_".join((name, *parts))).lower()
 
+    def value(columns: tuple[str, ...], parent: str | None = None, kind: Kind | None = None) -> Offer:
+        known = table.known.get("+".join(columns)) if setting.timed else None
+        late = setting.timed and "+".join(columns) in table.late_links
+        has_own_time = known or late or (setting.timed and kind == "date")  # a date is not known until it has passed
+        return Offer(called(*columns), name, columns, "dated" if has_own_time else use, parent, kind, known, late)
+
     yield Offer(called(), name, (), use)
     for link in table.links:
-        yield Offer(called(*link.columns), name, link.columns, use, parent=link.table)
-    for column, kind in ({table.time: "date"} if table.time else {}).items() | table.columns.items():
+        yield value(link.columns, parent=link.table)
+    kinds: dict[str, Kind] = {table.time: "date"} if table.time else {}
+    for column, kind in (kinds | table.columns).items():
         if (name, column) in setting.hidden:
             yield Offer(called(column), name, (column,), "label")
         elif kind in ("ignore", "vector"):
             yield Offer(called(column), name, (column,), "ignored")
-        else:  # a date is not known until it has passed
-            own = "dated" if kind == "date" and setting.timed else use
-            yield Offer(called(column), name, (column,), own, kind=kind)  # type: ignore[arg-type]
+        else:
+            yield value((column,), kind=kind)
 
 
 def normalise(name: str, frame: pl.DataFrame, setting: Setting) -> pl.DataFrame:
-    """ROW, TIME if it has its own, and a typed column under each predicate's name, whatever form the rows came in."""
+    """A table as rules read it, whatever form its rows came in.
+
+    It has ROW; TIME and ARRIVAL if it has its own; `:NAME`, typed, for each predicate; and `@NAME` for when that
+    value became known, if it was filled in later.
+    """
     table = setting.schema.tables[name]
-    found = [
-        _typed(frame, offer, table).alias(f":{offer.name}")
+
+    def times(column: str) -> pl.Series:
+        given = frame[column] if column in frame.columns else pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+        return values.as_times(given, f"{name}.{column}", table.formats.get(column), []).alias(column)
+
+    usable = [
+        offer
         for offer in sorted(offers(setting).values(), key=lambda offer: offer.name)
         if offer.table == name
         and offer.use in ("plain", "dated")
         and offer.columns
         and {*offer.columns} <= {*frame.columns}
     ]
+    content = [
+        _typed(frame, offer, table).alias(f":{offer.name}") for offer in usable if not (offer.known or offer.late)
+    ]
+    later = [_typed(frame, offer, table).alias(f":{offer.name}") for offer in usable if offer.known or offer.late]
+    later += [
+        pl.Series(f"@{offer.name}", known_from(times(offer.known), table, NEVER)) for offer in usable if offer.known
+    ]
+    if table.arrival and setting.timed:
+        arrivals = times(table.arrival)
+        later.append(pl.Series(ARRIVAL, known_from(arrivals, table, 0)).set(arrivals.is_null(), None))
     if table.time:
-        instants = values.as_times(frame[table.time], f"{name}.{table.time}", table.formats.get(table.time), [])
-        frame, found = frame.with_columns(instants.alias(table.time)), [*found, instants.alias(TIME)]
-    rows = values.as_keys(frame, table.key) if table.key else _by_content(pl.DataFrame(found), frame.height)
-    return pl.DataFrame([rows.alias(ROW), *found])
+        frame = frame.with_columns(times(table.time))
+        content.append(frame[table.time].alias(TIME))
+    rows = values.as_keys(frame, table.key) if table.key else _by_content(pl.DataFrame(content), frame.height)
+    return pl.DataFrame([rows.alias(ROW), *content, *later])
+
+
+def row_times(tables: Mapping[str, pl.DataFrame], setting: Setting) -> RowTimes:
+    """When the rows of some normalised tables became visible."""
+    dating = {
+        name: [Link(columns=(f":{link.name}",), table=link.parent or "") for link in dating_links(name, setting)]
+        for name in tables
+    }
+    return RowTimes(tables, setting.schema, dating, setting.target)
 
 
 def _typed(frame: pl.DataFrame, offer: Offer, table: TableSchema) -> pl.Series:
@@ -131,19 +158,17 @@ def _by_content(columns: pl.DataFrame, height: int) -> pl.Series:
     return digests.to_frame(ROW).select(pl.format("r{}_{}", ROW, pl.int_range(pl.len()).over(ROW))).to_series()
 
 
-def as_facts(offer: Offer, tables: Mapping[str, pl.DataFrame], setting: Setting) -> str:
+def as_facts(offer: Offer, rows: pl.DataFrame, setting: Setting, times: Callable[[], RowTimes]) -> str:
     """A predicate's clauses, in the order of their keys. A dated one ends with the stamp that guard.pl describes."""
-    rows, value = tables[offer.table], pl.col(f":{offer.name}")
+    value = pl.col(f":{offer.name}")
     arguments = [quote(pl.col(ROW))]
     if offer.use == "dated":
-        rows = _stamped(offer.table, tables, setting)
+        rows = _stamped(offer, rows, setting, times())
     if offer.columns:
         rows = (rows.explode(value.meta.output_name()) if offer.kind == "list" else rows).filter(value.is_not_null())
         arguments.append(_spelt(value, offer.kind, setting.steps))
     if offer.use == "dated":
-        time = pl.max_horizontal(TIME, value) if offer.kind == "date" else pl.col(TIME)
-        witness = pl.when(time == pl.col(TIME)).then("witness").otherwise(pl.lit("several(rows)"))
-        arguments.append(pl.format("at({},{})", time, witness).fill_null("always"))
+        arguments.append(pl.format("at({},{})", TIME, "witness").fill_null("always"))
     name = pl.select(quote(pl.lit(offer.name))).item()
     clauses = pl.lit(f"{name}(") + pl.concat_str(arguments, separator=",") + pl.lit(").\n")
     return rows.select(clauses.drop_nulls().sort().str.join("")).item() if rows.height else ""
@@ -159,34 +184,38 @@ def _spelt(value: pl.Expr, kind: Kind | None, steps: bool) -> pl.Expr:
     return pl.when(whole == number).then(whole.cast(pl.String)).otherwise(number.cast(pl.String))
 
 
-def _stamped(
-    name: str, tables: Mapping[str, pl.DataFrame], setting: Setting, via: tuple[str, ...] = ()
-) -> pl.DataFrame:
-    """The rows whose time is known, with TIME (null for always) and the `witness` that stands for the row."""
-    table, rows = setting.schema.tables[name], tables[name]
-    own = quote(pl.col(ROW))
+def _stamped(offer: Offer, rows: pl.DataFrame, setting: Setting, times: RowTimes) -> pl.DataFrame:
+    """The rows whose value ever became known, with TIME (null for always) and the `witness` that stands for the row."""
+    name = offer.table
+    visible = times.visible(name, rows[ROW])
+    witness = quote(pl.col(ROW))
     if name != setting.target:
-        own = pl.format("row({},{})", pl.lit(list(setting.schema.tables).index(name)), own)
-    if table.time:
-        return rows.filter(pl.col(TIME).is_not_null()).with_columns(witness=own)
-    rows = rows.with_columns(pl.lit(None, pl.Int64).alias(TIME), witness=own)
-    links = [offer for offer in dating_links(name, setting) if offer.parent not in via]
-    for link in sorted(links, key=lambda link: link.parent == setting.target):
-        key = pl.col(f":{link.name}")
-        parents = _stamped(link.parent or "", tables, setting, (*via, name))
-        parents = parents.select(parent=ROW, then=TIME, arrived=pl.lit(True))
-        rows = rows.join(parents, left_on=key, right_on="parent", how="left", coalesce=False)
-        rows = rows.filter(key.is_null() | pl.col("arrived")).with_columns(pl.max_horizontal(TIME, "then").alias(TIME))
+        witness = pl.format("row({},{})", pl.lit(list(setting.schema.tables).index(name)), witness)
+    for link in dating_links(name, setting):
         if link.parent == setting.target:  # an example sees the rows of its own instant that link to it
-            rows = rows.with_columns(
-                witness=pl.when(pl.col(TIME) == pl.col("then")).then(quote(key)).otherwise("witness")
+            keys = rows[f":{link.name}"]
+            witness = (
+                pl.when(visible == times.visible(link.parent or "", keys)).then(quote(pl.lit(keys))).otherwise(witness)
             )
-        rows = rows.drop("parent", "then", "arrived")
-    return rows
+    is_later = [pl.lit(False)]
+    known = [pl.lit(visible)]
+    if offer.kind == "date":
+        known.append(pl.col(f":{offer.name}"))
+        is_later.append(known[-1] > known[0])
+    if offer.known or offer.late:
+        parents = times.visible(offer.parent or "", rows[f":{offer.name}"]) if offer.late else None
+        known.append(pl.max_horizontal(pl.col(f"@{offer.name}") if offer.known else None, pl.lit(parents, pl.Int64)))
+        is_later.append(known[-1] >= known[0])
+    # What became known apart from its row does not rest on that row alone.
+    witness = pl.when(pl.any_horizontal(is_later).fill_null(True)).then(pl.lit("several(rows)")).otherwise(witness)
+    rows = rows.with_columns(pl.max_horizontal(known).alias(TIME), witness=witness)
+    return rows.filter((pl.col(TIME) < UNKNOWN).fill_null(True))
 
 
 def dating_links(name: str, setting: Setting) -> list[Offer]:
     """The links by which a table with no time of its own takes one."""
-    dated = setting.dated - {name}
-    inherits = not setting.schema.tables[name].time
-    return [offer for offer in offers(setting).values() if inherits and offer.table == name and offer.parent in dated]
+    links = dated_tables(setting.schema).get(name, ()) if setting.timed else ()
+    dating = {(link.columns, link.table) for link in links}
+    return [
+        offer for offer in offers(setting).values() if offer.table == name and (offer.columns, offer.parent) in dating
+    ]

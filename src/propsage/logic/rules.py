@@ -2,17 +2,19 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import polars as pl
 
 from propsage.errors import DataError, Note, nearest
 from propsage.logic import columns
 from propsage.logic.budget import Budget
-from propsage.logic.columns import ROW, TIME, Offer, Setting
+from propsage.logic.columns import Offer, Setting
 from propsage.logic.constants import as_numbers, is_number, unquote
 from propsage.logic.engine import STAMP, Grounding, Order, Predicate, ground, positions
 from propsage.logic.files import Named, Shelf, Source
 from propsage.logic.node_types import Argument
+from propsage.logic.stamps import ARRIVAL, ROW, TIME
 from propsage.schema import STEPS, Kind, Link, TableSchema
 
 Frames = Mapping[str, pl.DataFrame]
@@ -84,12 +86,13 @@ def derive_again(
 
 def _ground(shelf: Shelf, tables: Frames, setting: Setting, order: Order, notes: list[Note]) -> Grounding:
     offers = columns.offers(setting)
+    times = cache(partial(columns.row_times, tables, setting))
 
     def facts(name: str) -> str:
         offer = offers[name]
         if offer.table not in tables or (offer.columns and f":{name}" not in tables[offer.table].columns):
             raise DataError(f"A new rule calls {name}, which the model did not keep. Fit again with that rule.")
-        return columns.as_facts(offer, tables, setting)
+        return columns.as_facts(offer, tables[offer.table], setting, times)
 
     listed = [(offer.name, offer.use, offer.types) for offer in offers.values()]
     return ground(shelf, replace(order, columns=listed, column_facts=facts), notes)
@@ -107,7 +110,9 @@ def _needed(tables: Frames, rules: Rules) -> dict[str, pl.DataFrame]:
                 *links,
                 *(one for one in offers.values() if one.table in {link.parent for link in links} and not one.columns),
             ]
-        kept.setdefault(offer.table, {ROW, TIME}).add(f":{offer.name}")
+        if offer.late:
+            waiting += [one for one in offers.values() if one.table == offer.parent and not one.columns]
+        kept.setdefault(offer.table, {ROW, TIME, ARRIVAL}).update((f":{offer.name}", f"@{offer.name}"))
     return {name: tables[name].select(c for c in tables[name].columns if c in kept[name]) for name in sorted(kept)}
 
 
@@ -155,9 +160,11 @@ def _derivation(rules: Rules, grounding: Grounding, rows: dict[str, pl.DataFrame
 
 def _table(predicate: Predicate, rules: Rules, notes: list[Note]) -> tuple[pl.DataFrame, TableSchema]:
     arguments = dict(zip(positions(len(predicate.types)), rules.derived[predicate.name], strict=True))
-    rows, dated = predicate.rows, STAMP in predicate.rows.columns
+    rows = predicate.rows
+    dated = STAMP in rows.columns
+    target = rules.setting.target
+    scored = [name for name, argument in arguments.items() if argument.type == target]
     if dated:
-        scored = [name for name, argument in arguments.items() if argument.type == rules.setting.target]
         rows = rows.group_by(list(arguments)).agg(_known_from(scored).min().alias(TIME)).sort(list(arguments))
         if not rules.setting.steps:
             rows = rows.with_columns(pl.col(TIME).cast(pl.Datetime("us")))
@@ -173,7 +180,16 @@ def _table(predicate: Predicate, rules: Rules, notes: list[Note]) -> tuple[pl.Da
     }
     links = tuple(Link(columns=(name,), table=one.type) for name, one in arguments.items() if one.type)
     formats = {TIME: STEPS} if dated and rules.setting.steps else {}
-    return frame, TableSchema(time=TIME if dated else None, links=links, columns=kinds, formats=formats)
+    table = TableSchema(
+        time=TIME if dated else None,
+        links=links,
+        columns=kinds,
+        formats=formats,
+        with_parent=tuple(link.name for link in links),
+        # An example sees what comes with its row up to the end of its period, so a fact about it covers one too.
+        period=rules.setting.schema.tables[target].period if dated and target and scored else None,
+    )
+    return frame, table
 
 
 def _known_from(scored: list[str]) -> pl.Expr:

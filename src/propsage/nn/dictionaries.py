@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from propsage.arrays.ragged import Ragged, Sparse, group, offsets_of
-from propsage.batch import Topology
 from propsage.errors import DataError, nearest
+from propsage.sampling.batch import Topology
 
 EdgeType = tuple[str, str, str]
 Metadata = tuple[Sequence[str], Sequence[EdgeType]]

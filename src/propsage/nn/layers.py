@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from propsage.arrays.ragged import Sparse
-from propsage.batch import Topology
 from propsage.nn import ops, plans
+from propsage.sampling.batch import Topology
 
 LEAK = 0.01
 

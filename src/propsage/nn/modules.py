@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from propsage.config import Propagation, choose_settings
+from propsage.config import Propagation, request_settings
 from propsage.errors import DataError, Note, PropsageWarning, SettingError, nearest
+from propsage.features.partitions import partition, starting_slots
 from propsage.nn.dictionaries import Converter, EdgeType, Metadata
 from propsage.nn.layers import LEAK, Sage
 from propsage.nn.network import Initializer, run_layers
-from propsage.partitions import partition, starting_slots
 
 Features = Mapping[str, Tensor | None]
 
@@ -68,7 +68,7 @@ class PropInit(nn.Module):
             "rounds": rounds,
             "propagation": propagation,
         }
-        self.settings, self.seed = choose_settings("propinit", chosen), seed
+        self.settings, self.seed = request_settings("propinit", chosen).settings, seed
         self.converter, self.in_channels = Converter(*map(list, metadata)), dict(in_channels or {})  # type: ignore[arg-type]
         _check_names(self.in_channels, metadata[0], "in_channels")
         self.initializer = Initializer(len(metadata[0]), width, self.settings.levels, rounds, propagation)
@@ -141,7 +141,7 @@ class HetSAGE(nn.Module):
         aggregation: Literal["mean", "sum"] = "mean",
     ) -> None:
         super().__init__()
-        choose_settings("hetsage", {"width": width, "layers": layers, "aggregation": aggregation})
+        request_settings("hetsage", {"width": width, "layers": layers, "aggregation": aggregation}).settings
         _check_names(in_channels or {}, metadata[0], "in_channels")
         _check_names(edge_channels or {}, metadata[1], "edge_channels")
         self.converter = Converter(list(metadata[0]), list(metadata[1]), dict(edge_channels or {}))

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from propsage.arrays.ragged import Ragged, Sparse
-from propsage.batch import Batch, Topology
 from propsage.config import Propagation, Settings
 from propsage.nn import ops
 from propsage.nn.layers import LEAK, Attention, Dropout, Pool, Relational, Residual, Sage, Tally, Typed
+from propsage.sampling.batch import Batch, Topology
 
 
 @dataclass(frozen=True)

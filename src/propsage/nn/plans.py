@@ -9,8 +9,8 @@ import numpy as np
 
 from propsage.arrays.digests import digest_bytes, number_distinct
 from propsage.arrays.ragged import Ragged, Sparse, group, offsets_of
-from propsage.batch import Topology
 from propsage.nn.ops import cut_spans
+from propsage.sampling.batch import Topology
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from propsage.errors import SettingError
-from propsage.prediction import Explanation
+from propsage.evaluation import Explanation
 from propsage.report.page import template
 from propsage.schema.saving import replacing
 

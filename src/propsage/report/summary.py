@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from propsage.errors import Note
 
 if TYPE_CHECKING:
-    from propsage.bundle import Held, Report
+    from propsage.bundle import Evaluation, Report
 
 METRIC_NAMES = {
     "auroc": "AUROC",
@@ -30,7 +30,7 @@ def spell_metric(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}" if 0.01 <= abs(value) < 1e6 or not value else f"{value:.3g}"
 
 
-def metric_rows(parts: Mapping[str, "Held"]) -> list[list[str]]:
+def metric_rows(parts: Mapping[str, "Evaluation"]) -> list[list[str]]:
     """A header, then a row per metric: each part's value and interval beside the trivial baseline's value."""
     rows = [
         [
@@ -50,7 +50,7 @@ def metric_rows(parts: Mapping[str, "Held"]) -> list[list[str]]:
     return rows
 
 
-def slice_rows(held: "Held") -> list[list[str]]:
+def slice_rows(held: "Evaluation") -> list[list[str]]:
     rows = [[part.name, f"{part.rows:,}", spell_metric(part.score)] for part in held.slices]
     return [["", "rows", _headline(held)[0]], *rows] if rows else []
 
@@ -60,15 +60,15 @@ def _aligned(rows: list[list[str]]) -> list[str]:
     return ["  " + "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
 
-def metric_lines(parts: Mapping[str, "Held"]) -> list[str]:
+def metric_lines(parts: Mapping[str, "Evaluation"]) -> list[str]:
     return _aligned(metric_rows(parts))
 
 
-def slice_lines(held: "Held") -> list[str]:
+def slice_lines(held: "Evaluation") -> list[str]:
     return ["", *_aligned(slice_rows(held))] if held.slices else []
 
 
-def _headline(held: "Held") -> tuple[str, float | None]:
+def _headline(held: "Evaluation") -> tuple[str, float | None]:
     name, value = next(iter(held.metrics.items()))
     return METRIC_NAMES[name], value
 
@@ -93,7 +93,7 @@ def verdict_lines(report: "Report") -> list[str]:
     return lines
 
 
-def held_out(report: "Report") -> dict[str, "Held"]:
+def held_out(report: "Report") -> dict[str, "Evaluation"]:
     return {"validation": report.validation} | ({"test": report.test} if report.test else {})
 
 

@@ -1,8 +1,7 @@
-"""Decides which rows and labels an example may see, and lays them out for the network."""
+"""Each example's subgraph, as the networks read it."""
 
+from propsage.sampling.batch import Batch, Examples, Topology
 from propsage.sampling.inputs import Sampler, hide_labels
 from propsage.sampling.subgraph import Scope, Subgraph, expand
-from propsage.sampling.summaries import Summarizer
-from propsage.sampling.survey import Survey, plan_survey
 
-__all__ = ["Sampler", "Scope", "Subgraph", "Summarizer", "Survey", "expand", "hide_labels", "plan_survey"]
+__all__ = ["Batch", "Examples", "Sampler", "Scope", "Subgraph", "Topology", "expand", "hide_labels"]

@@ -6,92 +6,114 @@ from functools import cached_property
 import numpy as np
 
 from propsage.arrays.ragged import Ragged, Sparse
-from propsage.batch import Batch, Examples, Topology
-from propsage.graph import Graph
+from propsage.features import Encoder, Encoding
+from propsage.features.partitions import starting_slots
+from propsage.graph import Graph, Visibility
 from propsage.kernels.features import AGE_BENDS, spread_features
-from propsage.layout import Encoding
-from propsage.partitions import starting_slots
+from propsage.sampling.batch import Batch, Examples, Topology
 from propsage.sampling.subgraph import Scope, Subgraph, expand
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Sampler:
     graph: Graph
+    visibility: Visibility
     scope: Scope
     encoding: Encoding
     levels: tuple[int, ...]  # partitions per level
     layers: int  # features are read this many hops out
-    outputs: int
+    outputs: int  # of a label
+    emptied: tuple[Encoder, ...] = ()  # columns that read as missing, to measure what they are worth
 
     def batch(self, examples: Examples) -> Batch:
-        counted = bool((self._count_slots >= 0).any())
-        subgraph = expand(self.graph, examples, self.scope, leaf_degrees=counted and self.scope.hops <= self.layers)
-        everyone = self.graph.reader(subgraph.nodes)
-        channels = self._channels(subgraph)
-        topology = Topology(everyone.get("table"), subgraph.sizes, subgraph.edges, channels, self.scope.whole)
-        fitted = everyone.get("parts")
-        fitted[subgraph.nows <= self.scope.parts_after] = -1
+        graph = self.graph
+        counts_degrees = bool((self._count_slots >= 0).any())
+        leaf_degrees = counts_degrees and self.scope.hops <= self.layers
+        subgraph = expand(graph, examples, self.visibility, self.scope, leaf_degrees)
+        nows = subgraph.nows
+        rows = graph.reader(subgraph.nodes)
+        versions = graph.versions_at(subgraph.nodes, nows)
+        in_force = rows if versions is subgraph.nodes else graph.reader(versions)
+        types = rows.get("table")
+        topology = Topology(types, subgraph.sizes, subgraph.edges, self._channels(subgraph), self.scope.whole_graph)
+        partitions = rows.get("partitions")
+        partitions[nows <= self.scope.partitions_after] = -1
 
-        times, nows, others = everyone.get("time"), subgraph.nows, subgraph.visible.copy()
-        if not self.scope.whole:
+        others = subgraph.visible.copy()
+        if not self.scope.whole_graph:
             # A cycle can lead back to the example, but it arrives at the same node, whose label is hidden here.
             others[subgraph.roots] = False
-        known = others & self.scope.labels & (everyone.get("known") < nows) & (times + self.scope.delay < nows)
+        times = in_force.get("time")
+        known = others & self.visibility.known_labels(times, in_force.get("label_time"), nows)
 
         read = topology.within(self.layers)
-        cells = self.graph.reader(subgraph.nodes[:read]).get("cells", keep=subgraph.visible[:read])
-        ages = np.where(others, np.array(self.encoding.age_slots, np.int32)[topology.types], -1)
-        degrees = subgraph.degrees.head(read) if counted else Ragged.empty(read, np.int64)
+        cells = graph.reader(versions[:read]).get("cells", keep=subgraph.visible[:read])
+        ages = np.where(others, self._age_slots[types], -1)
+        degrees = subgraph.degrees.head(read) if counts_degrees else None
         features = self._spread(cells, times[:read], nows, ages, AGE_BENDS, degrees)
         return Batch(
-            topology,
-            subgraph.nodes,
-            subgraph.roots,
-            fitted,
-            self.starts(topology, fitted),
-            Sparse(features, self.encoding.size),
-            Sparse(everyone.get("labels", keep=known), self.outputs + 1),
+            topology=topology,
+            nodes=subgraph.nodes,
+            roots=subgraph.roots,
+            fitted=partitions,
+            starts=self.starts(topology, partitions),
+            features=Sparse(features, self.encoding.size),
+            labels=Sparse(in_force.get("labels", keep=known), self.outputs + 1),
         )
 
-    def starts(self, topology: Topology, fitted: np.ndarray) -> Sparse:
-        return starting_slots(topology.edges, topology.types, fitted, self.levels, self.graph.layout.node_types)
+    def starts(self, topology: Topology, partitions: np.ndarray) -> Sparse:
+        """Each node's rows in PropInit's table of starting vectors."""
+        return starting_slots(topology.edges, topology.types, partitions, self.levels, self.graph.layout.node_types)
 
     def columns(self, nodes: np.ndarray, nows: np.ndarray) -> Ragged:
         """The slots of the nodes' own columns, as of the given times."""
-        reader, no_ages = self.graph.reader(nodes), np.full(len(nodes), -1, np.int32)
-        return self._spread(
-            reader.get("cells"), reader.get("time"), nows, no_ages, 0, Ragged.empty(len(nodes), np.int64)
-        )
+        rows = self.graph.reader(self.graph.versions_at(nodes, nows))
+        return self._spread(rows.get("cells"), rows.get("time"), nows, np.full(len(nodes), -1, np.int32), 0)
 
     @cached_property
     def _count_slots(self) -> np.ndarray:
         return np.array(self.encoding.count_slots, np.int32)
 
+    @cached_property
+    def _age_slots(self) -> np.ndarray:
+        return np.array(self.encoding.age_slots, np.int32)
+
     def _spread(
-        self, cells: Ragged, times: np.ndarray, nows: np.ndarray, ages: np.ndarray, bends: int, degrees: Ragged
+        self,
+        cells: Ragged,
+        times: np.ndarray,
+        nows: np.ndarray,
+        age_slots: np.ndarray,
+        age_bends: int,
+        degrees: Ragged | None = None,
     ) -> Ragged:
+        """Stored cells, ages and degrees as the weighted slots that the network reads."""
+        for encoder in self.emptied:
+            cells = empty_column(cells, encoder)
+        if degrees is None:
+            degrees = Ragged.empty(len(cells), np.int64)
         room = 3 * (len(cells.slots) + len(degrees.slots) + len(cells))
         out = Ragged(np.empty(len(cells) + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32))
         spread_features(
-            *(cells.offsets, cells.slots, cells.values, *self.encoding.curves),
-            *(times, nows, ages, bends, self.encoding.tick),
+            *(*cells.arrays, *self.encoding.curves),
+            *(times, nows, age_slots, age_bends, self.encoding.tick),
             *(degrees.offsets, self._count_slots[degrees.slots], degrees.values),
-            *(out.offsets, out.slots, out.values),
+            *out.arrays,
         )
         return out.head(len(out))
 
     def _channels(self, subgraph: Subgraph) -> Sparse | None:
-        layout, relations = self.graph.layout, subgraph.edges.values
+        """Each edge's relation and attributes, or None if no edge has attributes."""
+        layout = self.graph.layout
+        relations = subgraph.edges.values
         firsts = self.encoding.channel_offsets(layout)
         if firsts[-1] == len(layout.relations):
             return None
         edges = np.flatnonzero(np.diff(firsts)[relations])
-        reader = self.graph.reader(subgraph.owners[edges])
-        tables, nows = reader.get("table"), subgraph.nows[subgraph.edges.rows[edges]]
-        ages = np.array(self.encoding.age_slots, np.int32)[tables]
-        spread = self._spread(
-            reader.get("cells"), reader.get("time"), nows, ages, 0, Ragged.empty(len(edges), np.int64)
-        )
+        nows = subgraph.nows[subgraph.edges.rows[edges]]
+        rows = self.graph.reader(self.graph.versions_at(subgraph.owners[edges], nows))
+        tables = rows.get("table")
+        spread = self._spread(rows.get("cells"), rows.get("time"), nows, self._age_slots[tables], 0)
         moves = firsts[relations[edges]] - np.array(self.encoding.spans)[tables, 0]
         entries = Ragged.from_entries(
             len(relations),
@@ -100,6 +122,19 @@ class Sampler:
             np.concatenate([np.ones(len(relations), np.float32), spread.values]),
         )
         return Sparse(entries, int(firsts[-1]))
+
+
+def empty_column(cells: Ragged, encoder: Encoder) -> Ragged:
+    """The cells with one column missing, in the rows that have it."""
+    inside = (cells.slots >= encoder.first) & (cells.slots < encoder.first + encoder.size)
+    rows = cells.rows
+    missing = np.unique(rows[inside])
+    return Ragged.from_entries(
+        len(cells),
+        np.concatenate([rows[~inside], missing]),
+        np.concatenate([cells.slots[~inside], np.full(len(missing), encoder.first)]),
+        np.concatenate([cells.values[~inside], np.ones(len(missing))]),
+    )
 
 
 def hide_labels(batch: Batch, hidden: np.ndarray) -> Batch:

@@ -9,8 +9,8 @@ import numpy as np
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
+from propsage.evaluation.drift import Observed
 from propsage.live.keeper import Served, State
-from propsage.prediction.drift import Observed
 
 RECENT = 5000  # scores that the stability index compares
 _SECONDS = 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2, 10

@@ -1,6 +1,6 @@
-"""From tables and a target to a fitted model."""
+"""From tables and a question to a fitted model."""
 
 from propsage.training.fitting import fit
-from propsage.training.job import Job
+from propsage.training.job import Job, Problem
 
-__all__ = ["Job", "fit"]
+__all__ = ["Job", "Problem", "fit"]

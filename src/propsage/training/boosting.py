@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from propsage import prediction, tasks
+from propsage import tasks
 from propsage.bundle import Bundle, Description, TreeRun
 from propsage.kernels.launch import threads
-from propsage.prediction import Labelled
 from propsage.progress import Watcher
-from propsage.sampling import Summarizer
+from propsage.questions import Labelled
 from propsage.training.loop import choose_share
 from propsage.training.steps import draw
-from propsage.trees import Trees
+from propsage.trees import Summarizer, Trees
 
 MOST_CLASSES = 16  # each class costs a forest
 _LARGE = 30_000  # past this many rows, one forest of larger trees reads only the most useful summaries
@@ -36,7 +35,7 @@ _COMMON = {
 
 
 def add_trees(
-    bundle: Bundle, rows: Labelled, held: Labelled, networks: np.ndarray, watcher: Watcher
+    bundle: Bundle, rows: Labelled, gap: Labelled, held: Labelled, networks: np.ndarray, watcher: Watcher
 ) -> tuple[Bundle, Bundle, np.ndarray, TreeRun]:
     """The model with its trees, before and after any refit, and the former's outputs on the held-out rows."""
     description, task = bundle.description, bundle.description.task
@@ -49,11 +48,11 @@ def add_trees(
         variants = [common | {"num_leaves": 63, "learning_rate": 0.06, "min_data_in_leaf": 100}]
         sample = draw(rows, _LARGE, task, np.random.default_rng(description.seed))
         scouts = _boost(
-            common | {"learning_rate": 0.1}, task, prediction.summarize(summarizer, graph, sample.examples), sample, 150
+            common | {"learning_rate": 0.1}, task, summarizer.summarize(graph, sample.examples), sample, 150
         )
         gains = np.sum([scout.feature_importance("gain") for scout in scouts], 0)
         columns = np.sort(np.argsort(-gains, kind="stable")[:_MOST_COLUMNS]).tolist()
-    train, check = (prediction.summarize(summarizer.only(columns), graph, part.examples) for part in (rows, held))
+    train, check = (summarizer.only(columns).summarize(graph, part.examples) for part in (rows, held))
 
     watcher.stage("Training trees")
     forests = [_boost(variant, task, train, rows, _MOST_ROUNDS, (check, held)) for variant in variants]
@@ -63,7 +62,8 @@ def add_trees(
     judged = final = replace(bundle, trees=trees)
     if description.settings.refit and trees.share:
         watcher.stage("Refitting the trees with the validation rows")
-        train, rows = np.concatenate([train, check]), rows.then(held)
+        train = np.concatenate([train, summarizer.only(columns).summarize(graph, gap.examples), check])
+        rows = rows.then(gap).then(held)
         rounds = (max(booster.best_iteration for booster in forest) * 11 // 10 for forest in forests)
         forests = [_boost(variant, task, train, rows, count) for variant, count in zip(variants, rounds, strict=True)]
         later = (
@@ -83,7 +83,7 @@ def plain_trees(bundle: Bundle, summarizer: Summarizer, rows: Labelled, held: La
     """The held-out outputs of one forest, for comparison."""
     description = bundle.description
     rows = draw(rows, 2 * _LARGE, description.task, np.random.default_rng(description.seed))
-    train, check = (prediction.summarize(summarizer, bundle.graph, part.examples) for part in (rows, held))
+    train, check = (summarizer.summarize(bundle.graph, part.examples) for part in (rows, held))
     settings = _settings(description) | {"learning_rate": 0.1, "feature_fraction": 0.8}
     return Trees(1.0, (), _as_text([_boost(settings, description.task, train, rows, 300, (check, held))])).outputs(
         check

@@ -17,10 +17,11 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from propsage.arrays import spool
+from propsage.bundle.format import write_description, write_graph
 from propsage.cluster import Team
 from propsage.errors import SettingError
 from propsage.schema.saving import replacing
-from propsage.training.job import Lesson
+from propsage.training.job import NetworkJob
 
 _EVERY = 20.0  # seconds
 _SUFFIX = ".checkpoint"
@@ -31,17 +32,17 @@ State = tuple[dict[str, Tensor], dict[str, Any]]
 class Checkpoints:
     """The clock decides only when a state is saved. Training from any of them gives the same weights."""
 
-    def __init__(self, lesson: Lesson, team: Team, spare: Path | None) -> None:
-        self._folder, self._lesson, self._team = lesson.checkpoints or spare, lesson, team
+    def __init__(self, job: NetworkJob, team: Team, spare: Path | None) -> None:
+        self._folder, self._job, self._team = job.checkpoints or spare, job, team
         self._saved = time.monotonic()
 
     @cached_property
     def _name(self) -> str:
         """Other data or settings give another name, so their checkpoints are never mixed up."""
-        lesson, base, rows = self._lesson, self._lesson.graph.base, self._lesson.rows
-        arrays = [base.digest, base.time, base.known, base.parts, rows.examples.nodes, rows.truth, rows.weights]
-        arrays += [array for part in (base.links, base.cells, base.labels) for array in part.arrays]
-        facts = lesson.description, lesson.epochs, self._team.size, [*map(_checksum, arrays)]
+        job = self._job
+        rows = job.rows
+        arrays = [*write_graph(job.graph).values(), rows.examples.nodes, rows.truth, rows.weights]
+        facts = write_description(job.description), job.epochs, self._team.size, [*map(_checksum, arrays)]
         return hashlib.sha256(to_json(facts, inf_nan_mode="strings")).hexdigest()[:16]
 
     def load(self, network: int) -> State | None:

@@ -3,84 +3,62 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from propsage import construct, prediction
+from propsage import ingest
 from propsage.arrays import spool
-from propsage.bundle import Description, counts_steps
-from propsage.config import Settings, choose_settings
-from propsage.errors import Note, SettingError
-from propsage.graph import ALWAYS, WHENEVER, Graph
-from propsage.sampling import Scope, plan_survey
-from propsage.schema import Schema
-from propsage.training.boosting import MOST_CLASSES
+from propsage.bundle import Description
+from propsage.config import Settings
+from propsage.errors import Note, argument
+from propsage.features import Encoding
+from propsage.graph import ALWAYS, NEVER, WHENEVER, Graph, Visibility
+from propsage.sampling import Scope
+from propsage.training.dataset import Dataset
 from propsage.training.job import Job
 from propsage.training.reach import Reach
-from propsage.training.skeleton import Skeleton
-
-# Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
-_LARGEST_WHOLE = 120_000
-_FEW_EXAMPLES = 400  # a network's luck then matters most, and on a small graph more of them cost little
-_WORTH_A_GPU = 32_768  # examples in a step, times the width. Below it, launching kernels costs more than they save
+from propsage.trees import plan_summaries
 
 
-def describe(job: Job, schema: Schema, skeleton: Skeleton, notes: list[Note]) -> tuple[Description, Graph]:
+def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) -> tuple[Description, Graph]:
     """The description, and the graph with its cells, partitions and labels."""
-    graph, layout = skeleton.graph, skeleton.graph.layout
-    settings = _settle_mode(job, skeleton)
-    train = skeleton.rows.examples.take(skeleton.split.train)
-    cutoff = int(train.times.max()) if skeleton.dated else None
-    seen = Reach(graph, skeleton.table, job.target.listed, WHENEVER if cutoff is None else cutoff + 1)
-    until, parts_after = partition_times(train.times) if skeleton.dated else (cutoff, ALWAYS)
-    parts = (seen if until is None else replace(seen, now=until + 1)).partitions(settings, job.seed, notes)
+    layout = dataset.graph.layout
+    question = dataset.question
+    dated = dataset.plan.dated
+    times = dataset.rows.examples.times[dataset.split.train]
+    cutoff = int(times.max()) if dated else None
+    visibility = Visibility(layout=layout, table=dataset.table, events=question.examples_are_events)
+    reach = Reach(dataset.graph, visibility, WHENEVER if cutoff is None else cutoff + 1)
+    until, partitions_after = partition_times(times) if dated else (None, ALWAYS)
+    partitions = (reach if until is None else replace(reach, now=until + 1)).partitions(settings, job.seed, notes)
 
-    readable, used = seen.rows, seen.links
+    readable = reach.rows
     spool.release()
-    tables = graph.base.table[readable]
-    fitted = {table: readable[tables == table] - np.int32(nodes[:1].sum()) for table, nodes in skeleton.nodes.items()}
-    tick = 1 if counts_steps(job.target.widen(schema)) else 1_000_000
-    encoding = construct.fit_encoding(
-        skeleton.tables, fitted, layout, settings, train.times if skeleton.dated else None, tick
-    )
-    graph = construct.with_cells(graph, skeleton.tables, encoding, notes)
-    graph = Graph.frozen(layout, replace(graph.base, parts=parts), graph.index, graph.edges)
+    tables = dataset.graph.base.table[readable]
+    fitted = {table: readable[tables == table] - np.int32(nodes[:1].sum()) for table, nodes in dataset.nodes.items()}
+    encoding = ingest.fit_encoding(dataset.tables, fitted, layout, settings, times if dated else None, dataset.tick)
+    graph = _with_values(dataset, encoding, notes).with_attached(partitions=partitions)
     spool.release()
-    labelled = skeleton.rows
-    graph = prediction.store_labels(graph, labelled.examples.nodes, labelled.truth, skeleton.known, skeleton.task, True)
 
-    scope = Scope(
-        table=skeleton.table,
-        listed=job.target.listed,
-        hops=_hops(settings),
-        whole=settings.mode == "whole",
-        fanout=() if settings.mode == "whole" else settings.fanout[:1] * job.target.listed + settings.fanout,
-        budget=settings.budget,
-        labels=_reads_labels(job, settings, skeleton.dated, notes),
-        delay=skeleton.delay,
+    used = reach.links
+    visibility = replace(
+        visibility,
+        labels=_reads_labels(job, settings, dataset, notes),
+        label_delay=dataset.label_delay,
         ignored=tuple(number for number, relation in enumerate(layout.relations) if relation.link not in used),
-        parts_after=parts_after,
     )
-    _note_unused(
-        skeleton,
-        schema,
-        used,
-        fitted,
-        {(encoder.table, encoder.column) for encoder in encoding.encoders},
-        settings,
-        notes,
-    )
+    _note_unused(dataset, used, fitted, encoding, settings, notes)
     description = Description(
-        schema=schema,
-        target=job.target,
-        task=skeleton.task,
-        preset=job.preset,
+        schema=dataset.schema,
+        question=question,
+        task=dataset.task,
+        preset=job.settings.preset,
         settings=settings,
         seed=job.seed,
-        layout=layout,
         encoding=encoding,
-        scope=scope,
-        survey=plan_survey(graph, scope, encoding, readable),
+        visibility=visibility,
+        scope=_scope(settings, visibility, partitions_after),
+        summary_plan=plan_summaries(graph, visibility, encoding, readable),
         cutoff=cutoff,
+        bookmark=job.problem.bookmark,
     )
     spool.release()
     return description, graph
@@ -96,95 +74,75 @@ def partition_times(times: np.ndarray) -> tuple[int, int]:
     return halfway, halfway
 
 
-def _settle_mode(job: Job, skeleton: Skeleton) -> Settings:
-    mode, graph = choose_settings(job.preset, job.changes).mode, skeleton.graph
-    if mode == "whole" and skeleton.dated:
-        raise SettingError(
-            f"The setting mode cannot be 'whole', as the examples of {job.target.table} have times and each must see "
-            "only its own past. Leave it at 'auto'."
-        )
-    shared = not job.cluster.alone
-    if shared and (mode == "whole" or choose_settings(job.preset, job.changes).device == "cuda"):
-        raise SettingError(
-            "Workers share out sampled batches on CPUs, so leave the settings mode and device at 'auto'."
-        )
-    if mode == "auto":
-        nodes = np.sum(~graph.layout.is_edge[graph.base.table])
-        mode = (
-            "sampled" if shared or skeleton.dated or nodes + len(graph.edges.sources) / 8 > _LARGEST_WHOLE else "whole"
-        )
-    settings = choose_settings(job.preset, job.changes, len(skeleton.split.train) if mode == "sampled" else None)
-    # A listed example is one hop from the row that it is about.
-    fixed: dict[str, object] = {"mode": mode, "layers": settings.layers + job.target.listed}
-    if skeleton.task.outputs > MOST_CLASSES:
-        fixed["trees"] = False
-    if job.epochs is not None:
-        fixed |= dict.fromkeys(("blend", "trees", "refit", "study"), False)
-    if mode != "whole" or not (settings.features and settings.reach and any(rows.columns for rows in skeleton.tables)):
-        fixed["extremes"] = False
-    if skeleton.dated or job.epochs is not None or not settings.refit:
-        fixed["twins"] = 0
-    elif len(skeleton.split.train) < _FEW_EXAMPLES and len(graph) < _LARGEST_WHOLE / 4 and "twins" not in job.changes:
-        fixed["twins"] = 4
-    if skeleton.task.kind != "binary" and (settings.review_rate or settings.target_precision or job.target.amount):
-        raise SettingError(
-            f"review_rate, target_precision and --amount are for a yes/no target, and {job.target.place} is not one."
-        )
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise SettingError("The setting device cannot be 'cuda', as torch finds no GPU here.")
-    if settings.device == "auto":
-        heavy = mode == "whole" or settings.batch_size * settings.width >= _WORTH_A_GPU
-        fixed["device"] = "cuda" if heavy and not shared and torch.cuda.is_available() else "cpu"
-    return settings.model_copy(update=fixed)
+def without_labels(graph: Graph, nodes: np.ndarray) -> Graph:
+    """A compacted graph in which no example sees the labels of these undated rows."""
+    times = graph.base["label_time"].copy()
+    times[nodes] = NEVER
+    return graph.with_attached(label_time=times)
 
 
-def _hops(settings: Settings) -> int:
+def _with_values(dataset: Dataset, encoding: Encoding, notes: list[Note]) -> Graph:
+    plan = replace(dataset.plan, encoding=encoding, task=dataset.task)
+    graph = ingest.attach_values(dataset.graph, dataset.tables, plan, notes)
+    nodes = dataset.rows.examples.nodes
+    if plan.labels is None:
+        graph = ingest.with_labels(graph, nodes, dataset.rows.truth, dataset.task)
+    # With times, a fold is later than every training row, and so is out of sight already.
+    if len(dataset.split.test) and not plan.dated:
+        graph = without_labels(graph, nodes[dataset.split.test])
+    return graph
+
+
+def _scope(settings: Settings, visibility: Visibility, partitions_after: int) -> Scope:
     if settings.mode == "whole":  # the furthest nodes that are read need their own neighbours, to vote
-        return settings.rounds + settings.reach + 1
+        return Scope(hops=settings.rounds + settings.reach + 1, whole_graph=True)
     # PropInit section IV-D: the rounds run inside the subgraph that was sampled for the layers.
-    return settings.reach or settings.rounds
+    return Scope(
+        hops=settings.reach or settings.rounds,
+        whole_graph=False,
+        fanout=settings.fanout if visibility.events else (settings.fanout[0], *settings.fanout),
+        budget=settings.budget,
+        partitions_after=partitions_after,
+    )
 
 
-def _reads_labels(job: Job, settings: Settings, dated: bool, notes: list[Note]) -> bool:
-    if settings.labels and dated and job.target.label_time is None and job.label_delay is None:
-        how = "--label-delay 30d" if job.target.examples else "--label-time COLUMN or --label-delay 30d"
-        text = f"neighbours' labels are off, as it is not known when each became known. To turn them on, give {how}"
-        notes.append(Note("warning", job.target.place, text))
-        return False
-    return settings.labels
+def _reads_labels(job: Job, settings: Settings, dataset: Dataset, notes: list[Note]) -> bool:
+    columns = dataset.plan.labels
+    has_times = job.label_delay is not None or (columns is not None and columns.time is not None)
+    if not settings.labels or not dataset.plan.dated or has_times:
+        return settings.labels
+    how = argument("label_delay", "30d")
+    if columns is not None and columns.table in dataset.schema.tables:
+        how = f"{argument('label_time', 'COLUMN')} or {how}"
+    text = f"neighbours' labels are off, as it is not known when each became known. To turn them on, give {how}"
+    notes.append(Note("warning", dataset.question.place, text))
+    return False
 
 
 def _note_unused(
-    skeleton: Skeleton,
-    schema: Schema,
-    used: set[int],
+    dataset: Dataset,
+    used_links: set[int],
     fitted: dict[int, np.ndarray],
-    encoded: set[tuple[int, str]],
+    encoding: Encoding,
     settings: Settings,
     notes: list[Note],
 ) -> None:
-    layout = skeleton.graph.layout
-    for link in sorted(set(range(len(layout.links))) - used):
-        notes.append(
-            Note("dropped", layout.link_name(link), "no training example can reach such a link, so it is ignored")
-        )
-    overwritten = []
-    for rows in skeleton.tables:
-        name = layout.tables[rows.table].name
+    layout = dataset.graph.layout
+    for link in sorted(set(range(len(layout.links))) - used_links):
+        text = "no training example can reach such a link, so it is ignored"
+        notes.append(Note("dropped", layout.link_name(link), text))
+    encoded = {(encoder.table, encoder.column) for encoder in encoding.encoders}
+    undated = []
+    for rows in dataset.tables:
+        table = layout.tables[rows.table]
         unread = [column for column in rows.columns if (rows.table, column) not in encoded]
         if not len(fitted[rows.table]):
-            notes.append(Note("dropped", name, "no training example can reach a row of it", len(rows)))
+            notes.append(Note("dropped", table.name, "no training example can reach a row of it", rows.height))
         elif unread and settings.features:
-            notes.append(
-                Note("dropped", name, f"no training example can read a value of {', '.join(unread)}", len(unread))
-            )
-        if (
-            skeleton.dated
-            and not layout.tables[rows.table].dated
-            and len(unread) < len(rows.columns)
-            and name in schema.tables
-        ):
-            overwritten.append(name)
-    if overwritten:
+            text = f"no training example can read a value of {', '.join(unread)}"
+            notes.append(Note("dropped", table.name, text, len(unread)))
+        if dataset.plan.dated and not table.dated and len(unread) < len(rows.columns):
+            undated.append(table.name)
+    if undated:
         text = "rows have no time, so every example sees today's values. Ignore any column that changes after the event"
-        notes.append(Note("warning", ", ".join(overwritten), text))
+        notes.append(Note("warning", ", ".join(undated), text))

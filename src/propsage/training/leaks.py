@@ -6,50 +6,61 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from propsage.errors import Note
-from propsage.graph import CLOSED, Graph
-from propsage.schema import Kind, Schema
-from propsage.training.skeleton import Skeleton
+from propsage.errors import Note, argument
+from propsage.graph import WHENEVER, Visibility
+from propsage.graph.visibility import known_dates
+from propsage.schema import Kind, Schema, TableSchema
+from propsage.training.dataset import Dataset
 
-_RESTATES, _STRONG = 0.99, 0.95  # balanced accuracy, or rank correlation, of one signal alone
-_FEWEST, _MOST = 8, 1000  # rows per class: too few to judge by, and enough
+# The balanced accuracy of one signal alone, or a power of its rank correlation.
+_RESTATES = 0.99
+_STRONG = 0.95
+# Rows per class: too few to judge by, and enough.
+_FEWEST = 8
+_MOST = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class _Signal:
     table: str
     columns: tuple[str, ...]
-    link: bool  # the columns are a link, and the signal is whether the table has a row at all
     values: pl.Series  # one per example
+    is_link: bool = False  # the columns are a link, and the signal is whether the table has a row at all
 
 
-def remove_leaks(skeleton: Skeleton, schema: Schema, insisted: frozenset[tuple[str, str]], notes: list[Note]) -> Schema:
-    """The schema without the columns and links that restate the label, unless the user insists on them."""
-    rows, classes = _sample(skeleton)
-    tables = dict(schema.tables)
-    for signal in _signals(skeleton, rows) if len(rows) else ():
-        strength = _strength(signal.values, classes, skeleton.rows.truth[rows, 0])
+def remove_leaks(dataset: Dataset, kept: frozenset[tuple[str, str]], notes: list[Note]) -> Schema:
+    """The schema without the columns and links that restate the label, but for those that the user has `kept`."""
+    rows, classes = _sample(dataset)
+    tables = dict(dataset.schema.tables)
+    for signal in _Signals(dataset, rows) if len(rows) else ():
+        strength = _strength(signal.values, classes, dataset.rows.truth[rows, 0])
         if strength < _STRONG or signal.table not in tables:
             continue
-        table, column = tables[signal.table], f"{signal.table}.{signal.columns[0]}"
-        place, clue = (signal.table, "having a row here") if signal.link else (column, "its value")
+        column = f"{signal.table}.{signal.columns[0]}"
+        place = signal.table if signal.is_link else column
+        clue = "having a row here" if signal.is_link else "its value"
         finding = f"{clue} alone gives the label ({strength:.1%} agreement)"
-        if strength < _RESTATES or (signal.table, signal.columns[0]) in insisted:
-            notes.append(Note("warning", place, f"{finding}. If it is filled in after the event, --ignore {column}"))
-            continue
-        notes.append(Note("warning", place, f"{finding}, so it is left out as a leak. To use it, --keep {column}"))
-        links = tuple(link for link in table.links if link.columns != signal.columns)
-        columns = table.columns | {name: "ignore" for name in signal.columns if name not in table.key}
-        tables[signal.table] = table.model_copy(update={"links": links, "columns": columns})
+        if strength < _RESTATES or (signal.table, signal.columns[0]) in kept:
+            text = f"{finding}. If it is filled in after the event, give {argument('ignore', column)}"
+        else:
+            text = f"{finding}, so it is left out as a leak. To use it, give {argument('keep', column)}"
+            tables[signal.table] = _without(tables[signal.table], signal.columns)
+        notes.append(Note("warning", place, text))
     return Schema(tables=tables)
 
 
-def _sample(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray | None]:
+def _without(table: TableSchema, columns: tuple[str, ...]) -> TableSchema:
+    links = tuple(link for link in table.links if link.columns != columns)
+    kinds = table.columns | {name: "ignore" for name in columns if name not in table.key}
+    return table.model_copy(update={"links": links, "columns": kinds})
+
+
+def _sample(dataset: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
     """Training rows to judge by, and their classes; a set of labels counts as one class."""
-    rows = np.random.default_rng(0).permutation(skeleton.split.train)
-    if skeleton.task.kind == "regression":
-        return rows[: _MOST * (len(rows) >= 2 * _FEWEST)], None
-    truth = np.packbits(skeleton.rows.truth[rows] > 0, axis=1)
+    rows = np.random.default_rng(0).permutation(dataset.split.train)
+    if dataset.task.kind == "regression":
+        return rows[: _MOST if len(rows) >= 2 * _FEWEST else 0], None
+    truth = np.packbits(dataset.rows.truth[rows] > 0, axis=1)
     classes = np.unique(truth, axis=0 if truth.shape[1] > 1 else None, return_inverse=True)[1].ravel()
     common = np.flatnonzero(np.bincount(classes) >= _FEWEST)
     if len(common) < 2:
@@ -58,54 +69,66 @@ def _sample(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray | None]:
     return rows[np.concatenate(picks)], np.arange(len(picks)).repeat(list(map(len, picks)))
 
 
-def _signals(skeleton: Skeleton, rows: np.ndarray) -> Iterator[_Signal]:
-    """The examples' columns and their parents', and those of children that no time of their own keeps out of sight."""
-    graph, layout, examples = skeleton.graph, skeleton.graph.layout, skeleton.rows.examples.take(rows)
-    parsed = {table.table: table for table in skeleton.tables}
+class _Signals:
+    """What some examples see of their own rows and their parents, and of the newest children of either."""
 
-    def columns_at(table: int, nodes: np.ndarray) -> Iterator[_Signal]:
-        if table not in parsed or not len(parsed[table]):
+    def __init__(self, dataset: Dataset, rows: np.ndarray) -> None:
+        self.dataset = dataset
+        self.graph = dataset.graph
+        self.layout = dataset.graph.layout
+        self.parsed = {table.table: table for table in dataset.tables}
+        self.visibility = Visibility(
+            layout=self.layout, table=dataset.table, events=dataset.question.examples_are_events
+        )
+        self.examples = dataset.rows.examples.take(rows)
+        self.nows = self.examples.times
+
+    def __iter__(self) -> Iterator[_Signal]:
+        own = self.dataset.table
+        direct = self.visibility.direct_limits(self.graph, self.examples.nodes, self.nows)
+        yield from self._columns(own, self.examples.nodes)
+        yield from self._children(own, self.examples.nodes, direct)
+        links = self.visibility.parents(self.graph, self.examples.nodes, self.nows)
+        for number, link in enumerate(self.layout.links):
+            if link.table == own:
+                parents = np.full(len(self.nows), -1, np.int32)
+                parents[links.rows[links.slots == number]] = links.values[links.slots == number]
+                is_visible = self.visibility.rows(self.graph, parents.clip(min=0), self.nows, direct)
+                yield from self._columns(link.parent, np.where(is_visible, parents, np.int32(-1)))
+                yield from self._children(link.parent, parents, self.nows)
+
+    def _columns(self, table: int, nodes: np.ndarray) -> Iterator[_Signal]:
+        """The columns of a visible row for each example, or of none where the node is -1."""
+        if table not in self.parsed or not len(self.parsed[table]):
             return
-        row = nodes - skeleton.nodes[table][0]  # a table's rows are numbered in one run
-        inside = (nodes >= 0) & ~graph.base.stub[nodes] & (graph.base.time[nodes] <= examples.times)
-        for column, (kind, series) in parsed[table].columns.items():
-            picked = _comparable(
-                series.gather(pl.Series(row).scatter(np.flatnonzero(~inside), None)), kind, examples.times
-            )
-            yield _Signal(layout.tables[table].name, (column,), False, picked)
+        rows = pl.Series(self.graph.versions_at(nodes.clip(min=0), self.nows) - self.dataset.nodes[table][0])
+        rows = rows.scatter(np.flatnonzero(~self.graph.has_rows(nodes)), None)
+        for column, (kind, series) in self.parsed[table].columns.items():
+            yield _Signal(self.layout.tables[table].name, (column,), _comparable(series.gather(rows), kind, self.nows))
 
-    links = graph.base.links.take(examples.nodes)
-    anchors = [(skeleton.table, examples.nodes)]
-    for number, link in enumerate(layout.links):
-        if link.table == skeleton.table:
-            parents = np.full(len(rows), -1)
-            parents[links.rows[links.slots == number]] = links.values[links.slots == number]
-            anchors.append((link.parent, parents))
-    for table, nodes in anchors:
-        yield from columns_at(table, nodes)
-        for number, link in enumerate(layout.links):
-            if link.parent != table or link.table == skeleton.table or link.table not in parsed:
+    def _children(self, table: int, nodes: np.ndarray, direct: np.ndarray) -> Iterator[_Signal]:
+        """A parent's children that have times of their own are honest history, and are passed over."""
+        own = self.dataset.table
+        present = np.flatnonzero(nodes >= 0)
+        runs = self.visibility.children(self.graph, nodes[present], self.nows[present], direct[present])
+        newest = self.graph.newest(runs, np.ones(len(runs.items), np.int64))[1]
+        for number, link in enumerate(self.layout.links):
+            if link.parent != table or link.table == own or link.table not in self.parsed:
                 continue
-            if skeleton.dated and parsed[link.table].calendar and table != skeleton.table:
+            if self.dataset.plan.dated and self.parsed[link.table].calendar and table != own:
                 continue
-            children = _newest_children(graph, nodes, examples.times, number)
-            yield _Signal(layout.tables[link.table].name, link.columns, True, pl.Series(children >= 0))
+            children = np.full(len(nodes), -1, np.int32)
+            is_of_link = runs.relations == self.layout.relation_of[1, number]
+            children[present[runs.items[is_of_link]]] = newest[is_of_link]
+            yield _Signal(self.layout.tables[link.table].name, link.columns, pl.Series(children >= 0), is_link=True)
             if (children >= 0).mean() > 0.9:  # otherwise its columns would only echo whether there is a row
-                yield from columns_at(link.table, children)
+                yield from self._columns(link.table, children)
 
 
-def _newest_children(graph: Graph, nodes: np.ndarray, times: np.ndarray, link: int) -> np.ndarray:
-    """For each node, the newest row up to its time that points at it by the link; -1 stands for none, in both."""
-    shifts = np.where(np.arange(len(graph.layout.relations)) == graph.layout.relation_of[1, link], 1, CLOSED)[None]
-    children, real = np.full(len(nodes), -1), np.flatnonzero(nodes >= 0)
-    runs = graph.runs(nodes[real].astype(np.int32), times[real], np.zeros(len(real), np.uint8), shifts)
-    children[real[runs[:, 0]]] = graph.newest(runs, np.ones(len(runs), np.int64))[1]
-    return children
-
-
-def _comparable(series: pl.Series, kind: Kind, times: np.ndarray) -> pl.Series:
+def _comparable(series: pl.Series, kind: Kind, nows: np.ndarray) -> pl.Series:
     if kind == "date":  # only whether it is known yet; its value would track any drift in the label
-        return (series <= pl.Series(times)).fill_null(False)
+        dates = series.cast(pl.Float64).to_numpy()
+        return series.is_not_null() if nows[0] == WHENEVER else pl.Series(known_dates(dates, nows))
     if kind == "vector":
         return series.is_null()
     return series.list.sort().list.join(" ") if kind in ("text", "list") else series

@@ -11,23 +11,23 @@ import torch
 from torch import Tensor
 
 from propsage import tasks
-from propsage.bundle import Description, Run, build_network
+from propsage.bundle import Description, NetworkRun, build_network
 from propsage.cluster import Team
 from propsage.errors import SettingError
 from propsage.nn.network import Blend, Network
 from propsage.nn.threads import torch_on_one_thread
-from propsage.prediction import Labelled
 from propsage.progress import Epoch, Watcher
+from propsage.questions import Labelled
 from propsage.training import losses
 from propsage.training.checkpoints import Checkpoints
-from propsage.training.job import Lesson
+from propsage.training.job import NetworkJob
 from propsage.training.learner import Learner
 from propsage.training.steps import Steps, Validation
 
 _SHARES = 0.5, 0.25, 0.75, 0.0, 1.0  # few, since few rows may be choosing
 _SLOPES = 1.0, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4
 
-Runs = tuple[Run, ...]
+Runs = tuple[NetworkRun, ...]
 
 
 @contextmanager
@@ -51,15 +51,15 @@ def _seeded(seed: int, device: str) -> Iterator[None]:
 
 
 @torch_on_one_thread()
-def train(lesson: Lesson, held: Labelled, watcher: Watcher, team: Team, spare: Path | None) -> tuple[Blend, Runs]:
+def train(job: NetworkJob, held: Labelled, watcher: Watcher, team: Team, spare: Path | None) -> tuple[Blend, Runs]:
     """Each network of the blend as it was at its best epoch, weighted by the validation rows.
 
-    Checkpoints go in the `spare` folder if the lesson names none.
+    Checkpoints go in the `spare` folder if the job names none.
     """
-    description, settings, blend = lesson.description, lesson.description.settings, build_network(lesson.description)
-    sampler, checkpoints = description.sampler(lesson.graph), Checkpoints(lesson, team, spare)
+    description, settings, blend = job.description, job.description.settings, build_network(job.description)
+    sampler, checkpoints = description.sampler(job.graph), Checkpoints(job, team, spare)
     validation = Validation(sampler, held, description.task, settings, description.seed, team)
-    steps = Steps(sampler, lesson.rows, description.task, settings, lesson.epochs is not None, description.seed, team)
+    steps = Steps(sampler, job.rows, description.task, settings, job.epochs is not None, description.seed, team)
     found, outputs = [], []
     with _seeded(description.seed, settings.device), torch.enable_grad():
         for place, network in enumerate(list(blend.members)[: blend.originals]):
@@ -68,7 +68,7 @@ def train(lesson: Lesson, held: Labelled, watcher: Watcher, team: Team, spare: P
             resumed = f", from the checkpoint of epoch {learner.epochs}" if learner.epochs else ""
             watcher.stage(f"Training network {place + 1} of {blend.originals}{resumed}")
             offer = partial(checkpoints.offer, place, learner.state)
-            _train_one(learner, description, validation, lesson.epochs, watcher, offer)
+            _train_one(learner, description, validation, job.epochs, watcher, offer)
             trained = learner.at_its_best()
             outputs += [validation.outputs(trained)] if blend.originals > 1 else []
             blend.members[place] = trained.cpu()
@@ -79,15 +79,15 @@ def train(lesson: Lesson, held: Labelled, watcher: Watcher, team: Team, spare: P
         shares, outputs[0] = [*(earlier * (1 - share) for earlier in shares), share], outputs[0].lerp(more, share)
     blend.shares[: blend.originals] = torch.tensor(shares)
     named = zip(settings.members, shares, found, strict=True)
-    return blend.eval(), tuple(Run(name, share, *run) for name, share, run in named)
+    return blend.eval(), tuple(NetworkRun(name, share, *run) for name, share, run in named)
 
 
 @torch_on_one_thread()
-def train_twins(lesson: Lesson, blend: Blend, runs: Runs, watcher: Watcher, team: Team, spare: Path | None) -> Blend:
-    """A copy in which each network in use shares its part with twins, trained for as long, on the lesson's rows."""
-    description, settings, blend = lesson.description, lesson.description.settings, copy.deepcopy(blend)
-    sampler, checkpoints = description.sampler(lesson.graph), Checkpoints(lesson, team, spare)
-    steps = Steps(sampler, lesson.rows, description.task, settings, False, description.seed + 1, team)
+def train_twins(job: NetworkJob, blend: Blend, runs: Runs, watcher: Watcher, team: Team, spare: Path | None) -> Blend:
+    """A copy in which each network in use shares its part with twins, trained for as long, on the job's rows."""
+    description, settings, blend = job.description, job.description.settings, copy.deepcopy(blend)
+    sampler, checkpoints = description.sampler(job.graph), Checkpoints(job, team, spare)
+    steps = Steps(sampler, job.rows, description.task, settings, False, description.seed + 1, team)
     with _seeded(description.seed + 1, settings.device), torch.enable_grad():
         for place in range(len(runs), len(blend.members)):
             twin, run = blend.members[place], runs[place % len(runs)]
@@ -134,7 +134,9 @@ def _train_one(
         if not math.isfinite(held_loss):
             if learner.best_epoch:
                 break
-            raise SettingError(f"Training diverged. Try a lower --set learning_rate than {settings.learning_rate}.")
+            raise SettingError(
+                f"Training diverged. Try a lower setting of learning_rate than {settings.learning_rate}."
+            )
         score = tasks.headline(task, tasks.activate(task, outputs), rows.truth)
         learner.record(Epoch(learner.epochs, loss, held_loss, *score))
         offer()

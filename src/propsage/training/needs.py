@@ -28,7 +28,7 @@ class Needs:
 
     @property
     def model(self) -> int:
-        return 88 * self.nodes + 20 * self.links + 12 * self.cells + 16 * self.examples
+        return 116 * self.nodes + 20 * self.links + 12 * self.cells + 16 * self.examples
 
     @property
     def temporary(self) -> int:
@@ -42,21 +42,21 @@ class Needs:
 def estimate(job: Job) -> Needs:
     nodes = links = cells = 0
     made: dict[str, int] = {}
-    for name, table in job.schema.tables.items():
-        frame = job.frames[name]
+    for name, table in job.problem.schema.tables.items():
+        frame = job.problem.frames[name]
         nodes += frame.height
         cells += frame.height * (sum(kind != "ignore" for kind in table.columns.values()) + 3 * bool(table.time))
         for link in table.links:
             links += frame[link.columns[0]].count()
-            if link.table not in job.schema.tables:
+            if link.table not in job.problem.schema.tables:
                 distinct = frame.select(pl.col(link.columns[0]).to_physical().approx_n_unique()).item()
                 made[link.table] = max(made.get(link.table, 0), distinct)
-    return Needs(nodes + sum(made.values()), links, cells, job.labelled[job.target.column].count())
+    return Needs(nodes + sum(made.values()), links, cells, job.problem.labelled[job.problem.question.column].count())
 
 
 def check_needs(job: Job, watcher: Watcher) -> None:
     """The model is taken to go beside its checkpoints, as it does from the command line."""
-    if sum(frame.height * frame.width for frame in job.frames.values()) < _WORTH_CHECKING:
+    if sum(frame.height * frame.width for frame in job.problem.frames.values()) < _WORTH_CHECKING:
         return
     needs, (folder, free) = estimate(job), spool.free_space()
     text = (

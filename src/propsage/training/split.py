@@ -1,41 +1,60 @@
 """Which labelled rows train the model, which choose its epoch, and which it never meets."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from propsage.errors import DataError, Note
 from propsage.graph import NEVER, UNPLACED
 
+Method = Literal["time", "random", "given"]
 
-@dataclass(frozen=True, eq=False)
+_FEWEST_TRAINED = 3
+_LEAST_SHARE_TRAINED = 0.1  # of the labelled rows; the gap may not leave fewer
+
+
+def _no_rows() -> np.ndarray:
+    return np.empty(0, np.int64)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Split:
-    train: np.ndarray  # int64, rows of the labelled frame, in an order that does not depend on the file's
+    """Each part is int64 rows of the labelled frame, in an order that does not depend on the file's."""
+
+    method: Method
+    train: np.ndarray
     validation: np.ndarray
-    method: str
-    fold: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # the test rows of a cross-validation
+    gap: np.ndarray = field(default_factory=_no_rows)  # earlier than the validation rows, but labelled only after them
+    test: np.ndarray = field(default_factory=_no_rows)  # of one fold of a cross-validation
 
 
-def settled(
-    times: np.ndarray, known: np.ndarray | None, delay: int, newest: int, place: str, notes: list[Note]
-) -> np.ndarray:
-    """Whether each labelled row has a time, and is old enough for its label to be final.
+def settling_times(times: np.ndarray, label_times: np.ndarray | None, delay: int) -> np.ndarray:
+    """When each example's label became final.
 
-    Young rows go whatever their label, since keeping only the positives among them would bias the model.
+    Where only some labels have a time, as with chargebacks, the rest mean "nothing so far". All are then given the
+    same wait, since going by their own times would keep the positives and the negatives of different periods.
     """
+    if label_times is None:
+        return times + delay
+    placed = times != UNPLACED
+    timed = placed & (label_times != NEVER)
+    if not timed.any():
+        return times
+    if timed[placed].all():
+        return np.maximum(times, np.where(timed, label_times, times))
+    return times + max(np.quantile(label_times[timed] - times[timed], 0.95, method="higher"), 0)
+
+
+def usable(times: np.ndarray, settles: np.ndarray, end: int, place: str, notes: list[Note]) -> np.ndarray:
+    """Whether each labelled row has a time, and a label that was final by the `end` of the data."""
     placed = times != UNPLACED
     if unplaced := int(np.sum(~placed)):
         notes.append(
             Note("dropped", place, f"{unplaced:,} labelled rows have no time, and are not trained on", unplaced)
         )
-    young = times + delay > newest
-    if known is not None:
-        # Where only some labels have a time, as with chargebacks, the rest mean "nothing so far".
-        timed = placed & (known != NEVER)
-        if timed.any() and not timed[placed].all():
-            wait = np.quantile((known - times)[timed], 0.95, method="higher")
-            young = times + wait > max(newest, known[timed].max())
-    if count := int(np.sum(young & placed)):
+    young = placed & (settles > end)
+    if count := int(np.sum(young)):
         text = f"{count:,} labels are so recent that they could still turn, and are not trained on"
         notes.append(Note("dropped", place, text, count))
     return placed & ~young
@@ -57,24 +76,45 @@ def fold(
         period = np.array_split(instants, count)[number]
         tested = rows[np.isin(times[rows], period)]
         rest = rows[settles[rows] < period[0]] if len(period) else rows
-    if not len(tested) or len(rest) < 3:
+    if not len(tested) or len(rest) < _FEWEST_TRAINED:
         raise DataError(f"There are too few labelled rows, or distinct times, for {count} folds. Ask for fewer.")
     return rest, tested
 
 
-def split(rows: np.ndarray, given: np.ndarray, times: np.ndarray, strata: np.ndarray, share: float, seed: int) -> Split:
-    """Hold out some of `rows`, which are in order of time: those `given`, or else the newest, or else at random."""
-    if (held := given[rows]).any():
-        return Split(rows[~held], rows[held], "as the labels file gives it")
+def by_time(
+    rows: np.ndarray, times: np.ndarray, settles: np.ndarray, share: float, place: str, notes: list[Note]
+) -> Split:
+    """Hold out the newest of `rows`, which are in order of time, and train on those that were labelled before them.
+
+    If that leaves too few to train on, the validation rows start later.
+    """
     instants = times[rows]
-    if instants[0] != instants[-1]:
-        cutoff = instants[max(0, round(len(rows) * (1 - share)) - 1)]
-        held = instants > cutoff if cutoff < instants[-1] else instants == cutoff
-        return Split(rows[~held], rows[held], "by time, with the newest rows held out")
-    generator, strata = np.random.default_rng(seed), strata[rows]
+    last_earlier = instants[max(0, round(len(rows) * (1 - share)) - 1)]
+    later = instants[instants > last_earlier]
+    start = later[0] if len(later) else instants[-1]
+    needed = min(max(_FEWEST_TRAINED, round(len(rows) * _LEAST_SHARE_TRAINED)), int(np.sum(instants < start)))
+    enough_settled = np.sort(settles[rows])[needed - 1] + 1
+    if enough_settled > instants[-1]:
+        text = (
+            "labels take so long to be known that no gap fits between the training and the validation rows, so the "
+            "validation figure may be too high. Fit on a longer period"
+        )
+        notes.append(Note("warning", place, text))
+        return Split(method="time", train=rows[instants < start], validation=rows[instants >= start])
+    start = instants[instants.searchsorted(max(start, enough_settled))]
+    earlier = rows[instants < start]
+    is_settled = settles[earlier] < start
+    return Split(method="time", train=earlier[is_settled], validation=rows[instants >= start], gap=earlier[~is_settled])
+
+
+def at_random(rows: np.ndarray, strata: np.ndarray, share: float, seed: int) -> Split:
+    """Hold out a share of each class."""
+    generator = np.random.default_rng(seed)
+    strata = strata[rows]
+    held = np.zeros(len(rows), bool)
     for stratum in np.unique(strata):
         members = generator.permutation(np.flatnonzero(strata == stratum))
         held[members[: min(max(1, round(len(members) * share)), len(members) - 1)]] = True
     if not held.any():
         held[generator.integers(len(rows))] = True
-    return Split(rows[~held], rows[held], "at random")
+    return Split(method="random", train=rows[~held], validation=rows[held])

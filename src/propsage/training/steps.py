@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from propsage import tasks
-from propsage.batch import Batch
 from propsage.cluster import Team
 from propsage.config import Settings
 from propsage.nn.network import Network
-from propsage.prediction import Labelled
-from propsage.prediction.networks import BATCH, batches
+from propsage.questions import Labelled
 from propsage.sampling import Sampler, hide_labels
+from propsage.sampling.batch import Batch
+from propsage.scoring.networks import BATCH, batches
 
 _MOST_KEPT = 4096  # up to this many validation examples are sampled once, not in every epoch
 _RARE = 0.1  # a draw holds at least this share of yes, if there are that many
@@ -65,7 +65,7 @@ class Steps:
     ) -> None:
         self.sampler, self.train, self.task, self.settings, self.team = sampler, train, task, settings, team
         self.generator = np.random.default_rng(seed)
-        self.whole = sampler.batch(train.examples) if sampler.scope.whole else None
+        self.whole = sampler.batch(train.examples) if sampler.scope.whole_graph else None
         self.size = len(train) if exact else min(len(train), settings.epoch_size or len(train))
         self.per_epoch = 1 if self.whole else math.ceil(self.size / settings.batch_size)
 
@@ -92,7 +92,7 @@ class Steps:
 
     def _mask(self, batch: Batch) -> tuple[Batch, Labelled]:
         """In a shared graph a label is either an input or a thing to predict, never both in one step."""
-        if not self.sampler.scope.labels:
+        if not self.sampler.visibility.labels:
             return batch, self.train
         count = len(batch.roots)
         asked = self.generator.permutation(count)[: math.ceil(count * (1 - self.settings.shown))]
@@ -105,12 +105,14 @@ class Validation:
     def __init__(
         self, sampler: Sampler, held: Labelled, task: tasks.Task, settings: Settings, seed: int, team: Team
     ) -> None:
-        if not sampler.scope.whole and len(held) > settings.epoch_size // 2 > 0:
+        if not sampler.scope.whole_graph and len(held) > settings.epoch_size // 2 > 0:
             held = draw(held, settings.epoch_size // 2, task, np.random.default_rng(seed))
         self.sampler, self.rows, self.team = sampler, held, team
         own = held.examples.take(np.arange(team.rank, len(held), team.size))
-        self.groups = [own] if sampler.scope.whole else own.in_groups(BATCH)
-        self.kept = list(map(sampler.batch, self.groups)) if sampler.scope.whole or len(own) <= _MOST_KEPT else None
+        self.groups = [own] if sampler.scope.whole_graph else own.in_groups(BATCH)
+        self.kept = (
+            list(map(sampler.batch, self.groups)) if sampler.scope.whole_graph or len(own) <= _MOST_KEPT else None
+        )
 
     @torch.no_grad()
     def outputs(self, network: Network) -> Tensor:

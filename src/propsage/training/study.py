@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from propsage import prediction, tasks
+from propsage import scoring, tasks
 from propsage.bundle import Bundle, Study
-from propsage.prediction import Labelled
-from propsage.sampling import plan_survey
+from propsage.questions import Labelled
 from propsage.training.boosting import MOST_CLASSES, plain_trees
+from propsage.trees import plan_summaries
 
 _SAMPLE, _MOST_COLUMNS, _MOST_TABLES = 128, 30, 20
 _POINTS, _BINS = 100, 10
@@ -28,13 +28,14 @@ def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None
     """The headline metric of trees that read the target's own columns, and nothing of the graph."""
     description, graph = bundle.description, bundle.graph
     nodes = rows.examples.nodes
-    if description.scope.listed:
+    listed = not description.visibility.events
+    if listed:
         nodes = np.append(nodes, graph.base.links.take(nodes).values)
-    survey = plan_survey(graph, description.scope, description.encoding, nodes, most_slots=256)
-    anchors = tuple(anchor for anchor in survey.anchors if anchor.origin < description.scope.listed)
-    if description.task.outputs > MOST_CLASSES or not any(survey.slots[anchor.table] for anchor in anchors):
+    plan = plan_summaries(graph, description.visibility, description.encoding, nodes, most_slots=256)
+    anchors = tuple(anchor for anchor in plan.anchors if anchor.origin < listed and anchor.newest < 0)
+    if description.task.outputs > MOST_CLASSES or not any(plan.slots[anchor.table] for anchor in anchors):
         return None
-    summarizer = replace(description.summarizer, survey=replace(survey, anchors=anchors, windows=()))
+    summarizer = replace(description.summarizer, plan=replace(plan, anchors=anchors, windows=()))
     outputs = plain_trees(bundle, summarizer, rows, held)
     return tasks.headline(description.task, tasks.activate(description.task, outputs), held.truth)[1]
 
@@ -55,32 +56,32 @@ def _calibration(scores: np.ndarray, truth: np.ndarray) -> tuple[tuple[float, fl
 
 def _importance(bundle: Bundle, held: Labelled) -> dict[str, dict[str, float]]:
     """The mean change in some validation rows' scores when a link is cut, or a column is emptied."""
-    description, graph, layout = bundle.description, bundle.graph, bundle.graph.layout
-    task, examples = description.task, held.examples
-    if description.scope.whole:  # one fold needs one pass
-        folds = graph.base.digest[examples.nodes, 1] % np.uint64(description.settings.folds)
+    description = bundle.description
+    graph = bundle.graph
+    layout = graph.layout
+    examples = held.examples
+    if description.scope.whole_graph:  # one fold needs one pass
+        folds = description.label_folds(graph, examples.nodes)
         examples = examples.take(np.flatnonzero(folds == folds[0]))
     examples = examples.take(np.random.default_rng(0).permutation(len(examples))[:_SAMPLE])
-    scores = tasks.activate(task, prediction.run(bundle, graph, examples))
+    scores = scoring.score(bundle, graph, examples)
 
-    def change(other: Bundle, emptied: range = range(0)) -> float:
-        moved = tasks.activate(task, prediction.run(other, replace(graph, emptied=emptied), examples))
-        return float(np.abs(moved - scores).max(1).mean() * task.scale)
+    def change(other: Bundle) -> float:
+        return float(np.abs(scoring.score(other, graph, examples) - scores).max(1).mean() * description.task.scale)
 
     tables = {}
-    for number, table in list(enumerate(layout.tables))[:_MOST_TABLES]:
+    for number, table in enumerate(layout.tables[:_MOST_TABLES]):
         links = [link for link in layout.links if number in (link.table, link.parent)]
         cut = [at for at, relation in enumerate(layout.relations) if layout.links[relation.link] in links]
-        if number != description.scope.table and cut:
-            tables[table.name] = change(bundle.without(cut))
-    encoders = sorted(description.encoding.encoders, key=lambda encoder: encoder.table != description.scope.table)
-    columns = {
-        f"{layout.tables[encoder.table].name}.{encoder.column}": change(
-            bundle, range(encoder.first, encoder.first + encoder.size)
-        )
-        for encoder in encoders[:_MOST_COLUMNS]
-    }
-    return {
-        name: dict(sorted(found.items(), key=lambda item: -item[1]))
-        for name, found in (("tables", tables), ("columns", columns))
-    }
+        if number != description.table and cut:
+            tables[table.name] = change(bundle.without(relations=cut))
+    columns = {}
+    for encoder in sorted(description.encoding.encoders, key=lambda one: one.table != description.table)[
+        :_MOST_COLUMNS
+    ]:
+        columns[f"{layout.tables[encoder.table].name}.{encoder.column}"] = change(bundle.without(columns=[encoder]))
+    return {"tables": _largest_first(tables), "columns": _largest_first(columns)}
+
+
+def _largest_first(changes: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(changes.items(), key=lambda item: -item[1]))

@@ -1,0 +1,55 @@
+"""The user's later data, read and added to the graph that a model remembers."""
+
+from typing import Any
+
+import polars as pl
+
+from propsage import ingest, interchange, logic, sources
+from propsage.bundle import Bundle
+from propsage.errors import Note, SettingError
+from propsage.ingest import Received
+from propsage.live import Form, replay
+from propsage.sources import store
+from propsage.tables import conform
+
+
+def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True) -> Received:
+    """The remembered graph with any store's rows in it, then the data's, and all that rules derive from those."""
+    description = bundle.description
+    rules = bundle.remembered.program
+    graph = bundle.graph
+    stored, data = store.separate(data)
+    if stored is not None:
+        if rules is not None:
+            raise SettingError("A model with rules cannot be served, so it cannot read a store of live rows.")
+        with store.reading(stored) as connection:
+            graph = ingest.remove_rows(graph, replay.deleted_nodes(description, graph, connection))
+            graph, frames, nodes = replay.replay(Form(description), graph, connection, 0, notes)
+        if data is None:
+            return Received(graph.compacted_if_slow(), frames, nodes)
+    derived: dict[str, pl.DataFrame] = {}
+    if isinstance(rules, logic.KeptRules) and data is not None:
+        files, tables = logic.separate(data)
+        frames = _read(bundle, tables or None, notes)
+        derived = logic.derive_again(rules.rules, rules.rows, logic.name_files(files, notes), frames, notes).frames
+    else:
+        frames = _read(bundle, data, notes)
+    added = frames | derived
+    if not labels:
+        added = {name: frame.drop(description.question.hidden(name), strict=False) for name, frame in added.items()}
+    received = ingest.receive(description.ingest_plan, graph, added, notes, complete=derived)
+    return Received(received.graph.compacted_if_slow(), frames, received.nodes)
+
+
+def _read(bundle: Bundle, data: Any, notes: list[Note]) -> dict[str, pl.DataFrame]:
+    """The data's tables, under the schema's names."""
+    if data is None:
+        return {}
+    schema = bundle.description.schema
+    if interchange.is_hetero_data(data):
+        data = interchange.graph_tables(data, notes, schema.tables)[0]
+    tables = sources.read(data, schema)
+    notes += tables.notes
+    optional = {(name, column) for name in schema.tables for column in bundle.description.question.hidden(name)}
+    optional |= {(name, table.arrival) for name, table in schema.tables.items() if table.arrival}
+    return conform(tables, schema, optional, notes)

@@ -1,0 +1,34 @@
+"""The one way that rows enter a graph, in a fit, in `predict` and in the server."""
+
+from propsage.ingest.columns import read_labels, read_times
+from propsage.ingest.encoders import fit_encoding
+from propsage.ingest.growth import add_tables, attach_values, note_links, remove_rows, with_labels
+from propsage.ingest.identity import identify, key_digests, named_digests
+from propsage.ingest.numbering import add_keys
+from propsage.ingest.parsing import Parsed, parse, parse_tables
+from propsage.ingest.plan import Frames, IngestPlan, LabelColumns
+from propsage.ingest.receiving import Received, amend, receive
+
+__all__ = [
+    "Frames",
+    "IngestPlan",
+    "LabelColumns",
+    "Parsed",
+    "Received",
+    "add_keys",
+    "add_tables",
+    "amend",
+    "attach_values",
+    "fit_encoding",
+    "identify",
+    "key_digests",
+    "named_digests",
+    "note_links",
+    "parse",
+    "parse_tables",
+    "read_labels",
+    "read_times",
+    "receive",
+    "remove_rows",
+    "with_labels",
+]

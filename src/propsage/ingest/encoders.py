@@ -1,0 +1,195 @@
+"""Learns each column's scale or vocabulary from training rows, and replays it on any rows."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from propsage import values
+from propsage.arrays import spool
+from propsage.arrays.ragged import Ragged
+from propsage.config import Settings
+from propsage.errors import DataError, Note
+from propsage.features import Encoder, Encoding
+from propsage.graph import Layout
+from propsage.graph.visibility import known_dates
+from propsage.ingest.parsing import Parsed
+from propsage.kernels.features import AGE_BENDS, COUNT_BENDS, KNOTS, NUMBER_BENDS
+from propsage.kernels.visibility import TIMELESS
+
+_VOCABULARY = {"category": 512, "text": 4096, "list": 4096}
+_EDGE_VOCABULARY = 32
+_MOST_ROWS = 1_000_000  # of a table, that scales and vocabularies are learned from
+_MOST_CURVES = 64  # a table with more numbers than this gets straight lines
+_SHARES = np.array([NormalDist().cdf(score) for score in np.linspace(-3, 3, KNOTS)])
+
+
+def fit_encoding(
+    tables: Sequence[Parsed],
+    fitted: Mapping[int, np.ndarray],
+    layout: Layout,
+    settings: Settings,
+    example_times: np.ndarray | None,
+    tick: int,
+) -> Encoding:
+    """Learn every column's encoder, and lay the slots out table by table.
+
+    `fitted` gives each table's rows that training may read, in an order that does not depend on the file's.
+    `example_times` are those of the training examples, if they have times.
+    """
+    parsed = {rows.table: rows for rows in tables}
+    dated = example_times is not None
+    encoders: list[Encoder] = []
+    age_slots = []
+    spans = []
+    size = 0
+    for number, table in enumerate(layout.tables):
+        start = size
+        if number in parsed:
+            own = _fit_table(parsed[number], fitted[number], start, table.edges, settings, example_times)
+            encoders += own
+            size += sum(encoder.size for encoder in own)
+        if settings.context and dated and table.dated:
+            age_slots.append(size)
+            size += 1 if table.edges else 1 + AGE_BENDS
+        else:
+            age_slots.append(-1)
+        spans.append((start, size))
+    count_slots = []
+    for relation in layout.relations:
+        if settings.context and relation.upward:
+            count_slots.append(size)
+            size += 1 + COUNT_BENDS
+        else:
+            count_slots.append(-1)
+    return Encoding(tuple(encoders), tuple(age_slots), tuple(count_slots), tuple(spans), size, tick, dated)
+
+
+def _fit_table(
+    rows: Parsed, fitted: np.ndarray, first: int, edges: bool, settings: Settings, example_times: np.ndarray | None
+) -> list[Encoder]:
+    """An encoder for each column that has a value in the fitted rows, with slots from `first` on."""
+    columns = _columns(rows, edges, settings, dated=example_times is not None)
+    numbers = sum(kind == "number" for kind, _ in columns.values())
+    bent = settings.curves and not edges and numbers <= _MOST_CURVES
+    sample = fitted[:: len(fitted) // _MOST_ROWS + 1]
+    encoders = []
+    for column, (kind, series) in columns.items():
+        series = series.gather(sample)
+        if kind == "date" and example_times is not None:
+            series = _distances(series, rows.times[sample], example_times)
+        if learned := _learn(kind, series, bent, edges):
+            encoders.append(Encoder(rows.table, column, kind, first, calendar=column not in rows.columns, **learned))
+            first += learned["size"]
+    return encoders
+
+
+def _columns(rows: Parsed, edges: bool, settings: Settings, dated: bool) -> dict[str, tuple[Any, pl.Series]]:
+    if not settings.features:
+        return {}
+    # Under a dated target, a place on the calendar would not carry over to later rows.
+    calendar = {name: part for name, part in rows.calendar.items() if not (dated and part[0] == "date")}
+    return rows.columns | (calendar if settings.context and not edges else {})
+
+
+def _distances(dates: pl.Series, row_times: np.ndarray, example_times: np.ndarray) -> pl.Series:
+    """How long before its row's time each date is; or, in an undated row, before a typical example's."""
+    undated = np.abs(row_times) >= TIMELESS
+    stand_ins = np.random.default_rng(0).choice(example_times, len(dates))
+    known = known_dates(dates.cast(pl.Float64).to_numpy(), np.where(undated, stand_ins, example_times.max()))
+    return (pl.Series(np.where(undated, stand_ins, row_times)) - dates).filter(known)
+
+
+def _learn(kind: str, series: pl.Series, bent: bool, edges: bool) -> dict[str, Any]:
+    """An encoder's own fields, or none if the training rows hold no value."""
+    present = series.drop_nulls()
+    if present.is_empty():
+        return {}
+    match kind:
+        case "boolean":
+            return {"size": 2}
+        case "number" | "date":
+            numbers = np.sort(present.cast(pl.Float64).to_numpy())
+            knots = np.unique(numbers[(_SHARES * len(numbers)).astype(int)])
+            ranks = (numbers.searchsorted(knots) + numbers.searchsorted(knots, "right")) / (2 * len(numbers))
+            scores = tuple(NormalDist().inv_cdf(rank) for rank in ranks.clip(_SHARES[0], _SHARES[-1]))
+            size = 2 + NUMBER_BENDS if bent else 2
+            return {"size": size, "bent": bent, "knots": tuple(knots.tolist()), "scores": scores}
+        case "vector":
+            norms = present.list.eval(pl.element() ** 2).list.sum().sqrt().to_numpy()
+            typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
+            return {"size": 1 + int(present.list.len().to_numpy().max()), "scale": 2 / typical}
+    tokens = present if kind == "category" else present.list.unique().explode().drop_nulls()
+    counts = tokens.alias("token").value_counts().sort("count", "token", descending=[True, False])
+    # Tokens seen once share the slot for unknown ones, which is how that slot gets trained.
+    common = counts.filter(pl.col("count") > 1)["token"].head(_EDGE_VOCABULARY if edges else _VOCABULARY[kind])
+    return {"size": 2 + len(common), "vocabulary": tuple(common.sort())}
+
+
+def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> Iterator[Ragged]:
+    """The rows' cells, in pieces. Numbers and dates are stored as given, and scaled when a batch is made."""
+    columns = rows.calendar | rows.columns
+    encoders = [encoder for encoder in encoding.encoders if encoder.table == rows.table]
+    unknown = Counter[tuple[str, str]]()
+    for span in spool.spans(len(rows), max(1, 4 * spool.PIECE // max(len(encoders), 4))):
+        entries = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+        count = span.stop - span.start
+        parts = [(encoder, columns[encoder.column][1]) for encoder in encoders]
+        if count < len(rows):
+            parts = [(encoder, series[span]) for encoder, series in parts]
+        for numeric, run in groupby(parts, lambda part: part[0].kind in ("number", "date")):
+            if numeric:
+                entries.append(_numbers(list(run), count))
+                continue
+            for encoder, series in run:
+                filled, series = values.present(series)
+                places, slots, weights = _cells(encoder, series, f"{name}.{encoder.column}")
+                if len(filled) < count:
+                    missing = np.delete(np.arange(count), filled)
+                    entries.append((missing, np.full(len(missing), encoder.first), np.ones(len(missing))))
+                entries.append((filled[places], slots + encoder.first + 1, weights))
+                if encoder.kind in _VOCABULARY and (rare := len(slots) - int(np.count_nonzero(slots))):
+                    unknown[encoder.column, encoder.kind] += rare
+        yield Ragged.from_entries(count, *map(np.concatenate, zip(*entries, strict=True)))
+    for (column, kind), count in unknown.items():
+        text = f"{count:,} {'values' if kind == 'category' else 'tokens'} were rare or unseen in training"
+        notes.append(Note("unmatched", f"{name}.{column}", f"{text}, and count as unknown", count))
+
+
+def _numbers(columns: list[tuple[Encoder, pl.Series]], rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, slot and value of each cell of several columns, which for one wide row is far quicker than in turn."""
+    numbers = np.array([series.to_numpy() for _, series in columns], np.float64)
+    missing = np.isnan(numbers)
+    firsts = np.array([encoder.first for encoder, _ in columns])
+    numbers[missing] = 1
+    return np.tile(np.arange(rows), len(columns)), (firsts[:, None] + ~missing).ravel(), numbers.ravel()
+
+
+def _cells(encoder: Encoder, series: pl.Series, place: str) -> tuple[np.ndarray, ...]:
+    """For values that are present: the row, the slot after the column's first, and the value of each cell."""
+    rows = np.arange(len(series))
+    if encoder.kind == "boolean":
+        rows = rows[series.to_numpy()]
+        return rows, np.zeros_like(rows), np.ones(len(rows))
+    weights = np.ones(len(series))
+    if encoder.kind != "category":
+        series = series if encoder.kind == "vector" else series.list.unique().list.sort()
+        lengths = series.list.len().to_numpy().astype(np.int64)
+        rows = rows.repeat(lengths)
+        series = series.filter(lengths > 0).explode()
+        weights = 1 / np.sqrt(lengths[rows])
+    if encoder.kind == "vector":
+        if len(odd := lengths[(lengths != encoder.size - 1) & (lengths > 0)]):
+            raise DataError(f"{place} holds vectors of {encoder.size - 1} numbers, but one has {odd[0]}.")
+        numbers = (series.fill_null(0).to_numpy() * encoder.scale).clip(-100, 100)
+        kept = np.flatnonzero(numbers)
+        return rows[kept], kept % max(encoder.size - 1, 1), numbers[kept]
+    if len(series) <= values.FEW:
+        slots = np.array([encoder.token_slots.get(token, 0) for token in series.to_list()], np.int64)
+    else:
+        slots = values.filled(series.cast(pl.Enum(encoder.vocabulary), strict=False).to_physical(), -1) + 1
+    return rows, slots, weights

@@ -1,0 +1,47 @@
+"""Times for the rows that have none of their own, which take those of their latest dated parent."""
+
+import numpy as np
+
+from propsage.arrays import spool
+from propsage.errors import Note
+from propsage.graph import ALWAYS, NEVER, UNKNOWN, Graph, Visibility
+
+
+def dependants(graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    """Every version of the rows whose time comes from these nodes, at any remove."""
+    layout = graph.layout
+    reached = [nodes[:0]]
+    if not layout.dating_order:
+        return reached[0]
+    other_links = tuple(at for at, relation in enumerate(layout.relations) if not layout.links[relation.link].dates)
+    visibility = Visibility(layout=layout, ignored=other_links)
+    while len(nodes):
+        runs = visibility.children(graph, nodes, np.full(len(nodes), NEVER + 1))
+        nodes = graph.with_versions(graph.newest(runs, runs.counts)[1])
+        reached.append(nodes)
+    return np.concatenate(reached)
+
+
+def inherit_times(graph: Graph, notes: list[Note]) -> None:
+    """Date the overlay's undated children, in place. The overlay must be one that was just made, and not read yet."""
+    layout = graph.layout
+    overlay = graph.overlay
+    for table in layout.dating_order:
+        dates = np.array([link.dates for link in layout.links])
+        children = np.flatnonzero((overlay.table == table) & ~overlay.stub)
+        waiting = 0
+        for span in spool.spans(len(children)):
+            rows = children[span]
+            links = overlay.links.take(rows)
+            links = links.filter(dates[links.slots])
+            parents = graph.reader(links.values)
+            times = np.full(len(rows), ALWAYS)
+            visible = overlay.arrival[rows]
+            np.maximum.at(times, links.rows, parents.get("time"))
+            np.maximum.at(visible, links.rows, parents.get("visible"))
+            overlay.time[rows] = times
+            overlay.visible[rows] = visible
+            waiting += int(np.sum(times >= UNKNOWN))
+        if waiting:
+            text = f"{waiting:,} rows inherit a time that is missing, so no dated example sees them"
+            notes.append(Note("warning", layout.tables[table].name, text, waiting))

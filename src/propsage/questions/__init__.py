@@ -1,0 +1,36 @@
+"""What a model is asked. Each kind of question is one module, with a subclass of `Question` that `KINDS` lists."""
+
+from propsage.questions.base import Asked, Question, Remembered, Request, name_of, read_examples
+from propsage.questions.column import ColumnQuestion
+from propsage.questions.examples import TEST, VALIDATION, Labelled, examples_of, read_split
+from propsage.questions.keys import NODE, keyed_nodes, known_keys
+from propsage.questions.labels_file import ExamplesQuestion, LabelsQuestion, labels_question
+from propsage.questions.program import ConstantsQuestion, TuplesQuestion, program_question
+
+KINDS: dict[str, type[Question]] = {
+    question.kind: question
+    for question in (ColumnQuestion, LabelsQuestion, ExamplesQuestion, ConstantsQuestion, TuplesQuestion)
+}
+
+__all__ = [
+    "KINDS",
+    "NODE",
+    "TEST",
+    "VALIDATION",
+    "Asked",
+    "ColumnQuestion",
+    "ExamplesQuestion",
+    "Labelled",
+    "LabelsQuestion",
+    "Question",
+    "Remembered",
+    "Request",
+    "examples_of",
+    "keyed_nodes",
+    "known_keys",
+    "labels_question",
+    "name_of",
+    "program_question",
+    "read_examples",
+    "read_split",
+]

@@ -1,0 +1,325 @@
+"""A question: what is asked, about what, as of when, and how its answers are judged."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+import polars as pl
+
+from propsage import ingest, logic, sources, tasks, values
+from propsage.errors import DataError, Note, SettingError, argument, nearest
+from propsage.graph import UNKNOWN, UNPLACED, Graph
+from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
+from propsage.questions.examples import TEST, Labelled, examples_of, read_split
+from propsage.questions.keys import NODE, keyed_nodes
+from propsage.sampling import Examples
+from propsage.schema import Schema, TableSchema
+from propsage.tables import match_name, match_names
+
+
+@dataclass(frozen=True, eq=False)
+class Remembered:
+    """What a model has to answer from."""
+
+    plan: IngestPlan
+    graph: Graph
+    keys: Mapping[str, pl.DataFrame]  # for each table that answers name, its keys as they were given, and NODE
+    program: logic.Program | logic.KeptRules | None = None  # a logic program, or rules over the tables
+
+
+class Receive(Protocol):
+    def __call__(self, data: Any, notes: list[Note], *, labels: bool = True) -> Received:
+        """Read the user's data and add it to the remembered graph, with or without its labels."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The arguments of one call to a model, as the user gave them."""
+
+    receive: Receive
+    data: Any = None
+    at: Any = None
+    labels: Any = None
+    atoms: Mapping[str, Any] = field(default_factory=dict)  # a logic program's `pos` and `neg`, where given
+
+
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """Examples to score, and the graph that they are in."""
+
+    graph: Graph
+    examples: Examples
+    keys: pl.DataFrame  # a row per example, as the user gave it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question(ABC):
+    """Unless a kind says otherwise, examples are rows of one table, each at its own time and named by its key.
+
+    Methods take the schema of the graph, which `graph_schema` gives.
+    """
+
+    kind: ClassVar[str]  # its name in a model's folder
+    examples_are_events: ClassVar[bool] = True  # if not, they are rows of a table that only lists them
+
+    table: str  # whose rows are the examples
+    column: str  # the label
+    weight: str | None = None  # a column beside the label: how much each row counts in the loss
+    amount: str | None = None  # likewise: what recall is also weighted by
+
+    @property
+    def place(self) -> str:
+        return f"{self.table}.{self.column}"
+
+    # What is asked, and about what.
+
+    def graph_schema(self, schema: Schema) -> Schema:
+        """The user's tables, and any that the question adds."""
+        return schema
+
+    @property
+    def label_columns(self) -> LabelColumns | None:
+        """Where labels are, if they are in a table of the graph."""
+        return None
+
+    @abstractmethod
+    def label_schema(self, schema: Schema) -> TableSchema:
+        """The schema of a frame of labelled examples."""
+
+    @abstractmethod
+    def subject(self, schema: Schema) -> tuple[str, tuple[str, ...]]:
+        """The table whose rows examples are about, and the columns that name one of them."""
+
+    @abstractmethod
+    def naming(self, schema: Schema) -> TableSchema:
+        """The columns by which a user names an example: a key, and any time to ask as of."""
+
+    def returned_tables(self, schema: Schema) -> dict[str, tuple[str, ...]]:
+        """The tables whose keys answers hold, with the names that they have there. A model keeps no other keys."""
+        return dict([self.subject(schema)])
+
+    def hidden(self, table: str) -> set[str]:
+        """The table's columns that are never features."""
+        labels = self.label_columns
+        return labels.names if labels is not None and labels.table == table else set()
+
+    # The examples to train on.
+
+    def read_split(self, labelled: pl.DataFrame) -> np.ndarray:
+        """TRAIN, VALIDATION or TEST for each labelled row."""
+        return read_split(labelled, "The labels file")
+
+    def training_frames(self, frames: Frames, labelled: pl.DataFrame, rows: np.ndarray) -> Frames:
+        """The frames that the graph is built from, given which of the labelled rows a fit may read."""
+        return frames
+
+    @abstractmethod
+    def training_nodes(
+        self, plan: IngestPlan, built: Received, labelled: pl.DataFrame, rows: np.ndarray, notes: list[Note]
+    ) -> tuple[Graph, np.ndarray]:
+        """A graph that has a node for each of those labelled rows, and the nodes."""
+
+    # How answers are judged.
+
+    def read_labels(self, frame: pl.DataFrame, schema: Schema, notes: list[Note]) -> pl.Series:
+        """The frame's labels, typed, and null where it has none."""
+        return ingest.read_labels(frame, self.table, self.label_schema(schema), self.column, notes)
+
+    def label(
+        self, examples: Examples, truth: np.ndarray, frame: pl.DataFrame, schema: Schema, notes: list[Note]
+    ) -> Labelled:
+        """The examples with their labels, and with the weights and amounts of the frame, which has a row for each."""
+        weights = self._numbers(frame, self.weight, 1, schema, notes)
+        amounts = self._numbers(frame, self.amount, 0, schema, notes)
+        if weights is None:
+            weights = np.ones(len(truth))
+        elif weights.min() < 0 or not weights.any():
+            raise DataError(
+                f"{self.table}.{self.weight} holds the weight {weights.min():g}. None may be below 0, nor all 0."
+            )
+        return Labelled(examples, truth, weights.astype(np.float32), None if amounts is None else np.abs(amounts))
+
+    def judge(self, task: tasks.Task, scores: np.ndarray, rows: Labelled) -> tasks.Metrics:
+        """The metrics of some scores, the headline first."""
+        return tasks.measure(task, scores, rows.truth, rows.amounts)
+
+    # What to score.
+
+    def ask(self, model: Remembered, request: Request, notes: list[Note], *, only_unlabelled: bool) -> Asked:
+        """The examples that `predict` or `embed` means: those in `at`, or else the data's, or else remembered ones."""
+        received = request.receive(request.data, notes)
+        if request.at is None:
+            return self.ask_rows(model, received, notes, only_unlabelled=only_unlabelled)
+        frame = read_examples(request.at, self.naming(model.plan.schema), notes)
+        return self.ask_keys(model.plan, received.graph, frame, name_of(request.at, "at"), notes)
+
+    def ask_labelled(self, model: Remembered, request: Request, notes: list[Note]) -> tuple[Asked, pl.DataFrame]:
+        """The examples that `evaluate` means, and a frame with a label for each."""
+        if request.atoms:
+            raise SettingError(
+                f"{argument('pos')} and {argument('neg')} are for a model of a logic program, and this one is of tables."
+            )
+        if request.labels is None:
+            return self.ask_own_labels(model, request, notes)
+        received = request.receive(request.data, notes, labels=model.plan.dated)
+        place = name_of(request.labels, "labels")
+        frame = read_examples(request.labels, self.label_schema(model.plan.schema), notes)
+        label = match_name(self.column, frame.columns) or match_name("label", frame.columns)
+        if label is None:
+            raise DataError(f"{place} needs a column called 'label'. It has {', '.join(frame.columns)}.")
+        is_test = read_split(frame, place) == TEST
+        frame = (frame.filter(is_test) if is_test.any() else frame).rename({label: self.column})
+        return self.ask_keys(model.plan, received.graph, frame, place, notes), frame
+
+    def ask_own_labels(self, model: Remembered, request: Request, notes: list[Note]) -> tuple[Asked, pl.DataFrame]:
+        """`ask_labelled` when no labels file is given."""
+        raise SettingError(
+            f"This model was fitted on a labels file, so give one to evaluate on with {argument('labels', 'FILE')}."
+        )
+
+    def ask_one(
+        self, model: Remembered, request: Request, parts: list[object], notes: list[Note]
+    ) -> tuple[Asked, Received]:
+        """The example that `explain` means, and the rows that came with it."""
+        received = request.receive(request.data, notes)
+        return self.ask_key(model.plan, received.graph, parts, notes), received
+
+    def ask_rows(self, model: Remembered, received: Received, notes: list[Note], *, only_unlabelled: bool) -> Asked:
+        """The rows of the subject that have just come; if no frames have, the remembered ones."""
+        name, key = self.subject(model.plan.schema)
+        keys = keyed_nodes(received, model.plan.schema, name, key) if received.frames else model.keys[name]
+        if keys is None:
+            raise DataError(
+                f"The data has no table {name!r}, whose rows this model scores; it has {', '.join(received.frames)}. "
+                f"Add that table, or name the rows to score with {argument('at', 'FILE')}."
+            )
+        graph = received.graph
+        if only_unlabelled and not received.frames:
+            newest = graph.versions_at(keys[NODE].to_numpy(writable=True))
+            keys = keys.filter(graph.reader(newest).get("labels").lengths == 0)
+            if keys.is_empty():
+                text = f"every remembered row has a label. Give new rows to score, or {argument('at', 'FILE')}"
+                notes.append(Note("warning", name, text))
+        examples = examples_of(graph, graph.layout.numbers[self.table], keys[NODE].to_numpy(writable=True))
+        return Asked(graph, examples, keys.drop(NODE))
+
+    def ask_keys(self, plan: IngestPlan, graph: Graph, frame: pl.DataFrame, place: str, notes: list[Note]) -> Asked:
+        """The examples that a frame names by key, each as of the time beside it, if there is one."""
+        naming = self.naming(plan.schema)
+        if not naming.key:
+            raise DataError(f"{self.table} has no key, so {place} cannot name its rows. Give them as data instead.")
+        given = match_names(naming.key, frame.columns)
+        if missing := [column for column in naming.key if column not in given]:
+            raise DataError(f"{place} lacks the key column {missing[0]!r}. {nearest(missing[0], frame.columns)}")
+        if naming.time and (time := match_name(naming.time, frame.columns)):
+            given[naming.time] = time
+        keys = frame[list(dict.fromkeys(given.values()))]
+        if others := [column for column in frame.columns if column not in {*keys.columns, self.column, "split"}]:
+            text = f"the columns {', '.join(others)} are neither the key nor the time"
+            notes.append(Note("dropped", place, text, len(others)))
+        named = pl.DataFrame({ours: frame[theirs] for ours, theirs in given.items()})
+        asked = self.find_examples(plan, graph, named, place, notes)
+        self._note_absent(plan, asked, len(graph), place, notes)
+        return replace(asked, keys=keys.hstack(asked.keys.drop(named.columns)))
+
+    def ask_key(self, plan: IngestPlan, graph: Graph, parts: list[object], notes: list[Note]) -> Asked:
+        """One example, by the parts of its key and perhaps a time. A key that names nothing is an error."""
+        naming = self.naming(plan.schema)
+        columns = list(dict.fromkeys([*naming.key, *([naming.time] if naming.time else [])]))
+        has_parts = len(naming.key) > 1 or not self.examples_are_events
+        if has_parts and len(parts) == 1 < len(columns) and isinstance(parts[0], str):
+            parts = list(parts[0].split(",", len(columns) - 1))
+        if not 0 < len(naming.key) <= len(parts) <= len(columns):
+            wanted = f"is named by {', '.join(naming.key)}" if naming.key else "has no key to be named by"
+            raise DataError(f"A row of {self.table} {wanted}, and {len(parts)} values were given.")
+        frame = pl.DataFrame({column: [part] for column, part in zip(columns, parts, strict=False)})
+        asked = self.ask_keys(plan, graph, frame, "The key", notes)
+        subjects = self.subject_nodes(asked)[1]
+        has_own_rows = self.examples_are_events and self.table in plan.schema.tables
+        if (subjects >= len(graph)).any() or (has_own_rows and not graph.has_rows(subjects).all()):
+            raise DataError(
+                f"The model remembers no row {', '.join(map(str, parts))!r} of {self.table}. If it is new, give its data."
+            )
+        return asked
+
+    def find_examples(
+        self, plan: IngestPlan, graph: Graph, named: pl.DataFrame, place: str, notes: list[Note]
+    ) -> Asked:
+        """`ask_keys` for a frame of just the `naming` columns. Its keys are that frame, and any time that it lacked."""
+        naming = self.naming(plan.schema)
+        table = plan.layout.numbers[self.table]
+        digests = ingest.named_digests(named, naming, plan.layout.tables[table], place)
+        graph, nodes = ingest.add_keys(graph, table, digests)
+        times = None
+        if naming.time and naming.time in named.columns:
+            spelling = naming.formats.get(naming.time)
+            times = values.filled(
+                ingest.read_times(named[naming.time], f"{place}.{naming.time}", spelling, notes), UNKNOWN
+            )
+        return Asked(graph, examples_of(graph, table, nodes, times), named)
+
+    def subject_nodes(self, asked: Asked) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that some examples are about: for each, which example that is, and its node."""
+        return np.arange(len(asked.examples)), asked.examples.nodes
+
+    # Its place in a model's folder.
+
+    def stored(self) -> dict[str, Any]:
+        """The question as JSON. A kind adds its own entries, which are then part of the model format."""
+        return {
+            "kind": self.kind,
+            "table": self.table,
+            "column": self.column,
+            "weight": self.weight,
+            "amount": self.amount,
+        }
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any], **own: Any) -> Self:
+        """The inverse of `stored`."""
+        return cls(
+            table=stored["table"], column=stored["column"], weight=stored["weight"], amount=stored["amount"], **own
+        )
+
+    def _numbers(
+        self, frame: pl.DataFrame, name: str | None, otherwise: float, schema: Schema, notes: list[Note]
+    ) -> np.ndarray | None:
+        if name is None or (column := match_name(name, frame.columns)) is None:
+            return None
+        place = f"{self.table}.{name}"
+        numbers = values.as_numbers(frame[column], place, self.label_schema(schema).formats.get(name), notes)
+        if empty := numbers.null_count():
+            notes.append(Note("coerced", place, f"{empty:,} values are empty, and count as {otherwise:g}", empty))
+        return numbers.fill_null(otherwise).to_numpy()
+
+    def _note_absent(self, plan: IngestPlan, asked: Asked, known_nodes: int, place: str, notes: list[Note]) -> None:
+        """Count the examples that are about a key that the data lacks, or about a row from after their time."""
+        examples, nodes = self.subject_nodes(asked)
+        rows = asked.graph.reader(nodes)
+        has_own_rows = np.array([table.name in plan.schema.tables for table in plan.layout.tables])
+        is_unknown = (nodes >= known_nodes) | (rows.get("stub") & has_own_rows[rows.get("table")])
+        times = rows.get("time")
+        nows = asked.examples.times[examples]
+        is_early = (nows != UNPLACED) & (nows < times) & (times < UNKNOWN)
+        name = self.subject(plan.schema)[0]
+        if count := len(np.unique(examples[is_unknown])):
+            notes.append(Note("warning", place, f"{count:,} keys name no row of {name}, and are scored as new", count))
+        if count := len(np.unique(examples[is_early])):
+            text = f"{count:,} rows of {name} are asked about as of a time before they existed"
+            notes.append(Note("warning", place, text, count))
+
+
+def read_examples(source: Any, stated: TableSchema | None, notes: list[Note]) -> pl.DataFrame:
+    """A labels file or a list of keys, from a path or a frame."""
+    frame, read = sources.read_table(source, stated)
+    notes += read
+    return frame
+
+
+def name_of(source: Any, otherwise: str) -> str:
+    """What to call a file in a message; a frame is called by its argument."""
+    return Path(sources.redact(source)).name if isinstance(source, str | os.PathLike) else otherwise

@@ -1,0 +1,51 @@
+"""Keys as the user gave them. A graph holds only digests, so a model keeps these for the tables that it answers with."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from propsage import ingest, values
+from propsage.ingest import Received
+from propsage.schema import Schema
+
+NODE = "propsage node"  # the column beside the user's keys
+
+
+def keyed_nodes(received: Received, schema: Schema, name: str, key: Sequence[str]) -> pl.DataFrame | None:
+    """The keys that some frames hold for one table, with NODE; None if they hold none.
+
+    A table with no key has its rows' numbers instead, and one made from values has those of its links, named `key`.
+    """
+    layout = received.graph.layout
+    table = layout.numbers[name]
+    if name in schema.tables:
+        frame = received.frames.get(name)
+        if frame is None:
+            return None
+        own = schema.tables[name].key
+        keys = frame[list(own)] if own else pl.DataFrame({"row": np.arange(frame.height)})
+        return keys.with_columns(pl.Series(NODE, received.nodes[table]))
+    pieces = [
+        pl.DataFrame({new: frame[old] for old, new in zip(link.columns, key, strict=True)})
+        for link in layout.links
+        if link.parent == table and (frame := received.frames.get(layout.tables[link.table].name)) is not None
+    ]
+    if not pieces:
+        return None
+    keys = pl.concat(pieces, how="vertical_relaxed")
+    keys = keys.filter(values.as_keys(keys, key).is_not_null())
+    nodes = received.graph.find(ingest.key_digests(values.as_keys(keys, key), layout.tables[table]))
+    keys = keys.with_columns(pl.Series(NODE, nodes)).filter(nodes >= 0)
+    return keys.unique(NODE, keep="first", maintain_order=True)
+
+
+def known_keys(kept: Iterable[pl.DataFrame], received: Received, schema: Schema, wanted: np.ndarray) -> dict[int, str]:
+    """The keys, as text, of those wanted nodes that are among a model's `kept` keys or the frames' rows."""
+    given = (keyed_nodes(received, schema, name, ()) for name in received.frames if schema.tables[name].key)
+    spelt: dict[int, str] = {}
+    for keys in (*kept, *given):
+        if keys is not None and len(keys := keys.filter(pl.col(NODE).is_in(wanted.tolist()))):
+            texts = values.as_keys(keys, keys.drop(NODE).columns).str.replace_all("\x1f", ", ")
+            spelt |= zip(keys[NODE], texts, strict=True)
+    return spelt

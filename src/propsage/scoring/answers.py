@@ -1,0 +1,45 @@
+"""Scores, vectors or summaries as users get them, a piece at a time, from this process or from workers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import polars as pl
+
+from propsage import tasks
+from propsage.arrays import spool
+from propsage.bundle import Bundle
+from propsage.cluster import Cluster
+from propsage.graph import Graph
+from propsage.questions import Asked
+from propsage.sampling import Examples
+from propsage.scoring.outputs import run_networks, score
+
+Wanted = Literal["scores", "vectors", "summaries"]
+
+_PIECE = 32_768
+
+
+def answer(bundle: Bundle, asked: Asked, wanted: Wanted, cluster: Cluster) -> Iterator[pl.DataFrame]:
+    """At least one frame, which may be empty. A whole graph's pass serves all its rows, so those are one piece."""
+    count = len(asked.examples)
+    share = count if cluster.alone else -(-count // (4 * cluster.workers))
+    pieces = spool.spans(count, count if bundle.description.scope.whole_graph else min(_PIECE, share))
+    work = partial(_columns, replace(bundle, keys={}), asked.graph, asked.examples, wanted)
+    for columns, piece in zip(cluster.map(work, pieces), pieces, strict=True):
+        yield asked.keys[piece].hstack(columns)
+
+
+def _columns(bundle: Bundle, graph: Graph, examples: Examples, wanted: Wanted, piece: slice) -> list[pl.Series]:
+    description = bundle.description
+    examples = examples.take(piece)
+    if wanted == "scores":
+        return tasks.score_columns(description.task, score(bundle, graph, examples))
+    if wanted == "summaries":
+        vectors = description.summarizer.summarize(graph, examples)
+        names = description.summarizer.names
+    else:
+        vectors = run_networks(bundle, graph, examples, embed=True)
+        names = [f"vector_{place}" for place in range(vectors.shape[1])]
+    return [pl.Series(name, column, nan_to_null=True) for name, column in zip(names, vectors.T, strict=True)]

@@ -1,0 +1,110 @@
+"""The one place where a fit's settings are resolved: the user's, a preset's, and what follows from the data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from propsage.config import Settings
+from propsage.errors import Note, SettingError, argument
+from propsage.training.boosting import MOST_CLASSES
+from propsage.training.dataset import Dataset
+from propsage.training.job import Job
+
+# Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
+_LARGEST_WHOLE = 120_000
+_FEW_EXAMPLES = 400  # a network's luck then matters most, and on a small graph more of them cost little
+_WORTH_A_GPU = 32_768  # examples in a step, times the width. Below it, launching kernels costs more than they save
+# Where examples share nothing, no neighbour has a label, and a partition could only tell which example a node is in.
+_WHEN_APART = {"labels": False, "partitions": (1,), "rounds": 0}
+
+Changes = Mapping[str, Any]
+
+
+def resolve_settings(job: Job, dataset: Dataset, notes: list[Note]) -> Settings:
+    """Start from what was asked for, let the data decide what was left open, and then apply what the job requires."""
+    request = job.settings
+    mode = _mode(job, dataset)
+    suggested = dict(_sampling_plan(job, len(dataset.split.train)) if mode == "sampled" else {})
+    if job.problem.may_be_apart and request.preset is None and dataset.examples_are_apart():
+        suggested |= _WHEN_APART
+        text = "no path joins two examples, so labels and partitions are off"
+        notes.append(Note("guessed", dataset.question.place, text))
+    if len(dataset.split.train) < _FEW_EXAMPLES and len(dataset.graph) < _LARGEST_WHOLE / 4:
+        suggested["twins"] = 4
+    left_open = {name: value for name, value in suggested.items() if name not in request.stated}
+    settings = request.settings.model_copy(update=left_open)
+    _check_decisions(settings, dataset)
+    required = {"mode": mode, "device": _device(job, settings, mode), **_required(job, dataset, settings, mode)}
+    return settings.model_copy(update=required)
+
+
+def _mode(job: Job, dataset: Dataset) -> str:
+    settings = job.settings.settings
+    graph = dataset.graph
+    if settings.mode == "whole" and dataset.plan.dated:
+        raise SettingError(
+            f"The setting mode cannot be 'whole', as the examples of {dataset.question.table} have times and each must "
+            "see only its own past. Leave it at 'auto'."
+        )
+    if not job.cluster.alone and (settings.mode == "whole" or settings.device == "cuda"):
+        raise SettingError(
+            "Workers share out sampled batches on CPUs, so leave the settings mode and device at 'auto'."
+        )
+    if settings.mode != "auto":
+        return settings.mode
+    size = np.sum(~graph.layout.is_edge[graph.base.table]) + len(graph.edges.sources) / 8
+    return "sampled" if not job.cluster.alone or dataset.plan.dated or size > _LARGEST_WHOLE else "whole"
+
+
+def _sampling_plan(job: Job, examples: int) -> Changes:
+    """A sampled epoch has many steps, so fewer epochs are needed."""
+    steps = -(-min(examples, 20_000) // 128)
+    if job.settings.preset == "hetsage":
+        return {}
+    if job.settings.preset == "propinit":
+        return {"max_epochs": max(20, 6000 // steps), "patience": max(3, 400 // steps)}
+    scale = job.settings.effort_scale
+    return {
+        "max_epochs": round(scale * max(6, 1000 // steps)),
+        "patience": max(2, round(scale * 150 / steps)),
+        "layers": 2,
+        "dropout": 0.2,
+        "average": 0.98,
+    }
+
+
+def _required(job: Job, dataset: Dataset, settings: Settings, mode: str) -> Changes:
+    """The parts that cannot run, or have nothing to do, in this job."""
+    required: dict[str, Any] = {}
+    if not dataset.question.examples_are_events:  # a listed example is one hop from the row that it is about
+        required["layers"] = settings.layers + 1
+    if dataset.task.outputs > MOST_CLASSES:
+        required["trees"] = False
+    if job.settings.epochs is not None:
+        required |= dict.fromkeys(("blend", "trees", "refit", "study"), False)
+    reads_columns = settings.features and settings.reach and any(rows.columns for rows in dataset.tables)
+    if mode != "whole" or not reads_columns:
+        required["extremes"] = False
+    if dataset.plan.dated or job.settings.epochs is not None or not settings.refit:
+        required["twins"] = 0
+    return required
+
+
+def _check_decisions(settings: Settings, dataset: Dataset) -> None:
+    question = dataset.question
+    if dataset.task.kind != "binary" and (settings.review_rate or settings.target_precision or question.amount):
+        raise SettingError(
+            f"review_rate, target_precision and {argument('amount')} are for a yes/no target, and {question.place} is "
+            "not one."
+        )
+
+
+def _device(job: Job, settings: Settings, mode: str) -> str:
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise SettingError("The setting device cannot be 'cuda', as torch finds no GPU here.")
+    if settings.device != "auto":
+        return settings.device
+    is_heavy = mode == "whole" or settings.batch_size * settings.width >= _WORTH_A_GPU
+    return "cuda" if is_heavy and job.cluster.alone and torch.cuda.is_available() else "cpu"

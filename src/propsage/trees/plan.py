@@ -1,0 +1,101 @@
+"""Which window summaries an example gets. One rule decides, from the layout and the training rows alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from propsage.arrays import spool
+from propsage.arrays.ragged import count
+from propsage.features import Encoding
+from propsage.graph import Graph, Layout, Visibility
+from propsage.kernels.features import SPREAD_DATE
+
+_COMMON = 0.02  # the share of rows that a category, word or gap needs to be worth a column
+_MOST_ANCHORS = 16
+_MOST_WINDOWS = 24
+
+
+@dataclass(frozen=True, kw_only=True)
+class Anchor:
+    """A row that the example leads to. From an earlier anchor, go to its newest child, follow a link, or do both."""
+
+    table: int
+    origin: int = -1  # -1 for the example itself
+    newest: int = -1  # the upward relation that gives the newest child
+    link: int = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class SummaryPlan:
+    anchors: tuple[Anchor, ...]
+    windows: tuple[tuple[int, int], ...]  # an anchor, and an upward relation into it
+    slots: tuple[tuple[int, ...], ...]  # per table, the cells that are summarised
+
+
+def plan_summaries(
+    graph: Graph, visibility: Visibility, encoding: Encoding, readable: np.ndarray, most_slots: int = 32
+) -> SummaryPlan:
+    """Choose the anchors, windows and cells. `readable` lists the nodes that training may read."""
+    layout = graph.layout
+    table_sizes = np.zeros(len(layout.tables), np.int64)
+    slot_counts = np.zeros(encoding.size, np.int64)
+    for span in spool.spans(len(readable)):
+        table_sizes += count(graph.base.table[readable[span]], len(table_sizes))
+        slot_counts += count(graph.base["cells"].take(readable[span]).slots, len(slot_counts))
+
+    # Each table's links to its parents; and the links from its children, those of the largest tables first.
+    links_from: list[list[int]] = [[] for _ in layout.tables]
+    links_into: list[list[int]] = [[] for _ in layout.tables]
+    for number, link in enumerate(layout.links):
+        if visibility.rule.followed[number]:
+            links_from[link.table].append(number)
+        if visibility.rule.open[layout.relation_of[1, number]]:
+            links_into[link.parent].append(number)
+    for links in links_into:
+        links.sort(key=lambda link: -table_sizes[layout.links[link].table])
+
+    anchors = _choose_anchors(layout, visibility.table, links_from, links_into)
+    windows = [
+        (at, int(layout.relation_of[1, link])) for at, anchor in enumerate(anchors) for link in links_into[anchor.table]
+    ]
+    anchors += [
+        Anchor(table=int(layout.owner_of[relation]), origin=at, newest=relation)
+        for at, relation in windows
+        if layout.is_history[relation]
+    ]
+    slots = _choose_slots(encoding, table_sizes, slot_counts, most_slots)
+    return SummaryPlan(anchors=tuple(anchors), windows=tuple(windows[:_MOST_WINDOWS]), slots=slots)
+
+
+def _choose_anchors(
+    layout: Layout, table: int, links_from: list[list[int]], links_into: list[list[int]]
+) -> list[Anchor]:
+    """The example and its parents; then a parent's parent, or its newest child's, once for each other table."""
+    anchors = [Anchor(table=table)]
+    anchors += [Anchor(table=layout.links[link].parent, origin=0, link=link) for link in links_from[table]]
+    for origin in range(1, len(anchors)):
+        steps = [(link, -1) for link in links_from[anchors[origin].table]]
+        for via in links_into[anchors[origin].table]:
+            children = layout.links[via].table
+            if layout.tables[children].dated:
+                steps += [(link, int(layout.relation_of[1, via])) for link in links_from[children]]
+        for link, newest in steps:
+            parent = layout.links[link].parent
+            if all(anchor.table != parent for anchor in anchors):
+                anchors.append(Anchor(table=parent, origin=origin, newest=newest, link=link))
+    return anchors[:_MOST_ANCHORS]
+
+
+def _choose_slots(
+    encoding: Encoding, table_sizes: np.ndarray, counts: np.ndarray, most: int
+) -> tuple[tuple[int, ...], ...]:
+    """For each table, its numbers and then its commonest other cells."""
+    spreads = encoding.curves[0][:, 0]
+    is_number = spreads > 0
+    counts[:-1][spreads[1:] == SPREAD_DATE] = 0  # that a date is not empty would tell that it is to come
+    slots = []
+    for size, (first, stop) in zip(table_sizes, encoding.spans, strict=True):
+        worthy = [slot for slot in range(first, stop) if counts[slot] > (0 if is_number[slot] else _COMMON * size)]
+        worthy.sort(key=lambda slot: (not is_number[slot], -counts[slot]))
+        slots.append(tuple(sorted(worthy[:most])))
+    return tuple(slots)
