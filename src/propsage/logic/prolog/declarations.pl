@@ -19,7 +19,12 @@ read_task :-
     maplist(add_column, Columns),
     ( job(within_examples, true) -> read_negated_modes ; true ),
     forall(distinct(Indicator-Mode, declared_mode(Indicator, Mode)), assertz(mode_of(Indicator, Mode))),
-    ( Columns == [], find_target(Target) -> assertz(target(Target)), gather_examples(Target), deny_other_classes ; true ),
+    (   Columns == [], find_target(Target)
+    ->  assertz(target(Target)),
+        gather_examples(Target),
+        deny_other_classes
+    ;   true
+    ),
     forall(denial(Goal, _, Place), ( indicator(Goal, Indicator), note(directive, Place, Indicator) )).
 
 add_column([Name, Kind, Types]) :-
