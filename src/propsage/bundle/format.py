@@ -21,7 +21,7 @@ from propsage.questions import KINDS
 from propsage.sampling import Scope
 from propsage.schema import Schema
 from propsage.tasks import Task
-from propsage.trees import Anchor, SummaryPlan, Trees
+from propsage.trees import FAMILIES, Trees
 
 Json = dict[str, Any]
 
@@ -66,8 +66,6 @@ _VISIBILITY = _Record(Visibility, "table events labels label_delay ignored_relat
 _SAMPLING = _Record(Scope, "hops whole_graph fanout budget partitions_after")
 _ENCODING = _Record(Encoding, "age_slots count_slots spans size tick dated")
 _ENCODER = _Record(Encoder, "table column kind first size calendar bent knots scores vocabulary scale")
-_SUMMARIES = _Record(SummaryPlan, "windows slots")
-_ANCHOR = _Record(Anchor, "table origin newest link")
 _TASK = _Record(Task, "kind classes typed center scale prior slope shift threshold never_empty")
 _TREES = _Record(Trees, "share columns forests")
 
@@ -85,6 +83,7 @@ _COLUMN_FILES = {
     "cells": "features/cells",
     "partitions": "features/partitions",
     "labels": "features/labels",
+    "counts": "features/counts",
     "label_time": "features/label_time",
 }
 _RAGGED_PARTS = "offsets", "slots", "values"
@@ -94,7 +93,6 @@ _EDGE_PARTS = "nodes", "offsets", "relations", "sources", "owners"
 def write_description(description: Description) -> Json:
     layout = description.layout
     encoding = description.encoding
-    plan = description.summary_plan
     return _MODEL.write(
         description,
         schema=description.schema.model_dump(mode="json"),
@@ -110,7 +108,7 @@ def write_description(description: Description) -> Json:
         visibility=_VISIBILITY.write(description.visibility),
         sampling=_SAMPLING.write(description.scope),
         encoding=_ENCODING.write(encoding, encoders=[_ENCODER.write(encoder) for encoder in encoding.encoders]),
-        summaries=_SUMMARIES.write(plan, anchors=[_ANCHOR.write(anchor) for anchor in plan.anchors]),
+        summaries=[{"kind": family.kind, **family.stored()} for family in description.summaries],
     )
 
 
@@ -122,7 +120,7 @@ def read_description(stored: Json) -> Description:
         relations=tuple(map(_RELATION.read, stored["layout"]["relations"])),
     )
     encoding = stored["encoding"]
-    summaries = stored["summaries"]
+    families = {family.kind: family for family in FAMILIES}
     return _MODEL.read(
         stored,
         schema=Schema.model_validate(stored["schema"]),
@@ -132,7 +130,7 @@ def read_description(stored: Json) -> Description:
         visibility=_VISIBILITY.read(stored["visibility"], layout=layout),
         scope=_SAMPLING.read(stored["sampling"]),
         encoding=_ENCODING.read(encoding, encoders=tuple(map(_ENCODER.read, encoding["encoders"]))),
-        summary_plan=_SUMMARIES.read(summaries, anchors=tuple(map(_ANCHOR.read, summaries["anchors"]))),
+        summaries=tuple(families[family["kind"]].restored(family) for family in stored["summaries"]),
     )
 
 

@@ -54,7 +54,7 @@ def from_format_1(old: Content, keys: pl.DataFrame) -> Content:
             "budget": scope["budget"],
             "partitions_after": scope["parts_after"],
         },
-        "summaries": model["survey"],
+        "summaries": [{"kind": "row windows", **model["survey"]}],
         "bookmark": None,
     }
     subject = target["examples"]["links"][0]["table"] if target["examples"] else target["table"]
@@ -104,6 +104,9 @@ def _arrays(old: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         "graph/versions.offsets": np.zeros(count + 1, np.int64),
         "graph/versions.slots": np.empty(0, np.int32),
         "graph/versions.values": np.empty(0, np.int64),
+        "features/counts.offsets": np.zeros(count + 1, np.int64),
+        "features/counts.slots": np.empty(0, np.int32),
+        "features/counts.values": np.empty(0, np.float32),
     }
 
 

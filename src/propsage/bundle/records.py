@@ -17,7 +17,7 @@ from propsage.questions import Question, Remembered
 from propsage.sampling import Sampler, Scope
 from propsage.schema import Schema
 from propsage.tasks import Task
-from propsage.trees import Summarizer, SummaryPlan, Trees
+from propsage.trees import Context, Family, Summarizer, Trees
 
 if TYPE_CHECKING:
     from propsage.nn.network import Blend
@@ -36,7 +36,7 @@ class Description:
     encoding: Encoding
     visibility: Visibility
     scope: Scope
-    summary_plan: SummaryPlan
+    summaries: tuple[Family, ...]
     cutoff: int | None  # the time of the last training example
     bookmark: str | None = None  # how much of a store was in the data
     emptied: tuple[Encoder, ...] = ()  # columns that read as missing, to measure what they are worth; never saved
@@ -74,21 +74,20 @@ class Description:
 
     @cached_property
     def summarizer(self) -> Summarizer:
-        """Undated summaries read no labels: trees would work a row's own out from the mean of all the others."""
         label = self.question.column
         outputs: tuple[str, ...] = (label,)
         if self.task.kind in ("multiclass", "multilabel"):
             outputs = tuple(f"{label} = {name}" for name in self.task.classes)
         columns = self.question.label_columns
-        return Summarizer(
+        context = Context(
             visibility=self.visibility,
             encoding=self.encoding,
-            plan=self.summary_plan,
             label=label,
-            outputs=outputs if self.visibility.labels and self.encoding.dated else (),
+            outputs=outputs,
             label_times=columns is not None and columns.time is not None,
             emptied=self.emptied,
         )
+        return Summarizer(context, self.summaries)
 
     def sampler(self, graph: Graph) -> Sampler:
         return Sampler(

@@ -14,6 +14,7 @@ from propsage.graph import UNKNOWN, Graph, Rows
 from propsage.kernels import windows
 from propsage.sampling import Examples, Scope, expand
 from propsage.sampling.inputs import empty_column
+from propsage.trees.windows import WindowSummaries
 
 _MOST_COLUMNS = 40
 _MOST_ROWS = 40
@@ -168,7 +169,8 @@ class _Neighbourhood:
 
     def _describe_parents(self) -> dict[int, str]:
         """For each of the example's links, a sentence on that parent's newest rows, from the window summaries."""
-        summarizer = self.bundle.description.summarizer
+        parts = self.bundle.description.summarizer.parts
+        (summarizer,) = (part for part in parts if isinstance(part, WindowSummaries))
         values = summarizer.summarize(self.graph, self.example)[0]
         sentences: dict[int, str] = {}
         for number, block in enumerate(summarizer.blocks):
@@ -187,14 +189,14 @@ class _Neighbourhood:
                 if summary.statistic == summary.measure.statistic and not np.isnan(value)
                 if summary.window == _QUOTED_WINDOW or not is_ordered
             ]
-            parts = [f"{value:.0f} {one.name}" for one, value in quoted if one.kind == "distinct parents"]
-            parts += [f"a mean {one.name} of {value:.2f}" for one, value in quoted if one.kind == "label"][:3]
+            details = [f"{value:.0f} {one.name}" for one, value in quoted if one.kind == "distinct parents"]
+            details += [f"a mean {one.name} of {value:.2f}" for one, value in quoted if one.kind == "label"][:3]
             sentence = f"its {self.layout.links[anchor.link].name} has {int(count):,} rows"
             sentence += f" of {self.layout.tables[block.table].name}"
-            if parts:
+            if details:
                 most = windows.WINDOWS[_QUOTED_WINDOW] if is_ordered else windows.MOST_COMPARED
                 among = f" in {'the last ' if is_ordered else ''}{most} of them" if count > most else ""
-                sentence += f"; {', '.join(parts)}{among}"
+                sentence += f"; {', '.join(details)}{among}"
             sentences[anchor.link] = sentence
         return sentences
 

@@ -15,7 +15,7 @@ from propsage.sampling import Scope
 from propsage.training.dataset import Dataset
 from propsage.training.job import Job
 from propsage.training.reach import Reach
-from propsage.trees import plan_summaries
+from propsage.trees import Training, plan_summaries
 
 
 def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) -> tuple[Description, Graph]:
@@ -56,10 +56,21 @@ def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) 
         encoding=encoding,
         visibility=visibility,
         scope=_scope(settings, visibility, partitions_after),
-        summary_plan=plan_summaries(graph, visibility, encoding, readable),
+        summaries=(),
         cutoff=cutoff,
         bookmark=job.problem.bookmark,
     )
+    rows = dataset.rows.take(dataset.split.train)
+    training = Training(
+        context=description.summarizer.context,
+        graph=graph,
+        readable=readable,
+        examples=rows.examples,
+        truth=rows.truth,
+        labels_allowed=settings.labels,
+    )
+    description = replace(description, summaries=plan_summaries(training))
+    graph = description.summarizer.attach(graph, rows.examples, rows.truth)
     spool.release()
     return description, graph
 

@@ -8,7 +8,8 @@ from propsage import scoring, tasks
 from propsage.bundle import Bundle, Study
 from propsage.questions import Labelled
 from propsage.training.boosting import MOST_CLASSES, plain_trees
-from propsage.trees import plan_summaries
+from propsage.trees.window_plan import choose_slots, choose_windows
+from propsage.trees.windows import RowWindows
 
 _SAMPLE, _MOST_COLUMNS, _MOST_TABLES = 128, 30, 20
 _POINTS, _BINS = 100, 10
@@ -31,11 +32,12 @@ def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None
     listed = not description.visibility.events
     if listed:
         nodes = np.append(nodes, graph.base.links.take(nodes).values)
-    plan = plan_summaries(graph, description.visibility, description.encoding, nodes, most_slots=256)
-    anchors = tuple(anchor for anchor in plan.anchors if anchor.origin < listed and anchor.newest < 0)
-    if description.task.outputs > MOST_CLASSES or not any(plan.slots[anchor.table] for anchor in anchors):
+    slots = choose_slots(graph, description.encoding, nodes, most=256)
+    anchors = choose_windows(graph, description.visibility, nodes)[0]
+    anchors = tuple(anchor for anchor in anchors if anchor.origin < listed and anchor.newest < 0)
+    if description.task.outputs > MOST_CLASSES or not any(slots[anchor.table] for anchor in anchors):
         return None
-    summarizer = replace(description.summarizer, plan=replace(plan, anchors=anchors, windows=()))
+    summarizer = replace(description.summarizer, families=(RowWindows(anchors=anchors, windows=(), slots=slots),))
     outputs = plain_trees(bundle, summarizer, rows, held)
     return tasks.headline(description.task, tasks.activate(description.task, outputs), held.truth)[1]
 

@@ -1,7 +1,7 @@
-"""Boosted trees, and the window summaries that they read."""
+"""Boosted trees, and the summaries that they read."""
 
+from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.forest import Trees
-from propsage.trees.plan import Anchor, SummaryPlan, plan_summaries
-from propsage.trees.summaries import Source, Summarizer
+from propsage.trees.summaries import FAMILIES, Summarizer, plan_summaries
 
-__all__ = ["Anchor", "Source", "Summarizer", "SummaryPlan", "Trees", "plan_summaries"]
+__all__ = ["FAMILIES", "Context", "Family", "Source", "Summarizer", "Training", "Trees", "plan_summaries"]

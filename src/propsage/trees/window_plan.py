@@ -25,23 +25,12 @@ class Anchor:
     link: int = -1
 
 
-@dataclass(frozen=True, kw_only=True)
-class SummaryPlan:
-    anchors: tuple[Anchor, ...]
-    windows: tuple[tuple[int, int], ...]  # an anchor, and an upward relation into it
-    slots: tuple[tuple[int, ...], ...]  # per table, the cells that are summarised
-
-
-def plan_summaries(
-    graph: Graph, visibility: Visibility, encoding: Encoding, readable: np.ndarray, most_slots: int = 32
-) -> SummaryPlan:
-    """Choose the anchors, windows and cells. `readable` lists the nodes that training may read."""
+def choose_windows(
+    graph: Graph, visibility: Visibility, readable: np.ndarray
+) -> tuple[tuple[Anchor, ...], tuple[tuple[int, int], ...]]:
+    """The anchors, and each anchor's upward relations that get windows. `readable` lists the rows that training reads."""
     layout = graph.layout
-    table_sizes = np.zeros(len(layout.tables), np.int64)
-    slot_counts = np.zeros(encoding.size, np.int64)
-    for span in spool.spans(len(readable)):
-        table_sizes += count(graph.base.table[readable[span]], len(table_sizes))
-        slot_counts += count(graph.base["cells"].take(readable[span]).slots, len(slot_counts))
+    table_sizes = _count_tables(graph, readable)
 
     # Each table's links to its parents; and the links from its children, those of the largest tables first.
     links_from: list[list[int]] = [[] for _ in layout.tables]
@@ -63,8 +52,7 @@ def plan_summaries(
         for at, relation in windows
         if layout.is_history[relation]
     ]
-    slots = _choose_slots(encoding, table_sizes, slot_counts, most_slots)
-    return SummaryPlan(anchors=tuple(anchors), windows=tuple(windows[:_MOST_WINDOWS]), slots=slots)
+    return tuple(anchors), tuple(windows[:_MOST_WINDOWS])
 
 
 def _choose_anchors(
@@ -86,10 +74,12 @@ def _choose_anchors(
     return anchors[:_MOST_ANCHORS]
 
 
-def _choose_slots(
-    encoding: Encoding, table_sizes: np.ndarray, counts: np.ndarray, most: int
-) -> tuple[tuple[int, ...], ...]:
-    """For each table, its numbers and then its commonest other cells."""
+def choose_slots(graph: Graph, encoding: Encoding, readable: np.ndarray, most: int = 32) -> tuple[tuple[int, ...], ...]:
+    """The cells to summarise: for each table, its numbers and then its commonest other cells."""
+    table_sizes = _count_tables(graph, readable)
+    counts = np.zeros(encoding.size, np.int64)
+    for span in spool.spans(len(readable)):
+        counts += count(graph.base["cells"].take(readable[span]).slots, len(counts))
     spreads = encoding.curves[0][:, 0]
     is_number = spreads > 0
     counts[:-1][spreads[1:] == SPREAD_DATE] = 0  # that a date is not empty would tell that it is to come
@@ -99,3 +89,10 @@ def _choose_slots(
         worthy.sort(key=lambda slot: (not is_number[slot], -counts[slot]))
         slots.append(tuple(sorted(worthy[:most])))
     return tuple(slots)
+
+
+def _count_tables(graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    tables = len(graph.layout.tables)
+    return sum(
+        (count(graph.base.table[nodes[span]], tables) for span in spool.spans(len(nodes))), np.zeros(tables, int)
+    )

@@ -1,0 +1,88 @@
+"""A family of summaries: numbers that describe an example's surroundings as of its time, in the same way everywhere."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from propsage.features import Encoder, Encoding
+from propsage.graph import Graph, Layout, Visibility
+from propsage.sampling import Examples
+
+
+class Source(NamedTuple):
+    """What a summary is made from."""
+
+    table: int
+    column: str | None = None  # a column, a link or the label; None where it only tells of rows' number or times
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """What every family needs to know of its model."""
+
+    visibility: Visibility
+    encoding: Encoding
+    label: str  # the label's column
+    outputs: tuple[str, ...]  # a name for each of the label's outputs
+    label_times: bool  # each label says when it became known
+    emptied: tuple[Encoder, ...] = ()  # columns that read as missing, to measure what they are worth
+
+    @property
+    def layout(self) -> Layout:
+        return self.visibility.layout
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Training:
+    """What a family is planned from."""
+
+    context: Context
+    graph: Graph  # compacted, with its cells and labels
+    readable: np.ndarray  # int32: the rows that training may read
+    examples: Examples  # the training examples, oldest first
+    truth: np.ndarray  # float32 [examples, outputs]
+    labels_allowed: bool  # the settings let a model read labels at all
+
+
+class Part(Protocol):
+    """A family, ready to make some or all of its summaries."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def sources(self) -> list[Source]: ...
+
+    def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
+        """float32 [examples, summaries], NaN where there is none. Several threads may call it at once."""
+
+
+class Family(ABC):
+    """Which summaries of one kind a model has. Saved trees name them by their place, so their order is fixed."""
+
+    kind: ClassVar[str]  # its name in a model's folder
+
+    @classmethod
+    @abstractmethod
+    def plan(cls, training: Training) -> Self | None:
+        """Choose the summaries, or None if this family has nothing to say about such data."""
+
+    @abstractmethod
+    def part(self, context: Context, columns: Sequence[int] | None) -> Part:
+        """Prepare to make the summaries at these places, which rise, or all of them."""
+
+    def attach(self, context: Context, graph: Graph, examples: Examples, truth: np.ndarray) -> Graph:
+        """The compacted graph with whatever the family keeps for each node, worked out from these labelled examples."""
+        return graph
+
+    @abstractmethod
+    def stored(self) -> dict[str, Any]:
+        """The plan as JSON. Its entries are part of the model format."""
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `stored`."""

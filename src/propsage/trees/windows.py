@@ -1,0 +1,290 @@
+"""Window summaries: what the newest 1, 4, 16, 64 and 256 rows around an example were like, as of its time.
+
+Windows counted in rows need no time scale, and bound the work at a hub. Rows with no times have no order, so they
+get one window, with totals and extremes as well as means. Saved trees name summaries by their place in `summaries`,
+so that order is part of the model format.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from propsage.arrays.ragged import offsets_of
+from propsage.features import Encoder, kernel_values
+from propsage.graph import Graph
+from propsage.kernels import windows as kernel
+from propsage.kernels.features import SPREAD_DATE
+from propsage.kernels.windows import GREATEST, LEAST, MEAN, SHARE, TOTAL, WINDOWS
+from propsage.sampling import Examples
+from propsage.trees.families import Context, Family, Source, Training
+from propsage.trees.window_plan import Anchor, choose_slots, choose_windows
+
+_ALL_WINDOWS = range(len(WINDOWS))
+_MIDDLE_WINDOWS = range(1, 4)
+_LAST_WINDOW = len(WINDOWS) - 1
+_UNORDERED_EXTRAS = {MEAN: {"least": LEAST, "greatest": GREATEST}, SHARE: {"total of": TOTAL}}
+
+
+class Block(NamedTuple):
+    """Some rows of one table: an anchor's own, those that link to it, or the far ends of those."""
+
+    anchor: int
+    relation: int  # into the anchor, or -1 for its own row
+    table: int
+    far: bool = False
+
+
+class Measure(NamedTuple):
+    name: str
+    number: int  # in the kernel's tally
+    statistic: int
+    windows: Sequence[int] = _ALL_WINDOWS
+    column: str | None = None
+    kind: Literal["label", "distinct parents", "other"] = "other"
+
+
+class Summary(NamedTuple):
+    block: int
+    measure: Measure
+    window: int
+    statistic: int
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowWindows(Family):
+    kind: ClassVar[str] = "row windows"
+
+    anchors: tuple[Anchor, ...]
+    windows: tuple[tuple[int, int], ...]  # an anchor, and an upward relation into it
+    slots: tuple[tuple[int, ...], ...]  # per table, the cells that are summarised
+
+    @classmethod
+    def plan(cls, training: Training) -> Self:
+        context = training.context
+        anchors, windows = choose_windows(training.graph, context.visibility, training.readable)
+        return cls(
+            anchors=anchors, windows=windows, slots=choose_slots(training.graph, context.encoding, training.readable)
+        )
+
+    def part(self, context: Context, columns: Sequence[int] | None) -> "WindowSummaries":
+        return WindowSummaries(context, self, columns)
+
+    def stored(self) -> dict[str, Any]:
+        anchors = [
+            {"table": one.table, "origin": one.origin, "newest": one.newest, "link": one.link} for one in self.anchors
+        ]
+        return {"anchors": anchors, "windows": self.windows, "slots": self.slots}
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(
+            anchors=tuple(Anchor(**anchor) for anchor in stored["anchors"]),
+            windows=tuple(map(tuple, stored["windows"])),
+            slots=tuple(map(tuple, stored["slots"])),
+        )
+
+
+class WindowSummaries:
+    """Undated summaries read no labels: trees would work a row's own out from the mean of all the others."""
+
+    def __init__(self, context: Context, plan: RowWindows, columns: Sequence[int] | None) -> None:
+        self.context = context
+        self.plan = plan
+        self.columns = columns
+        self.layout = context.layout
+        self.encoding = context.encoding
+        self.visibility = context.visibility
+        self.outputs = context.outputs if context.visibility.labels and context.encoding.dated else ()
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        """Those that are asked for."""
+        every = [summary for block in range(len(self.blocks)) for summary in self._summaries(block)]
+        return every if self.columns is None else [every[column] for column in self.columns]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [summary.name for summary in self.summaries]
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return [Source(self.blocks[summary.block].table, summary.measure.column) for summary in self.summaries]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        layout = self.layout
+        blocks = [Block(at, -1, anchor.table) for at, anchor in enumerate(self.plan.anchors)]
+        for anchor, relation in self.plan.windows:
+            table = int(layout.owner_of[relation])
+            blocks.append(Block(anchor, relation, table))
+            if layout.tables[table].edges and not self.is_ordered(table):
+                blocks.append(Block(anchor, relation, layout.relations[relation].source, far=True))
+        return blocks
+
+    def is_ordered(self, table: int) -> bool:
+        """Whether the table's rows have an order in time, and so get windows of several sizes."""
+        return self.encoding.dated and self.layout.tables[table].dated
+
+    def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
+        """float32 [examples, summaries], NaN where there is none."""
+        anchors = len(self.plan.anchors)
+        scratch = kernel.Scratch(
+            tally=np.empty((self._measure_count, len(WINDOWS), 4)),
+            taken=np.empty(self._measure_count, np.int64),
+            sources=np.empty(kernel.MOST_ROWS, np.int32),
+            owners=np.empty(kernel.MOST_ROWS, np.int32),
+            parents=np.empty((self._measure_count, kernel.MOST_COMPARED), np.int32),
+            own_parents=np.empty(len(self.layout.links), np.int32),
+            anchors=np.empty(anchors, np.int32),
+            readable=np.empty(anchors, bool),
+        )
+        out = np.empty((len(examples), len(self.summaries)), np.float32)
+        kernel.summarize_examples(
+            *(self._kernel_plan, self.visibility.rule, graph.layers, graph.walk),
+            *(kernel_values(graph.base), kernel_values(graph.overlay)),
+            *(examples.nodes, examples.times, scratch, out),
+        )
+        return out
+
+    @cached_property
+    def _kernel_plan(self) -> kernel.Plan:
+        blocks = np.array([summary.block for summary in self.summaries], np.int64)
+        rows = [(one.measure.number, one.window, one.statistic, column) for column, one in enumerate(self.summaries)]
+        emptied = np.full(self.encoding.size, -1, np.int64)
+        for encoder in self.context.emptied:
+            emptied[encoder.slots] = encoder.first
+        return kernel.Plan(
+            anchors=np.array([(anchor.origin, anchor.newest, anchor.link) for anchor in self.plan.anchors], np.int64),
+            blocks=np.array(self.blocks, np.int64),
+            offsets=offsets_of(np.bincount(blocks, minlength=len(self.blocks))),
+            summaries=np.array(rows, np.int64).reshape(-1, 4)[np.argsort(blocks, kind="stable")],
+            link_measures=self._link_measures,
+            cell_measures=self._cell_measures,
+            spreads=self.encoding.curves[0][:, 0].astype(np.int64),
+            emptied=emptied,
+            outputs=len(self.outputs),
+            tick=self.encoding.tick,
+        )
+
+    def _after_links(self, table: int, link: int) -> int:
+        """The first measure after those of the table's links before this one."""
+        earlier = sum(other.table == table for other in self.layout.links[:link])
+        return kernel.FIRST_OUTPUT + len(self.outputs) + kernel.PER_LINK * earlier
+
+    @cached_property
+    def _link_measures(self) -> np.ndarray:
+        return np.array([self._after_links(link.table, at) for at, link in enumerate(self.layout.links)], np.int64)
+
+    @cached_property
+    def _cell_measures(self) -> np.ndarray:
+        measures = np.full(self.encoding.size, -1, np.int64)
+        for table, slots in enumerate(self.plan.slots):
+            measures[list(slots)] = self._after_links(table, len(self.layout.links)) + np.arange(len(slots))
+        return measures
+
+    @cached_property
+    def _measure_count(self) -> int:
+        links = len(self.layout.links)
+        return max(self._after_links(table, links) + len(slots) for table, slots in enumerate(self.plan.slots))
+
+    def _summaries(self, number: int) -> Iterator[Summary]:
+        block = self.blocks[number]
+        title = self._title(block.anchor)
+
+        def summary(title: str, measure: Measure, window: int = 0) -> Summary:
+            return Summary(number, measure, window, measure.statistic, f"{title}: {measure.name}")
+
+        if block.relation < 0:
+            yield from (summary(title, measure) for measure in self._row_measures(block))
+            return
+        link = self.layout.relations[block.relation].link
+        title = f"{title} > {self.layout.link_name(link)}"
+        measures = [*self._cells(block.table, calendar=False), *self._labels(block.table)]
+        if block.far:
+            title = f"{title} > {self.layout.tables[block.table].name}"
+        else:
+            yield summary(title, Measure("count", kernel.ROW_COUNT, MEAN))
+            measures += [*self._waits(block.table), *self._links(block.table, link)]
+        if self.is_ordered(block.table) and not block.far:
+            for measure in [Measure("time since the oldest", kernel.AGE, GREATEST), *measures]:
+                yield from (summary(f"{title}, last {WINDOWS[at]}", measure, at) for at in measure.windows)
+            return
+        for measure in measures:
+            yield summary(title, measure, _LAST_WINDOW)
+            for word, statistic in _UNORDERED_EXTRAS.get(measure.statistic, {}).items():
+                yield Summary(number, measure, _LAST_WINDOW, statistic, f"{title}: {word} {measure.name}")
+
+    def _row_measures(self, block: Block) -> Iterator[Measure]:
+        is_example = block.anchor == 0
+        yield Measure("has a row", kernel.ROW_COUNT, MEAN)
+        if not is_example and self.is_ordered(block.table):
+            yield Measure("time since the row", kernel.AGE, GREATEST)
+        yield from self._cells(block.table, calendar=True)
+        if not is_example:
+            yield from self._labels(block.table)
+
+    def _title(self, number: int) -> str:
+        """The path from the example to an anchor."""
+        anchor = self.plan.anchors[number]
+        table = self.layout.tables[anchor.table].name
+        if anchor.origin < 0:
+            return table
+        path = [self._title(anchor.origin)] if anchor.origin > 0 else []
+        if anchor.link < 0:
+            return " > ".join([*path, f"{table} in force"])
+        link = self.layout.links[anchor.link]
+        if anchor.newest >= 0:
+            path.append(f"newest {self.layout.tables[link.table].name}")
+        return " > ".join([*path, link.name])
+
+    def _cells(self, table: int, *, calendar: bool) -> Iterator[Measure]:
+        """Other rows' hours and weekdays only echo the example's own, so windows leave the `calendar` out."""
+        for encoder in self.encoding.encoders:
+            if encoder.table != table or (encoder.calendar and not calendar):
+                continue
+            for slot, name in enumerate(_slot_names(encoder), encoder.first):
+                if self._cell_measures[slot] >= 0:
+                    spread = self.encoding.curves[0][slot, 0]
+                    name = f"time since {name}" if spread == SPREAD_DATE else name
+                    yield Measure(
+                        name, int(self._cell_measures[slot]), MEAN if spread else SHARE, column=encoder.column
+                    )
+
+    def _labels(self, table: int) -> Iterator[Measure]:
+        if table == self.visibility.table:
+            for number, name in enumerate(self.outputs, kernel.FIRST_OUTPUT):
+                yield Measure(f"known {name}", number, MEAN, column=self.context.label, kind="label")
+
+    def _waits(self, table: int) -> Iterator[Measure]:
+        """A label that is overdue, or that came late, says something itself."""
+        if self.outputs and self.context.label_times and table == self.visibility.table:
+            yield Measure("share with a label yet", kernel.IS_KNOWN, SHARE, column=self.context.label)
+            yield Measure("wait for the label", kernel.WAIT, MEAN, column=self.context.label)
+
+    def _links(self, table: int, own: int) -> Iterator[Measure]:
+        """For each other link of the rows: how many parents they have, and those rows that have the example's own."""
+        for number, link in enumerate(self.layout.links):
+            if link.table != table or number == own:
+                continue
+            first = int(self._link_measures[number])
+            distinct = Measure(f"distinct {link.name}", first + kernel.DISTINCT, TOTAL, _MIDDLE_WINDOWS, link.name)
+            yield distinct._replace(kind="distinct parents")
+            if table == self.visibility.table:
+                yield Measure(f"with this {link.name}", first + kernel.SAME, TOTAL, _MIDDLE_WINDOWS, link.name)
+                if len(self.outputs) == 1:
+                    name = f"known {self.outputs[0]} with this {link.name}"
+                    yield Measure(name, first + kernel.SAME_LABEL, MEAN, (1, 3), self.context.label)
+
+
+def _slot_names(encoder: Encoder) -> list[str]:
+    if encoder.kind == "vector":
+        names = [f"{encoder.column}[{place}]" for place in range(encoder.size - 1)]
+    elif encoder.kind in ("number", "date", "boolean"):
+        names = [encoder.column]
+    else:
+        names = [f"{encoder.column} = {token}" for token in ("something rare", *encoder.vocabulary)]
+    return [f"{encoder.column} is empty", *names]
