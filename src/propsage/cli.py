@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable
@@ -11,11 +12,32 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+import typer.core
 
 import propsage
 from propsage.errors import Note, PropsageError, SettingError, command_line
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+def _without_passwords(message: str) -> str:
+    """A message may quote any argument, and a URL lands in the wrong one as soon as another is forgotten."""
+    from propsage.sources import redact
+
+    return re.sub(r"\w+://\S+", lambda url: redact(url[0]), message)
+
+
+class _Commands(typer.core.TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "format_message"):  # a usage error, whose class differs between Typer's versions
+                error.message = _without_passwords(error.message)  # type: ignore[attr-defined]
+            raise
+
+
+app = typer.Typer(
+    cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, database URLs or logic programs.")]
 MoreData = Annotated[list[str] | None, typer.Argument(metavar="[DATA...]", help="Rows to add to the remembered graph.")]
@@ -46,6 +68,14 @@ def _say(lines: Iterable[str], error: bool = False) -> None:
     """Names and values come from users' files, so control characters in them never reach the terminal."""
     for line in lines:
         typer.echo("".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in line), err=error)
+
+
+def _check_paths(*paths: Path | None) -> None:
+    """Refuse a URL where the command itself would open a path."""
+    from propsage.sources import local_path
+
+    for path in filter(None, paths):
+        local_path(path, "This argument")
 
 
 def _assignments(option: str, example: str, given: list[str] | None) -> dict[str, str]:
@@ -95,7 +125,11 @@ def inspect(
     from propsage.report import inspection, predicates
     from propsage.report.inspection_drawing import check_drawing, draw
     from propsage.schema import write_schema
+    from propsage.sources import check_not_an_input
 
+    _check_paths(output, drawing)
+    if output:
+        check_not_an_input(output, schema)
     if drawing:
         check_drawing(drawing)
     if output and output.suffix.lower() not in (".yaml", ".yml"):
@@ -155,6 +189,7 @@ def fit(
     from propsage.report import summary
 
     settings, limits = _assignments("--set", "width=64", changes), _assignments("--budget", "seconds=600", budget)
+    _check_paths(output)
     check_destination(output)
     model = propsage.fit(
         data,
@@ -277,6 +312,7 @@ def explain(
     from propsage.report.explanation import explanation_lines, write_picture
     from propsage.report.summary import note_lines
 
+    _check_paths(draw)
     notes: list[Note] = []
     found = propsage.load(model).explain(key, data or None, notes=notes)
     if draw:
@@ -298,6 +334,7 @@ def serve(
     ] = None,
 ) -> None:
     """Score and store rows over HTTP."""
+    _check_paths(token_file)
     try:
         token = token_file.read_text(encoding="utf-8") if token_file else os.environ.get("PROPSAGE_TOKEN") or None
     except (OSError, UnicodeError) as error:
@@ -316,6 +353,7 @@ def example(
     """Write a small synthetic shop with fraud rings, to try propsage on."""
     from propsage.example import write_shop
 
+    _check_paths(folder)
     write_shop(folder, payments, seed)
     history, model = (shlex.quote(str(folder / name)) for name in ("history", "model"))
     _say([f"Wrote {folder}. Next: propsage fit {history} --target payments.is_fraud --label-delay 3d -o {model}"])
@@ -328,5 +366,5 @@ def main() -> None:
         with command_line():
             app()
     except PropsageError as error:
-        _say([f"Error: {error}"], error=True)
+        _say([f"Error: {_without_passwords(str(error))}"], error=True)
         sys.exit(2)

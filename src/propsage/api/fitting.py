@@ -6,10 +6,9 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
-from propsage import interchange, logic, training
+from propsage import interchange, logic, sources, training
 from propsage.api import problems
 from propsage.api.inspecting import as_list, check_logic
 from propsage.api.model import Model
@@ -132,7 +131,7 @@ def fit(
             positive=None if positive is None else str(positive),
             folds=int(folds),
             seed=int(seed),
-            checkpoints=None if checkpoints is None else Path(checkpoints).expanduser(),
+            checkpoints=None if checkpoints is None else sources.local_path(checkpoints, argument("checkpoints")),
             cluster=cluster,
         )
         return Model(*training.fit(job, notes, watcher))

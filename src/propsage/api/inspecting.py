@@ -1,5 +1,6 @@
 """Reading data and working out its schema, which needs no torch."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -62,6 +63,8 @@ def read_with_schema(
     data: Any, schema: Any, ignore: Sequence[str] = (), target: str | None = None
 ) -> tuple[Tables, PartialSchema | None]:
     """The data's tables, and what the user's schema states."""
+    if isinstance(schema, str | os.PathLike):
+        schema = sources.local_path(schema, "A schema")
     stated = None if schema is None else read_schema(schema)
     return sources.read(data, stated, ignore=ignore, target=target), stated
 

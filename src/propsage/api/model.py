@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import polars as pl
@@ -134,7 +133,9 @@ class Model:
         cluster = Cluster(workers, ray_address, ray_storage)
         collected: list[Note] = []
         destination = sources.check_output(output, replace=replace, inputs=[data, at], schema=self.schema)
-        count = sources.write_table(self._answer(what, data, at, cluster, collected), destination, collected)
+        answers = self._answer(what, data, at, cluster, collected)
+        keys = self._question.key_origins(self._bundle.remembered)
+        count = sources.write_table(answers, destination, collected, keys=keys)
         _tell(collected, notes)
         return count
 
@@ -188,7 +189,8 @@ class Model:
         Args:
             path: A new or empty folder, or that of a model to replace. Your own files in it are kept.
         """
-        bundle.save(self._bundle, self.report, render_page(self.report, self.schema), Path(path).expanduser())
+        folder = sources.local_path(path, "A model")
+        bundle.save(self._bundle, self.report, render_page(self.report, self.schema), folder)
 
     def to_hetero_data(self) -> "HeteroData":
         """Give the remembered graph, with its encoded features, labels and partitions, as a PyG `HeteroData`."""
@@ -233,7 +235,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     Example:
         `propsage.load("fraud.model").predict("new/")`
     """
-    return Model(*bundle.load(Path(path).expanduser()))
+    return Model(*bundle.load(sources.local_path(path, "A model")))
 
 
 def _tell(collected: list[Note], notes: list[Note] | None) -> None:

@@ -72,7 +72,10 @@ def from_format_1(old: Content, keys: pl.DataFrame) -> Content:
 def _layout(layout: Json) -> Json:
     """A table's salt was its number. Every linked row of an example's own instant was seen, and no link was late."""
     return layout | {
-        "tables": [table | {"salt": number, "period": None} for number, table in enumerate(layout["tables"])],
+        "tables": [
+            table | {"salt": number, "collation": "exact", "period": None}
+            for number, table in enumerate(layout["tables"])
+        ],
         "links": [link | {"with_parent": True, "late": False, "history": False} for link in layout["links"]],
     }
 

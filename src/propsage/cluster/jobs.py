@@ -22,6 +22,7 @@ from propsage.cluster.team import Team
 from propsage.errors import PropsageError, SettingError
 from propsage.kernels.launch import limit_threads
 from propsage.progress import Epoch, Watcher
+from propsage.sources import local_path
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ class Cluster:
     def __post_init__(self) -> None:
         if not (isinstance(self.workers, Integral) and 1 <= self.workers <= 1024):
             raise SettingError(f"--workers must be a whole number from 1 to 1024, not {self.workers!r}.")
-        if self.storage is not None and not os.access(Path(self.storage).expanduser() / ".", os.W_OK):
+        if self.storage is not None and not os.access(local_path(self.storage, "Ray's storage") / ".", os.W_OK):
             raise SettingError(f"--ray-storage names {self.storage}, which is not a folder that you may write in.")
         if not self.alone:
             load_ray()

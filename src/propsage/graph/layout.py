@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from propsage.schema.records import Period
+from propsage.schema.records import Collation, Period
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableLayout:
     name: str
     salt: int  # of its rows' digests
+    collation: Collation = "exact"  # which spellings of a key name the same row
     edges: bool = False  # its rows are edges between its two links, not nodes
     dated: bool = False  # its rows have times, of their own or inherited
     period: Period | None = None  # what a row covers, from its time on

@@ -23,7 +23,12 @@ def plan_layout(schema: Schema, nodes: Collection[str] = ()) -> Layout:
         table = schema.tables.get(name, TableSchema())
         tables.append(
             TableLayout(
-                name=name, salt=table_salt(name), edges=name in edges, dated=name in dating, period=table.period
+                name=name,
+                salt=table_salt(name),
+                collation=table.collation,
+                edges=name in edges,
+                dated=name in dating,
+                period=table.period,
             )
         )
         for link in sorted(table.links, key=lambda link: (link.columns, link.name)):

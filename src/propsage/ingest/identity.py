@@ -19,7 +19,7 @@ from propsage.schema import TableSchema
 
 def key_digests(keys: pl.Series, table: TableLayout) -> np.ndarray:
     """uint64 [keys, 2], for a table's keys as `values.as_keys` spells them. None may be null."""
-    return digest_keys(keys, table.salt)
+    return digest_keys(values.collated(keys, table.collation), table.salt)
 
 
 def named_digests(frame: pl.DataFrame, naming: TableSchema, table: TableLayout, place: str) -> np.ndarray:
@@ -47,7 +47,7 @@ def identify(frame: pl.DataFrame, name: str, table: TableSchema, hidden: Collect
     instants = None
     if table.time and (table.time in table.key or not table.key):
         instants = read_times(frame[table.time], f"{name}.{table.time}", table.formats.get(table.time), [])
-    return row_digests(frame, table, TableLayout(name=name, salt=salt), features, instants)
+    return row_digests(frame, table, TableLayout(name=name, salt=salt, collation=table.collation), features, instants)
 
 
 def row_digests(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from propsage.errors import DataError, Note
+from propsage.sources import local_path
 from propsage.sources.folders import is_visible, may_be_table
 from propsage.sources.packing import as_utf8
 
@@ -149,7 +150,7 @@ def _given_examples(examples: Any, role: Role) -> Iterator[Named]:
         if isinstance(part, str) and part.rstrip().endswith((")", ").")) and not os.path.exists(part):  # noqa: PTH110
             atoms.append(part.strip().removesuffix(".") + ".")
         else:
-            yield Named(role, Path(part).expanduser())
+            yield Named(role, local_path(part, "A file of examples"))
     if atoms:
         yield Named(role, text="\n".join(atoms))
 

@@ -15,9 +15,9 @@ from propsage.errors import DataError, Note, SettingError, argument, nearest
 from propsage.graph import UNKNOWN, UNPLACED, Graph
 from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
 from propsage.questions.examples import TEST, Labelled, examples_of, read_split
-from propsage.questions.keys import NODE, keyed_nodes
+from propsage.questions.keys import NODE, key_origins, keyed_nodes
 from propsage.sampling import Examples
-from propsage.schema import Schema, TableSchema
+from propsage.schema import Link, Schema, TableSchema
 from propsage.tables import match_name, match_names
 
 
@@ -101,6 +101,12 @@ class Question(ABC):
     def returned_tables(self, schema: Schema) -> dict[str, tuple[str, ...]]:
         """The tables whose keys answers hold, with the names that they have there. A model keeps no other keys."""
         return dict([self.subject(schema)])
+
+    def key_origins(self, model: Remembered) -> dict[str, sources.KeyOrigin]:
+        """The columns of answers that hold keys, so that a database gets them in their own types."""
+        schema = model.plan.schema
+        returned = [Link(columns=columns, table=table) for table, columns in self.returned_tables(schema).items()]
+        return key_origins([*returned, *self.naming(schema).links], model.keys, schema)
 
     def hidden(self, table: str) -> set[str]:
         """The table's columns that are never features."""

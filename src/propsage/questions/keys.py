@@ -1,13 +1,13 @@
 """Keys as the user gave them. A graph holds only digests, so a model keeps these for the tables that it answers with."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from propsage import ingest, values
+from propsage import ingest, sources, values
 from propsage.ingest import Received
-from propsage.schema import Schema
+from propsage.schema import Link, Schema
 
 NODE = "propsage node"  # the column beside the user's keys
 
@@ -49,3 +49,24 @@ def known_keys(kept: Iterable[pl.DataFrame], received: Received, schema: Schema,
             texts = values.as_keys(keys, keys.drop(NODE).columns).str.replace_all("\x1f", ", ")
             spelt |= zip(keys[NODE], texts, strict=True)
     return spelt
+
+
+def key_origins(
+    named: Iterable[Link], kept: Mapping[str, pl.DataFrame], schema: Schema
+) -> dict[str, sources.KeyOrigin]:
+    """For each column by which answers name a row, the column of the data that it came from, and its type at fit."""
+    origins = {}
+    for link in named:
+        table, columns = _key_columns(link.table, schema)
+        dtypes = kept[link.table].drop(NODE).dtypes if link.table in kept else [pl.String()] * len(columns)
+        for name, column, dtype in zip(link.columns, columns, dtypes, strict=False):
+            origins[name] = sources.KeyOrigin(table, column, dtype)
+    return origins
+
+
+def _key_columns(table: str, schema: Schema) -> tuple[str, tuple[str, ...]]:
+    """Where a table's keys are in the data. Those of a table that is made from values are in a link to it."""
+    if table in schema.tables:
+        return table, schema.tables[table].key
+    links = ((name, link) for name, other in schema.tables.items() for link in other.links if link.table == table)
+    return next(((name, link.columns) for name, link in links), (table, ()))

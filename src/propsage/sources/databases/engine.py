@@ -8,10 +8,10 @@ import polars as pl
 import pyarrow as pa
 
 from propsage.errors import Note
+from propsage.sources.arrow_types import column_of
 from propsage.sources.databases.address import Address
 from propsage.sources.databases.columns import Column, Family, family_of, typed
 from propsage.sources.databases.relations import Name, Relation
-from propsage.sources.frames import column_of
 
 CONNECT_SECONDS = 10
 BATCH_ROWS = 100_000
@@ -30,7 +30,8 @@ STANDARD_TYPES: dict[Family, str] = {
 
 def batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
     """A reader's batches. There is at least one, which may be empty."""
-    yield next(iter(reader), pa.RecordBatch.from_pylist([], reader.schema))
+    empty = pa.record_batch([pa.nulls(0, field.type) for field in reader.schema], reader.schema)
+    yield next(iter(reader), empty)
     yield from reader
 
 

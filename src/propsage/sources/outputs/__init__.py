@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 
-from propsage.errors import Note
+from propsage.errors import Note, SettingError
 from propsage.schema import Schema
-from propsage.sources.databases import is_url, parse_url
+from propsage.sources.databases import is_url, parse_url, redact
+from propsage.sources.entries import is_object_url
 from propsage.sources.outputs.files import FileOutput, check_file
 from propsage.sources.outputs.inputs import check_not_an_input
 from propsage.sources.outputs.tables import KeyOrigin, TableOutput, check_table
@@ -25,6 +26,8 @@ def check_output(
     A file may be overwritten, and a table only with `replace`; but none that is among the `inputs`, which are paths,
     URLs and frames, as `read` takes them. `schema` is the model's, whose tables count as inputs too.
     """
+    if is_object_url(destination):
+        raise SettingError(f"{redact(destination)} cannot be written to. Write a file here, and copy it there.")
     if is_url(destination):
         return check_table(parse_url(str(destination)), replace=replace, inputs=inputs, schema=schema or Schema())
     return check_file(destination, inputs)

@@ -52,8 +52,9 @@ class TableOutput:
             catalog = reflect(engine)
             name, existing = _find_table(engine, catalog, replace=self.replace)
             names = column_names(pieces[0].columns, engine.MAX_NAME_BYTES, place, notes)
+            origins = {given: keys[name] for name, given in match_names(keys, pieces[0].columns).items()}
             targets = {
-                new: _new_column(engine, [piece[old] for piece in pieces], keys.get(old), catalog)
+                new: _new_column(engine, [piece[old] for piece in pieces], origins.get(old), catalog)
                 for old, new in zip(pieces[0].columns, names, strict=True)
             }
             if existing is None:
