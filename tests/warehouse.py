@@ -286,7 +286,8 @@ _TIMES = ("created_at", "loaded_at", "updated_at", "closed_at", "due_at", "valid
 _VOCABULARIES = {
     "plain": " ".join((*_TIMES, "is_current")),
     "dbt": "event_ts _etl_loaded_at dbt_updated_at resolved_ts due_date dbt_valid_from dbt_valid_to date_day is_latest",
-    "fivetran": "created _fivetran_synced systemmodstamp closedate duedate _fivetran_start _fivetran_end date _fivetran_active",
+    "fivetran": "created _fivetran_synced systemmodstamp closedate duedate _fivetran_start _fivetran_end date "
+    "_fivetran_active",
     "airbyte": "occurred _airbyte_extracted_at _ab_cdc_updated_at done_on pay_by start_at end_at ds active",
     "german": "erstellt eingang stand erledigt zahlbar_bis gueltig_ab gueltig_bis tag aktuell",
     "spanish": "fecha fecha_carga fecha_cambio fecha_cierre fecha_limite desde hasta dia vigente",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Literal
 
@@ -9,11 +10,8 @@ import numpy as np
 import polars as pl
 
 from propsage.discovery.families import Members
-from propsage.discovery.measures import ENOUGH
 from propsage.discovery.profiles import Column
 from propsage.discovery.samples import keys_at
-from propsage.errors import DataError
-from propsage.values import as_numbers
 
 FEW_VALUES = 8  # in a column that rows are filtered by
 _MOST_COLUMNS = 30
@@ -23,31 +21,30 @@ _MOST_FILTERED_SUMS = 4
 
 @dataclass(frozen=True, eq=False)
 class Aggregate:
+    members: Members
     kind: Literal["count", "sum", "mean", "maximum"]
     description: str
     running: np.ndarray  # float64 [members], over each entity's rows up to this one
     columns: tuple[str, ...] = ()  # those that it is made from
-    counted: np.ndarray | None = None  # bool [members], for a count
 
+    @cached_property
+    def final(self) -> np.ndarray:
+        """float64 [entities], which is 0 for an entity with no rows."""
+        return np.nan_to_num(self.members.by_entity(self.running, self.members.is_last))
 
-def numbers_at(members: Members, column: Column) -> np.ndarray | None:
-    """The members' values as floats, if the column holds numbers."""
-    if column.shape not in ("whole", "decimal") or column.name in {*members.draft.linked, *members.draft.dates}:
-        return None
-    try:
-        return as_numbers(column.series.gather(members.rows), column.place, column.decimal_mark, []).to_numpy()
-    except DataError:
-        return None
+    @cached_property
+    def long_ago(self) -> np.ndarray:
+        """bool [entities]: which had a counted row so early that even a stale column has taken it in."""
+        return self.members.has((self.running > 0) & self.members.is_old)
 
-
-def variation(members: Members, codes: np.ndarray) -> float | None:
-    """Of the entities with several rows and an uncommon value, the share whose rows differ; None if they are few."""
-    values, counts = np.unique(codes, return_counts=True)
-    several = np.bincount(members.owners) > 1
-    uncommon = np.bincount(members.owners, codes != values[counts.argmax()]) > 0
-    differing = np.bincount(members.owners, codes != codes[members.firsts]) > 0
-    telling = several & uncommon
-    return float(differing[telling].mean()) if telling.sum() >= ENOUGH else None
+    @cached_property
+    def time_span(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each entity, the times of its first and its last counted row."""
+        members = self.members
+        counted = self.running > np.where(members.is_first, 0, np.roll(self.running, 1))
+        first = members.by_entity(members.times, counted & (self.running == 1))
+        last = members.by_entity(members.times, counted & (self.running == self.final[members.owners]))
+        return first, last
 
 
 def _running_sum(members: Members, values: np.ndarray) -> np.ndarray:
@@ -56,55 +53,62 @@ def _running_sum(members: Members, values: np.ndarray) -> np.ndarray:
     return totals - (totals - values)[members.firsts]
 
 
-def _count(members: Members, description: str, counted: np.ndarray, *columns: str) -> Aggregate:
-    return Aggregate("count", description, _running_sum(members, counted), columns, counted)
+def _of_numbers(members: Members, column: Column, values: np.ndarray) -> Iterator[Aggregate]:
+    total = _running_sum(members, values)
+    yield Aggregate(members, "sum", f"the sum of {column.place}", total, (column.name,))
+    if members.varies(column.name):
+        mean = total / np.maximum(_running_sum(members, ~np.isnan(values)), 1)
+        yield Aggregate(members, "mean", f"the mean of {column.place}", mean, (column.name,))
+        frame = pl.DataFrame({"value": values, "owner": members.owners}).fill_nan(None)
+        highest = frame.select(pl.col("value").cum_max().forward_fill().over("owner")).to_series().to_numpy()
+        yield Aggregate(members, "maximum", f"the maximum of {column.place}", highest, (column.name,))
+
+
+def _distinct_count(members: Members, column: Column) -> Aggregate:
+    pairs = pl.DataFrame({"owner": members.owners, "value": members.codes(column.name)})
+    is_new = pairs.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+    description = f"the number of different values of {column.place}"
+    return Aggregate(members, "count", description, _running_sum(members, is_new), (column.name,))
 
 
 def _filters(members: Members, column: Column) -> Iterator[tuple[str, np.ndarray]]:
     values = keys_at(members.draft, [column.name], members.rows)
-    if 1 < values.n_unique() <= FEW_VALUES:
-        for value in values.drop_nulls().unique().sort():
+    distinct = values.unique().sort()
+    if 1 < len(distinct) <= FEW_VALUES:
+        for value in distinct.drop_nulls():
             yield f"{column.name} is {value}", values.eq_missing(value).to_numpy()
-            if values.n_unique() > 2:
+            if len(distinct) > 2:
                 yield f"{column.name} is not {value}", values.ne_missing(value).to_numpy()
     elif 0 < values.null_count() < len(values):
         yield f"{column.name} is filled", values.is_not_null().to_numpy()
 
 
-def aggregates(members: Members, entities: int, label: str | None) -> Iterator[Aggregate]:
+def aggregates(members: Members, label: str | None) -> Iterator[Aggregate]:
     """Counts, sums, means and maxima of a table's rows, whole and filtered. `label` is its target column, if any."""
     draft = members.draft
-    table = draft.name
-    everyone = np.ones(len(members.rows), bool)
-    yield _count(members, f"the number of rows of {table}", everyone)
-    columns = ([draft.columns[label]] if label else []) + draft.inputs[:_MOST_COLUMNS]
-    varies = {column: (variation(members, members.codes(column.name)) or 0) > 0.02 for column in columns}
+    sizes = _running_sum(members, np.ones(len(members.rows)))
+    yield Aggregate(members, "count", f"the number of rows of {draft.name}", sizes)
     # A column that is only copied from the entity would match its original, unless some entities have no rows.
-    some_have_none = members.is_first.sum() < 0.9 * entities
-    columns = [column for column in columns if varies[column] or some_have_none or column.name == label]
-    numbers = {column: values for column in columns if (values := numbers_at(members, column)) is not None}
-    for column, values in numbers.items():
-        total = _running_sum(members, values)
-        yield Aggregate("sum", f"the sum of {column.place}", total, (column.name,))
-        if varies[column]:
-            filled = _running_sum(members, ~np.isnan(values))
-            highest = pl.DataFrame({"value": values, "owner": members.owners}).fill_nan(None)
-            highest = highest.select(pl.col("value").cum_max().forward_fill().over("owner"))
-            yield Aggregate("mean", f"the mean of {column.place}", total / np.maximum(filled, 1), (column.name,))
-            yield Aggregate("maximum", f"the maximum of {column.place}", highest.to_series().to_numpy(), (column.name,))
+    some_have_none = members.present.mean() < 0.9
+    columns = [column for column in draft.inputs[:_MOST_COLUMNS] if some_have_none or members.varies(column.name)]
+    if label:
+        columns.insert(0, draft.columns[label])
+    numbers = {column: members.numbers(column) for column in columns}
+    numbers = {column: values for column, values in numbers.items() if not np.isnan(values).all()}
     for column in columns:
-        if varies[column] and (column.name in draft.linked or column.shape == "string"):
-            pairs = pl.DataFrame({"owner": members.owners, "value": members.codes(column.name)})
-            is_new = pairs.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
-            yield _count(members, f"the number of different values of {column.place}", is_new, column.name)
+        if column in numbers:
+            yield from _of_numbers(members, column, numbers[column])
+        elif members.varies(column.name) and (column.name in draft.linked or column.shape == "string"):
+            yield _distinct_count(members, column)
     filters = ((column, *condition) for column in columns for condition in _filters(members, column))
     for column, condition, passed in islice(filters, _MOST_FILTERS):
-        count = _count(members, f"the number of rows of {table} where {condition}", passed, column.name)
-        yield count
-        if varies[column]:
-            rate = count.running / _running_sum(members, everyone)
-            yield Aggregate("mean", f"the share of rows of {table} where {condition}", rate, (column.name,))
-        summed = (entry for entry in numbers.items() if entry[0] is not column and not entry[0].is_boolean)
-        for other, values in islice(summed, _MOST_FILTERED_SUMS):
-            total = _running_sum(members, np.where(passed, values, 0))
-            yield Aggregate("sum", f"the sum of {other.place} where {condition}", total, (column.name, other.name))
+        rows = f"rows of {draft.name} where {condition}"
+        count = _running_sum(members, passed)
+        yield Aggregate(members, "count", f"the number of {rows}", count, (column.name,))
+        if members.varies(column.name):
+            yield Aggregate(members, "mean", f"the share of {rows}", count / sizes, (column.name,))
+        summed = (other for other in numbers if other is not column and not other.is_boolean)
+        for other in islice(summed, _MOST_FILTERED_SUMS):
+            total = _running_sum(members, np.where(passed, numbers[other], 0))
+            description = f"the sum of {other.place} where {condition}"
+            yield Aggregate(members, "sum", description, total, (column.name, other.name))

@@ -1,6 +1,7 @@
 """What earlier tools left in the data, and no example may read: row numbers, and a model's scores."""
 
 import re
+from itertools import permutations
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from propsage.tables import squash
 _PREDICTION = re.compile(names.any_of("predict ^pred$ ^ypred ^yhat ^proba$ modelscore modeloutput"))
 _SCORE = re.compile(names.any_of("score scoring probab propensity"))
 _MOST_SCORE_COLUMNS = 12
+_FEW_SCORE_COLUMNS = 4
 
 
 def _why_a_row_number(column: Column) -> str | None:
@@ -35,8 +37,8 @@ def _why_a_row_number(column: Column) -> str | None:
 
 def hide_row_numbers(draft: Draft) -> None:
     """An export is often sorted by its label or by its last change, and a row's number then tells of those."""
-    for column in draft.inputs:
-        if column.name not in {*draft.linked, *draft.dates} and (evidence := _why_a_row_number(column)):
+    for column in draft.features:
+        if evidence := _why_a_row_number(column):
             draft.hide(column.name, evidence, undated_too=True)
 
 
@@ -63,61 +65,62 @@ def _is_cut_from(decision: Column, score: Column) -> bool:
     return min(len(first), len(second)) >= 3 and (first.max() <= second.min() or second.max() <= first.min())
 
 
-def _why_scores(draft: Draft, *, about_examples: bool) -> str | None:
-    """Why a table that hangs from another holds a model's output. Less is needed beside the examples' own table."""
-    features = [column for column in draft.inputs if column.name not in {*draft.linked, *draft.dates}]
-    features = [column for column in features if len(column.distinct) > 1]
+def _why_scores(draft: Draft, *, one_for_each_example: bool) -> str | None:
+    """Why a table that hangs from another holds a model's output. Less is needed with a row for each example."""
+    features = [column for column in draft.features if len(column.distinct) > 1]
     if not 0 < len(features) <= _MOST_SCORE_COLUMNS:
         return None
-    named = [column for column in features if _PREDICTION.search(squash(column.name))]
     chances = [column for column in features if _is_chance(column)]
-    if named and (chances or about_examples or squash(named[0].name) == "prediction"):
-        return f"{named[0].name} is named as a model's output"
-    small = len(features) <= 4
-    for score in features if small else ():
-        for decision in features:
-            if (about_examples or score in chances) and _is_cut_from(decision, score):
-                return f"{decision.name} is {score.name} cut at a threshold"
-    says_score = any(_SCORE.search(squash(name)) for name in (draft.name, *(column.name for column in chances)))
-    if _PREDICTION.search(squash(draft.name)) or (
-        about_examples and chances and small and (says_score or len(features) == 1) and not draft.time
-    ):
-        return "it holds little but a score for each row"
-    return None
+    for column in features:
+        is_sure = chances or one_for_each_example or squash(column.name) == "prediction"
+        if is_sure and _PREDICTION.search(squash(column.name)):
+            return f"{column.name} is named as a model's output"
+    if len(features) > _FEW_SCORE_COLUMNS:
+        return None
+    for score, decision in permutations(features, 2):
+        if (one_for_each_example or score in chances) and _is_cut_from(decision, score):
+            return f"{decision.name} is {score.name} cut at a threshold"
+    named = any(_SCORE.search(squash(name)) for name in (draft.name, *(column.name for column in chances)))
+    if chances and named and (one_for_each_example or not draft.time):
+        return f"it holds little but {chances[0].name}, which runs from 0 to 1, and is named as a score"
+    if chances == features and len(features) == 1 and one_for_each_example and not draft.time:
+        return f"it holds nothing but {chances[0].name}, which runs from 0 to 1, for each example"
+    return "it is named so" if _PREDICTION.search(squash(draft.name)) else None
+
+
+def _subjects(database: Database) -> set[str]:
+    """The tables that the examples are rows of, or are about."""
+    if database.examples is None:
+        return set()
+    if database.examples in database.drafts.values():
+        return {database.examples.name}
+    return {link.table for link in database.examples.links}
 
 
 def find_score_tables(database: Database) -> dict[str, Hidden]:
     """The tables that hold a model's scores, which are left out whole."""
-    examples = database.examples
-    subjects = {examples.name} if examples else set()
-    if examples and examples not in database.drafts.values():
-        subjects = {link.table for link in examples.links}
+    subjects = _subjects(database)
     tables = {}
-    for draft in database.drafts.values():
-        neighbours = {link.table for link in draft.links}
-        children = database.children[draft.name]
+    for name, draft in database.drafts.items():
         # Two tables with the same key may have been linked either way round.
-        neighbours |= {child.name for child, link in children if link.columns == child.key}
-        if draft.name in subjects or not neighbours or any(link.columns != child.key for child, link in children):
+        twins = {child.name for child, link in database.children[name] if link.columns == child.key}
+        is_leaf = len(twins) == len(database.children[name]) and bool(draft.links or twins)
+        is_wanted = draft.kept or draft.singled_out or "known" in draft.stated.declined
+        if name in subjects or not is_leaf or is_wanted:
             continue
-        if draft.kept or draft.singled_out or "known" in draft.stated.declined:
-            continue
-        one_each = bool(children) or any(
-            link.table in subjects and not draft.columns[link.columns[0]].repeats for link in draft.links
-        )
-        if evidence := _why_scores(draft, about_examples=one_each and bool(neighbours & subjects)):
-            remedy = f"To undo that, give {argument('keep', draft.inputs[-1].place)}."
-            what = "never read, since it holds a model's scores"
-            tables[draft.name] = Hidden(place=draft.name, what=what, evidence=evidence, remedy=remedy)
+        extended = twins | {link.table for link in draft.links if not draft.columns[link.columns[0]].repeats}
+        if evidence := _why_scores(draft, one_for_each_example=bool(extended & subjects)):
+            remedy = f"To undo that, give {argument('keep', draft.features[-1].place)}."
+            what = "taken for a model's scores and never read"
+            tables[name] = Hidden(place=name, what=what, evidence=evidence, remedy=remedy)
     return tables
 
 
 def hide_score_columns(draft: Draft) -> None:
     """Scores that were written back beside other columns are told by their names, with values to match."""
-    inputs = [column for column in draft.inputs if column.name not in {*draft.linked, *draft.dates}]
-    named = [column for column in inputs if _PREDICTION.search(squash(column.name))]
-    for column in named:
-        partners = [other for other in inputs if _is_cut_from(column, other) or _is_cut_from(other, column)]
+    features = draft.features
+    for column in (column for column in features if _PREDICTION.search(squash(column.name))):
+        partners = [other for other in features if _is_cut_from(column, other) or _is_cut_from(other, column)]
         if partners or _is_chance(column) or squash(column.name) == "prediction":
             for score in (column, *partners):
                 draft.hide(score.name, f"{column.name} is a model's output", undated_too=True)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-import polars as pl
 
-from propsage.discovery import dates, names, time_names
+from propsage.discovery import counters, dates, time_names
 from propsage.discovery.dates import Spelling
 from propsage.discovery.draft import Draft, Drafts
 from propsage.discovery.measures import (
@@ -16,11 +15,9 @@ from propsage.discovery.measures import (
     correlation,
     is_bulk,
     share,
-    top_share,
     whole_days,
 )
-from propsage.discovery.profiles import Column
-from propsage.discovery.samples import codes_at, rows_of, rows_with, times_at
+from propsage.discovery.samples import codes_at, rows_of, times_at, without_zero_dates
 from propsage.discovery.time_names import Role
 from propsage.errors import SchemaError, argument
 from propsage.schema import (
@@ -34,9 +31,8 @@ from propsage.schema import (
     STEPS,
     split_format,
 )
-from propsage.tables import squash
 from propsage.values import AmbiguousDateError, as_times
-from propsage.values.numeric_times import DAY
+from propsage.values.numeric_times import DAY, EPOCH_UNITS
 from propsage.values.times import unsettled_order
 
 
@@ -48,7 +44,7 @@ class _Candidate:
 
     @property
     def is_full(self) -> bool:
-        return share(np.isnan(self.times)) <= 0.01
+        return share(np.isnan(without_zero_dates(self.times))) <= 0.01
 
 
 def _is_for_times(fmt: str) -> bool:
@@ -60,17 +56,23 @@ def read_dates(draft: Draft, label_time: str | None = None) -> None:
     stated = draft.stated
     declared = {*(stated.time or ()), stated.arrival, label_time, *(set(stated.known.values()) - {NEVER})}
     declared |= {name for name, kind in stated.columns.items() if kind == "date"}
-    neighbours = list(draft.columns.values())
-    for name, column in draft.columns.items():
-        time_format = stated.formats.get(name)
+    # An ignored date may still show that other columns are filled in later.
+    free = draft.columns.keys() - draft.reserved - (stated.columns.keys() - draft.ignored)
+    columns = [column for name, column in draft.columns.items() if name in declared or name in free]
+    for column in columns:
+        time_format = stated.formats.get(column.name)
         if time_format and _is_for_times(time_format):
-            spelling: Spelling | None = Spelling(time_format)
-        else:
-            spelling = dates.spelling(column, neighbours, stated=name in declared)
-        # An ignored date may still show that other columns are filled in later.
-        is_free = name not in draft.reserved and stated.columns.get(name, "ignore") == "ignore"
-        if spelling and (name in declared or is_free):
-            draft.dates[name] = spelling
+            draft.dates[column.name] = Spelling(time_format)
+        elif column.name in declared or column.shape == "date":
+            draft.dates[column.name] = dates.stated_spelling(column, columns)
+        elif spelling := dates.numeric_spelling(column, named=time_names.mentions_time(column.name)):
+            draft.dates[column.name] = spelling
+    # Beside one epoch, another in the same unit needs no name.
+    epochs = {spelling.format for spelling in draft.dates.values()} & EPOCH_UNITS.keys()
+    for column in columns if epochs else ():
+        spelling = None if dates.is_otherwise_named(column) else dates.numeric_spelling(column, named=True)
+        if spelling and spelling.format in epochs:
+            draft.dates.setdefault(column.name, spelling)
 
 
 def settle_format(draft: Draft, name: str, *, vital: bool) -> None:
@@ -152,93 +154,43 @@ def _least_likely_role(draft: Draft, *, is_parent: bool) -> Role:
     return Role.UPDATE if draft.reserved else Role.ENDING
 
 
-def _candidates(draft: Draft, *, is_parent: bool) -> list[_Candidate]:
+def _least_filled(draft: Draft, drafts: Drafts, name: str, *, is_parent: bool) -> float:
+    """The share of the rows that must have a date for it to be their time. With fewer, it is filled in later."""
+    if time_names.role(name, draft.name) <= Role.EVENT or time_names.says_creation(name):
+        return 0.5
+    if is_parent or draft.reserved or not draft.links:
+        return 0.9
+    # In a table about just a few of its parent's rows, that a row exists is news. Else its other columns are.
+    parents = [drafts[link.table].frame.height for link in draft.links if link.table in drafts]
+    is_sparse = bool(parents) and draft.frame.height < 0.9 * max(parents)
+    return 0.5 if is_sparse or not any(column.filled == 1 for column in draft.features) else 0.99
+
+
+def _candidates(draft: Draft, drafts: Drafts, *, is_parent: bool) -> list[_Candidate]:
     candidates = []
     for column in draft.open:
         name = column.name
-        if draft.key == (name,) and names.is_id(name) and len(draft.dates) > 1:
-            continue
-        if name not in draft.dates or name in draft.linked or name in draft.never or draft.stated.known.get(name):
+        is_taken = name in draft.linked or name in draft.never or draft.stated.known.get(name)
+        if name not in draft.dates or is_taken or (draft.key == (name,) and len(draft.dates) > 1):
             continue
         candidate = _Candidate(name, time_names.role(name, draft.name), times_at(draft, name, rows_of(draft)))
-        filled = column.filled if np.isnan(candidate.times).all() else share(~np.isnan(candidate.times))
-        enough = 0.5 if candidate.role <= Role.EVENT or time_names.says_creation(name) else 0.9
-        if filled >= enough and candidate.role <= _least_likely_role(draft, is_parent=is_parent):
+        if candidate.role > _least_likely_role(draft, is_parent=is_parent):
+            continue
+        is_readable = not np.isnan(candidate.times).all()
+        filled = share(~np.isnan(without_zero_dates(candidate.times))) if is_readable else column.filled
+        if filled >= _least_filled(draft, drafts, name, is_parent=is_parent):
             candidates.append(candidate)
     return sorted(candidates, key=lambda candidate: candidate.role)
 
 
-def choose_date(draft: Draft, *, is_parent: bool) -> None:
+def choose_date(draft: Draft, drafts: Drafts, *, is_parent: bool) -> None:
     """Take the date that is likeliest to be the moment at which each row came to be."""
-    candidates = _candidates(draft, is_parent=is_parent)
+    candidates = _candidates(draft, drafts, is_parent=is_parent)
     draft.time = None
     if candidates:
         draft.time = reduce(lambda best, other: _likelier(draft, best, other), candidates).name
         rivals = f", and fits best of {len(candidates)} such columns" if len(candidates) > 1 else ""
         draft.reasons[draft.time] = f"it holds dates{rivals}"
-
-
-def _is_counter(column: Column, draft: Draft) -> bool:
-    if not time_names.is_counter(column.name) or time_names.role(column.name, "") > Role.LOAD or column.is_boolean:
-        return False
-    if column.shape == "decimal":  # a `time` with fractions is as often a duration, unless the rows are in its order
-        numbers = column.values.cast(pl.Float64, strict=False)
-        return not numbers.has_nulls() and (squash(column.name) not in ("t", "time") or numbers.is_sorted())
-    # A day of the month, a week of the year and a time of day come round again, and so put nothing in order.
-    cycles = {"day": 31, "week": 53, "time": 2400 if {"day", "month", "date"} & set(map(squash, draft.columns)) else 0}
-    return column.shape == "whole" and column.span[1] > cycles.get(squash(column.name), 0)
-
-
-def numbers_a_panel(draft: Draft, columns: list[str], numbers: pl.Expr) -> bool:
-    """Whether whole numbers count the periods in which entities were observed: each has a run of them, one a row."""
-    for link in draft.links:
-        owner = draft.columns[link.columns[0]]
-        rows, owners = rows_with(draft, [owner.name], owner.probe)
-        observed = draft.frame[columns][rows].cast(pl.Float64, strict=False).select(number=numbers)
-        runs = observed.with_columns(owner=owners).sort("number").group_by("owner").agg("number")
-        steps = runs["number"].list.diff().explode().drop_nulls().to_numpy()
-        # Lines of an order have such runs too, but all from the same first number.
-        staggered = top_share(runs["number"].list.first().to_numpy(), 1) < 0.3
-        named = any(time_names.mentions_time(name) or time_names.is_year(name) for name in columns)
-        if len(steps) >= ENOUGH and share(steps == 1) >= 0.8 and (named or (staggered and _repeats(observed))):
-            return True
-    return False
-
-
-def _repeats(observed: pl.DataFrame) -> bool:
-    """Periods are shared by many entities, where a row's own number is not."""
-    return observed.n_unique() < observed.height / 3
-
-
-def _choose_counter(draft: Draft, *, steps_allowed: bool, has_dated_parent: bool) -> None:
-    """Take a column of plain numbers as the time, by its name or, in the target's table, by its values."""
-    free = [
-        column for column in draft.open if column.name not in {*draft.linked, *draft.dates} and column.filled >= 0.5
-    ]
-    free = [column for column in free if draft.key != (column.name,)]
-    counters = [column for column in free if _is_counter(column, draft)]
-    evidence = "it holds numbers under a name for time"
-    if not counters and draft.reserved and not has_dated_parent:
-        whole = [column for column in free if column.shape == "whole" and not column.is_boolean]
-        named = [
-            column
-            for column in whole
-            if time_names.is_year(column.name)
-            or not names.is_measure(column.name)
-            or time_names.mentions_time(column.name)
-        ]
-        counters = [column for column in named[:20] if numbers_a_panel(draft, [column.name], pl.first())][:1]
-        evidence = "it numbers the periods in which each entity was observed"
-    for column in sorted(counters, key=lambda column: (time_names.role(column.name, draft.name), column.filled < 0.99)):
-        is_year = column.shape == "whole" and time_names.is_year(column.name) and column.span[0] > 1000
-        spelling = Spelling("YYYY") if is_year else dates.spelling(column, [], stated=True)
-        if spelling and steps_allowed:
-            draft.time = column.name
-            draft.dates[column.name] = spelling
-            draft.reasons[column.name] = evidence
-        elif spelling and not is_year:
-            draft.warn(column.name, "it looks like a time, but is not on the clock of the other tables' dates")
-        return
 
 
 def _check_one_clock(drafts: Drafts) -> None:
@@ -262,46 +214,37 @@ def _counts(draft: Draft) -> bool:
     """Whether a table's time counts from a start of its own, and so cannot be put beside dates."""
     if draft.time is None or draft.dates[draft.time].format != "epoch seconds":
         return in_steps(draft)
-    return dates.numeric_spelling(draft.columns[draft.time], stated=True) is None
+    return dates.numeric_spelling(draft.columns[draft.time], named=True) is None
 
 
 def find_times(drafts: Drafts) -> None:
     """Choose each table's time from its own columns. What is stated, then the target's table, decides the clock."""
     parents = {link.table for draft in drafts.values() for link in draft.links if link.table != draft.name}
     for draft in drafts.values():
-        draft.time = (
-            draft.versions and draft.versions.start
-            if draft.stated.time is None
-            else next(iter(draft.stated.time), None)
-        )
+        if draft.stated.time:
+            draft.time = draft.stated.time[0]
+        elif draft.stated.time is None and draft.versions:
+            draft.time = draft.versions.start
+            draft.reasons[draft.time] = "each version starts at it"
     undecided = [draft for draft in drafts.values() if draft.stated.time is None]
+    with_rows = [draft for draft in drafts.values() if draft.frame.height]
     for group in ([draft for draft in undecided if draft.reserved], undecided):
-        if not any(_counts(draft) for draft in drafts.values() if draft.frame.height):
-            for draft in group:
-                if draft.time is None:
-                    choose_date(draft, is_parent=draft.name in parents)
-        steps_allowed = all(_counts(draft) for draft in drafts.values() if draft.time and draft.frame.height)
-        for draft in group:
-            if draft.time is None:
-                events = (drafts[link.table] for link in draft.links if link.table in drafts)
-                dated = any(
-                    time_names.role(name, one.name) <= Role.EVENT and not time_names.says_creation(name)
-                    for one in events
-                    for name in one.dates
-                )
-                _choose_counter(draft, steps_allowed=steps_allowed, has_dated_parent=dated)
+        if not any(map(_counts, with_rows)):
+            for draft in (draft for draft in group if draft.time is None):
+                choose_date(draft, drafts, is_parent=draft.name in parents)
+        no_dates = all(_counts(draft) for draft in with_rows if draft.time)
+        for draft in (draft for draft in group if draft.time is None):
+            counters.choose_counter(draft, drafts, allowed=no_dates)
     _check_one_clock(drafts)
 
 
 def warn_if_undated(draft: Draft) -> None:
-    """Say why the examples have no time, if a column might have given them one."""
+    """Say that the examples have no time, if a column might have given them one."""
     for name, column in draft.columns.items():
-        likely = name in draft.dates and time_names.role(name, draft.name) <= Role.UPDATE and column.filled >= 0.5
-        if (
-            name not in draft.reserved
-            and draft.stated.columns.get(name) != "ignore"
-            and (likely or _is_counter(column, draft) or (not draft.dates and dates.numeric_spelling(column)))
-        ):
+        if name in draft.reserved or name in draft.ignored or column.filled < 0.5:
+            continue
+        is_date = name in draft.dates or dates.numeric_spelling(column, named=False) is not None
+        if (is_date and time_names.role(name, draft.name) <= Role.UPDATE) or counters.is_named_counter(column, draft):
             choice = argument("time", column.place)
             draft.warn(name, f"it is not the rows' time, so the examples are undated. If it should be, give {choice}")
             return

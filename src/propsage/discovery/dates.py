@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from propsage.discovery import names, time_names
+from propsage.discovery import names
 from propsage.discovery.profiles import Column
-from propsage.schema import MONTH_FIRST, STEPS
+from propsage.schema import DAY_FIRST, MONTH_FIRST, STEPS
 from propsage.values import times
 from propsage.values.numeric_times import DAY, EPOCH_UNITS, HOUR, numeric_times
 
@@ -49,21 +49,26 @@ def _epoch_format(column: Column, numbers: np.ndarray, *, named: bool) -> str | 
         if time_format == "epoch days":  # a count of days is as often a step, or a spreadsheet's date
             return time_format if "date" in names.words(column.name) and 10_000 < numbers.min() < 25_569 else None
         spread_out = len(read) >= 20 and np.ptp(read) > HOUR and np.ptp(numbers) > 10 * len(column.series)
-        return time_format if named or spread_out else None
+        on_the_hour = len(read) > 1 and not (read % HOUR).any()
+        return time_format if named or spread_out or on_the_hour else None
     return None
 
 
-def numeric_spelling(column: Column, *, stated: bool = False) -> Spelling | None:
-    """How a column of numbers reads as times, or None if it does not. `stated` says that it is known to hold times."""
+def is_otherwise_named(column: Column) -> bool:
+    """Whether a column's name says that its numbers identify or measure something."""
+    identifies = names.is_id(column.name) or names.shared_thing(column.name) or names.is_coded(column.name)
+    return bool(identifies) or names.is_measure(column.name)
+
+
+def numeric_spelling(column: Column, *, named: bool) -> Spelling | None:
+    """How a column of numbers reads as times, if it does. The values must show more unless it is `named` as a time."""
     if column.shape not in ("whole", "decimal", "string") or column.series.dtype in (pl.Time, pl.Duration):
         return None
     distinct = column.distinct.filter(column.distinct != "0")
     numbers = distinct.cast(pl.Float64, strict=False).to_numpy()
     if not len(numbers) or not np.isfinite(numbers).all() or numbers.max() < 10_000:
         return None
-    named = stated or time_names.mentions_time(column.name)
-    identifies = names.is_id(column.name) or names.shared_thing(column.name) or names.is_coded(column.name)
-    if not named and (identifies or names.is_measure(column.name)):
+    if not named and is_otherwise_named(column):
         return None
     if distinct.str.contains(_COMPACT_DATE).all():
         return Spelling() if named or len(distinct) >= 5 else None
@@ -87,6 +92,15 @@ def _day_order(column: Column) -> tuple[str | None, str | None]:
     return times.day_order(both), next(iter(dates.filter(times.two_way(both))), None)
 
 
+def _order_of_months(column: Column) -> str | None:
+    """The order in which all dates begin a month. In the other they are days of January, which is absurd over years."""
+    for order in times.readings(column.distinct).cast(pl.Datetime("us")):
+        over_years = order.dt.year().n_unique() > 1 or (order.name == DAY_FIRST and column.share(r"^\d+\.") == 1)
+        if (order.dt.day() == 1).all() and order.dt.month().n_unique() >= 3 and over_years:
+            return order.name
+    return None
+
+
 def _text_spelling(column: Column, neighbours: list[Column]) -> Spelling:
     order, unsure = _day_order(column)
     if order or unsure is None:
@@ -94,14 +108,14 @@ def _text_spelling(column: Column, neighbours: list[Column]) -> Spelling:
     shown = {_day_order(other)[0] for other in neighbours if other.shape == "date"} - {None}
     if len(shown) == 1:
         return Spelling(shown.pop(), "the table's other dates are")
+    if order := _order_of_months(column):
+        return Spelling(order, "each date is then the first of a month")
     return Spelling(MONTH_FIRST, doubt=unsure)
 
 
-def spelling(column: Column, neighbours: list[Column], *, stated: bool = False) -> Spelling | None:
-    """How a column's times are written, or None if it holds none. A `stated` column is known to hold times."""
-    if column.shape == "date":
-        return _text_spelling(column, neighbours)
-    if (numeric := numeric_spelling(column, stated=stated)) or not stated:
+def stated_spelling(column: Column, neighbours: list[Column]) -> Spelling:
+    """How a column that is known to hold times is written."""
+    if numeric := numeric_spelling(column, named=True):
         return numeric
     if column.shape == "whole":
         return Spelling(STEPS)

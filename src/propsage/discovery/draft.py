@@ -67,11 +67,24 @@ class Draft:
         return [column for column in possible if column.shape in ("whole", "string", "empty")]
 
     @property
+    def ignored(self) -> set[str]:
+        return {name for name, kind in self.stated.columns.items() if kind == "ignore"} - self.reserved
+
+    @property
+    def version_end(self) -> str | None:
+        return self.versions.end if self.versions else None
+
+    @property
+    def features(self) -> list[Column]:
+        """The inputs that are neither links nor dates."""
+        others = {*self.linked, *self.dates}
+        return [column for column in self.inputs if column.name not in others]
+
+    @property
     def inputs(self) -> list[Column]:
         """The features and one-column links that a model would read, as things stand."""
-        ignored = {name for name, kind in self.stated.columns.items() if kind == "ignore"}
         paired = {name for link in self.links if len(link.columns) > 1 for name in link.columns}
-        closed = {*self.key, self.time, self.arrival, *self.reserved, *self.never, *self.unread, *ignored, *paired}
+        closed = {*self.key, self.time, self.arrival, *self.reserved, *self.never, *self.unread, *self.ignored, *paired}
         return [column for name, column in self.columns.items() if name not in closed and column.shape != "empty"]
 
     def guess(self, columns: tuple[str, ...], claim: str, evidence: str) -> None:
@@ -96,27 +109,38 @@ class Draft:
         remedy = f"To undo that, give {argument('keep', place)}."
         self.hidden.append(Hidden(place=place, what=what, evidence=evidence, remedy=remedy))
 
-    def hide_until(self, column: str, date: str, evidence: str) -> None:
-        """Make a column or link empty until the time in a date column."""
-        if self.may_hide(column) and "known" not in self.stated.declined and column not in self.known:
-            self.known[column] = date
-            self.report(column, f"empty until {'it has passed' if column == date else date}", evidence)
+    def set_arrival(self, column: str, evidence: str) -> None:
+        self.arrival = column
+        self.reasons[column] = evidence
+        self.report(column, "a row is seen only after this time, its arrival", evidence)
 
-    def hide(self, column: str, evidence: str, *, undated_too: bool = False) -> None:
+    def set_known(self, column: str, date: str, evidence: str) -> None:
+        self.known[column] = date
+        self.report(column, f"empty until {'it has passed' if column == date else date}", evidence)
+
+    def set_never(self, column: str, evidence: str, *, undated_too: bool = False) -> None:
         """Ignore a column, and whatever would be known from it, for dated examples or for all."""
-        if not self.may_hide(column) or "known" in self.stated.declined or column in self.never | self.unread:
-            return
-        if column in self.singled_out:
-            self.kept.add(column)
-            return
         (self.unread if undated_too else self.never).add(column)
         self.known.pop(column, None)
         self.hidden = [entry for entry in self.hidden if entry.place != f"{self.name}.{column}"]
         self.report(column, "never read", evidence)
         self.reasons[column] = evidence
         for dependent in [name for name, date in self.known.items() if date == column]:
-            del self.known[dependent]
-            self.hide(dependent, f"it is filled in with {column}, which is never read")
+            self.set_never(dependent, f"it is filled in with {column}, which is not read")
+
+    def hide_until(self, column: str, date: str, evidence: str) -> None:
+        """`set_known` for a rule, which yields to the user and to earlier rules."""
+        if self.may_hide(column) and "known" not in self.stated.declined and column not in self.known:
+            self.set_known(column, date, evidence)
+
+    def hide(self, column: str, evidence: str, *, undated_too: bool = False) -> None:
+        """`set_never` for a rule, which yields to the user and to earlier rules."""
+        if not self.may_hide(column) or "known" in self.stated.declined or column in self.never | self.unread:
+            return
+        if column in self.singled_out:
+            self.kept.add(column)
+        else:
+            self.set_never(column, evidence, undated_too=undated_too)
 
 
 Drafts = dict[str, Draft]

@@ -73,7 +73,7 @@ def _time(draft: Draft, schema: Schema) -> str | None:
         listed = " and ".join(column.name for column in candidates[:2])
         raise DataError(f"{draft.name} has more than one column of times, {listed}. Keep the one to predict from.")
     for column in candidates:
-        spelling = dates.spelling(column, free, stated=True) or Spelling()
+        spelling = dates.stated_spelling(column, free)
         if column.shape == "whole" and in_steps:
             spelling = Spelling(STEPS)
         elif spelling.format == STEPS:  # too few numbers to show their format, so it is that of the tables' own

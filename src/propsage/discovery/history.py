@@ -10,7 +10,7 @@ from propsage.discovery import links, names, time_names
 from propsage.discovery.draft import Draft, Drafts, Versions
 from propsage.discovery.measures import NEARLY_ALL, share
 from propsage.discovery.profiles import Column
-from propsage.discovery.samples import codes_at, rows_of, rows_with, times_at
+from propsage.discovery.samples import codes_at, rows_of, rows_with, times_at, without_zero_dates
 from propsage.discovery.time_names import Role
 from propsage.schema import STEPS, Link
 from propsage.tables import match_name
@@ -49,7 +49,7 @@ def _with_ends(draft: Draft) -> Versions | None:
     }
     starts_first = sorted(times, key=lambda name: time_names.role(name, draft.name) >= Role.LOAD)
     for start, end in permutations(starts_first, 2):
-        is_open = np.isnan(times[end])
+        is_open = np.isnan(without_zero_dates(times[end]))
         if draft.stated.time not in (None, (start,)) or share(np.isnan(times[start])) > 0.01 or not is_open.any():
             continue
         if share((times[end] >= times[start])[~is_open]) < NEARLY_ALL:

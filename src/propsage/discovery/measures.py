@@ -6,6 +6,7 @@ import polars as pl
 from propsage.values.numeric_times import DAY
 
 NEARLY_ALL = 0.95
+SOME = 0.05  # of the rows: more than slips and clock skew explain
 ENOUGH = 10  # rows or entities; fewer can agree by chance
 
 

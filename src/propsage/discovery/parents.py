@@ -1,5 +1,7 @@
 """What the times of linked rows say of each other: load dates, links that are set later, and rows written together."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from propsage.discovery import clocks, names, time_names
@@ -7,8 +9,10 @@ from propsage.discovery.draft import Draft
 from propsage.discovery.measures import (
     ENOUGH,
     NEARLY_ALL,
+    SOME,
     both_filled,
     correlation,
+    is_bulk,
     share,
     spread,
     top_share,
@@ -18,8 +22,6 @@ from propsage.discovery.samples import Database, Mentions, filled_share, parent_
 from propsage.discovery.time_names import Role
 from propsage.schema import Link
 from propsage.values.numeric_times import DAY
-
-SOME = 0.05  # of the rows: more than slips and clock skew explain
 
 
 def _is_long_lived(mentions: Mentions) -> bool:
@@ -42,19 +44,17 @@ def _why_not_its_time(database: Database, draft: Draft, time: str) -> str | None
     """Why a parent's date cannot be when it began, if the rows that point at it show that."""
     for mentions in database.mentions(draft):
         own, theirs = both_filled(times_at(draft, time, mentions.rows), mentions.times)
-        after = own > theirs + (0 if clocks.in_steps(draft) else DAY)
+        after = own > theirs + (0 if database.in_steps else DAY)
         if after.sum() < ENOUGH or share(after) < SOME or filled_share(mentions.child, mentions.link) < 0.5:
             continue
         evidence = f"{share(after):.0%} of the rows of {mentions.child.name} come before it"
         few_instants = top_share(own[after] // DAY, 5) >= 0.8 and len(np.unique(mentions.rows)) > 2 * ENOUGH
-        if (
-            few_instants
-            and not clocks.in_steps(draft)
-            and correlation(own[after], theirs[after]) < 0.5
-            and spread(theirs[after]) > 7 * DAY
-        ):
+        unrelated = correlation(own[after], theirs[after]) < 0.5 and spread(theirs[after]) > 7 * DAY
+        if few_instants and unrelated and not database.in_steps:
             return f"it is a load date: {evidence}, and it sits at a few instants that do not follow theirs"
-        if draft is not database.examples and not time_names.says_creation(time) and _is_long_lived(mentions):
+        # A few rows may well come before a sign-up, as a guest's orders do.
+        believable = time_names.says_creation(time) and share(after) < 0.5
+        if draft is not database.examples and not believable and _is_long_lived(mentions):
             return f"it is not when the row began: {evidence}"
     return None
 
@@ -85,17 +85,16 @@ def _why_a_load_stamp(database: Database, draft: Draft, time: str, load_days: di
 
 def _load_days(database: Database) -> dict[float, set[str]]:
     """The days on which tables that have a time of their own were also stamped in bulk."""
-    stamped: dict[float, set[str]] = {}
+    stamped: dict[float, set[str]] = defaultdict(set)
     for draft in database.drafts.values():
-        if (
-            draft.time
-            and not clocks.in_steps(draft)
-            and top_share(times_at(draft, draft.time, rows_of(draft)) // DAY, 3) < 0.9
-        ):
-            for name in draft.dates.keys() - {draft.time}:
-                days = times_at(draft, name, rows_of(draft)) // DAY
-                for day in np.unique(days) if top_share(days, 3) >= 0.9 and not np.isnan(days).any() else ():
-                    stamped.setdefault(day, set()).add(draft.name)
+        if draft.time is None or database.in_steps:
+            continue
+        rows = rows_of(draft)
+        for name in draft.dates.keys() - {draft.time}:
+            stamps = times_at(draft, name, rows)
+            if not np.isnan(stamps).any() and is_bulk(stamps, times_at(draft, draft.time, rows)):
+                for day in np.unique(stamps // DAY):
+                    stamped[day].add(draft.name)
     return stamped
 
 
@@ -103,24 +102,17 @@ def reject_false_times(database: Database) -> None:
     """Take away the times that turn out to be load dates or stamps of updates, and choose again."""
     load_days = _load_days(database)
     for draft in sorted(database.drafts.values(), key=lambda draft: bool(database.children[draft.name])):
-        while (time := draft.time) and not draft.versions:
+        while (time := draft.time) and not draft.versions and draft.may_hide(time):
             reason = _why_a_load_stamp(database, draft, time, load_days) or _why_not_its_time(database, draft, time)
-            if (
-                reason is None
-                and not draft.stated.time
-                and draft is not database.examples
-                and _is_no_log(database, draft, time)
-            ):
-                draft.time = None  # and the column is then hidden as any stamp of updates is
-            if reason is None or not draft.may_hide(time):
-                break
-            if draft.stated.time:
+            if reason and draft.stated.time:
                 draft.warn(time, f"it is the rows' time, as was stated, though {reason}")
-                break
-            draft.hide(time, reason)
+            elif reason:
+                draft.hide(time, reason)
+            elif not draft.stated.time and draft is not database.examples and _is_no_log(database, draft, time):
+                draft.time = None  # and the column is then hidden as any stamp of updates is
             if time not in draft.never:
                 break
-            clocks.choose_date(draft, is_parent=True)
+            clocks.choose_date(draft, database.drafts, is_parent=True)
 
 
 def _linked_times(database: Database, draft: Draft, link: Link, parent: Draft) -> tuple[np.ndarray, np.ndarray]:

@@ -10,9 +10,8 @@ from propsage.schema import Period
 from propsage.values.numeric_times import DAY, HOUR
 
 _MONTHS: dict[Period, int] = {"year": 12, "quarter": 3, "month": 1}
-_LONGEST: dict[Period, int] = {"hour": HOUR, "day": DAY, "week": 7 * DAY} | {
-    period: 31 * DAY * months for period, months in _MONTHS.items()
-}
+_LONGEST: dict[Period, int] = {"hour": HOUR, "day": DAY, "week": 7 * DAY}
+_LONGEST.update((period, 31 * DAY * months) for period, months in _MONTHS.items())
 
 
 def _starts(times: np.ndarray, period: Period) -> np.ndarray:

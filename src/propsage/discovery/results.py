@@ -12,7 +12,7 @@ from propsage.values.text import MISSING
 def _target_kind(draft: Draft, name: str) -> Kind:
     given = draft.stated.columns.get(name)
     if given not in (None, "ignore", "text", "number", "category"):
-        return given  # type: ignore[return-value]
+        return given
     kind, evidence = kinds.label_kind(draft.columns[name])
     if given is None or given in ("ignore", "text"):
         draft.guess((name,), f"is predicted as a {kind}", evidence)

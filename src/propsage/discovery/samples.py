@@ -15,6 +15,7 @@ from propsage.discovery.profiles import sample_rows
 from propsage.errors import DataError
 from propsage.schema import STEPS, Link
 from propsage.values import as_keys, as_times
+from propsage.values.numeric_times import DAY
 
 EMPTY = pl.Series([""]).hash().to_numpy()[0]  # the code of an empty value
 
@@ -42,6 +43,12 @@ def times_at(draft: Draft, column: str, rows: np.ndarray) -> np.ndarray:
     except DataError:  # reported when the whole column is read
         return np.full(len(rows), np.nan)
     return times if time_format == STEPS else np.where(times < OPEN_END, times, np.nan)
+
+
+def without_zero_dates(times: np.ndarray) -> np.ndarray:
+    """Empty the times that stand for "no date", such as 1970-01-01 or 0001-01-01, if all others are well after them."""
+    zeros = (np.abs(times) < DAY) | (times < -69 * 365 * DAY)
+    return times if (times[~zeros] < 366 * DAY).any() else np.where(zeros, np.nan, times)
 
 
 def keys_at(draft: Draft, columns: Sequence[str], rows: np.ndarray) -> pl.Series:

@@ -68,9 +68,9 @@ def _resolved(table: PartialTable, columns: Collection[str], tables: Collection[
         and tuple(_link_name(name, columns, f"{place}.with_parent") for name in table.with_parent),
         history=table.history and _link_name(table.history, columns, f"{place}.history"),
     )
-    for name in {resolved.arrival, *resolved.known.values()} - {None, NEVER}:
-        if resolved.columns.get(name or "", "date") not in ("date", "ignore"):
-            raise SchemaError(f"{place}: {name!r} says when something is known, so its kind must be date.")
+    for date in filter(None, (resolved.arrival, *resolved.known.values())):
+        if resolved.columns.get(date, "date") not in ("date", "ignore"):
+            raise SchemaError(f"{place}: {date!r} says when something is known, so its kind must be date.")
     if both := sorted(name for name in _structure(resolved) if resolved.columns.get(name, "ignore") != "ignore"):
         if both != list(resolved.time or ()) or resolved.columns[both[0]] != "date":
             raise SchemaError(f"{place}: {both[0]!r} is under columns, and also the key, the time or a link. Keep one.")

@@ -1,11 +1,20 @@
 """When each value is known: the rules in the order that they run. Where the data leaves doubt, it is the later time."""
 
 from collections.abc import Iterator
+from datetime import date
 
-from propsage.discovery import by_products, clocks, history, parents, periods, restated, stamps
+import numpy as np
+
+from propsage.discovery import arrivals, by_products, clocks, filled_in, history, parents, periods, restated, time_names
+from propsage.discovery.draft import Draft
+from propsage.discovery.measures import whole_days
 from propsage.discovery.samples import Database
+from propsage.discovery.stamps import amend_format, sample_stamp
+from propsage.discovery.time_names import Role
 from propsage.errors import Note
-from propsage.schema import TableSchema
+from propsage.schema import NEVER, STEPS, TableSchema
+
+_AFTER_ZERO_DATES = date(1971, 1, 1)
 
 
 def _mark_histories(database: Database) -> None:
@@ -14,6 +23,53 @@ def _mark_histories(database: Database) -> None:
         if draft.versions and draft.time == draft.versions.start:
             link = next((link for link in draft.links if link.columns == (draft.versions.entity,)), None)
             history.mark_history(draft, link, draft.versions.evidence)
+
+
+def _apply_stated(draft: Draft) -> None:
+    for name, known_from in draft.stated.known.items():
+        if known_from is None or name in draft.reserved:
+            continue
+        if known_from == NEVER:
+            draft.set_never(name, "the schema says so")
+        else:
+            draft.set_known(name, known_from, "the schema says so")
+    if draft.stated.arrival and draft.stated.arrival not in draft.kept:
+        draft.set_arrival(draft.stated.arrival, "the schema says so")
+
+
+def _read_other_dates(database: Database, draft: Draft, examples: np.ndarray) -> None:
+    """Work out what each of a table's other dates means. `examples` is a sample of the examples' times."""
+    taken = {*draft.key, draft.time, *draft.linked, *draft.never, *draft.unread}
+    stamps = [
+        sample_stamp(database, draft, name)
+        for name, spelling in draft.dates.items()
+        if name not in taken and (spelling.format == STEPS) == database.in_steps
+    ]
+    later = [stamp for stamp in stamps if stamp.name != draft.arrival and stamp.comes_later(examples)]
+    later = [stamp for stamp in later if stamp.name == draft.version_end or not stamp.is_plan()]
+    updates = [one for one in later if one.role in (Role.UPDATE, Role.LATEST) and one.name != draft.version_end]
+    others = [stamp for stamp in later if stamp not in updates]
+    filled_later = filled_in.hide_filled_in(draft, [one for one in others if one.empty.any() and one.role != Role.LOAD])
+    for stamp in updates:
+        arrivals.hide_rewritten(draft, stamp, "it is named so, and is later than the row")
+    full = [stamp for stamp in others if stamp not in filled_later and len(stamp.lags)]
+    full = [stamp for stamp in full if draft.may_hide(stamp.name) and stamp.name not in draft.ignored]
+    arrivals.find_arrival(database, draft, full, filled_later)
+    for name in sorted(draft.ignored & set(draft.known.values())):
+        draft.set_never(name, "it is ignored")
+    for stamp in stamps:
+        if stamp.name in (draft.arrival, *draft.known.values()):
+            earliest = _AFTER_ZERO_DATES if stamp.has_zero_dates else None
+            end_of_day = stamp.is_whole_days and not whole_days(examples)
+            amend_format(draft, stamp.name, earliest=earliest, end_of_day=end_of_day)
+
+
+def _hide_deletion_flags(draft: Draft) -> None:
+    """Loaders keep a deleted row and mark it. In a history that mark is a version of its own, with its own time."""
+    for column in draft.features:
+        is_flag = column.is_boolean and len(column.distinct) > 1 and time_names.is_deletion_flag(column.name)
+        if is_flag and column.name not in draft.known and not draft.versions:
+            draft.hide(column.name, "it marks the rows that were deleted later")
 
 
 def examples_are_dated(database: Database) -> bool:
@@ -37,13 +93,15 @@ def find_when_known(database: Database) -> None:
         periods.find_periods(database)
         examples = database.example_times()
         for draft in database.drafts.values():
-            stamps.find_stamps(database, draft, examples)
+            _apply_stated(draft)
+            _read_other_dates(database, draft, examples)
+            _hide_deletion_flags(draft)
     elif database.examples:
         clocks.warn_if_undated(database.examples)
-    restated.find_restated(database, dated=dated)
+    restated.hide_restated(database, dated=dated)
     for draft in database.drafts.values():
         if draft.time and draft.stated.time is None:
-            draft.guess((draft.time,), "is the rows' time", draft.reasons.get(draft.time, "each version starts at it"))
+            draft.guess((draft.time,), "is the rows' time", draft.reasons[draft.time])
 
 
 def undatable(database: Database, schemas: dict[str, TableSchema]) -> Iterator[Note]:

@@ -146,6 +146,8 @@ def _table(value: object, place: str) -> PartialTable:
     if time and len(time) > 1:
         raise SchemaError(f"{place}.time should be one column, not {len(time)}.")
     collation: Any = stated.get("collation")
+    if collation is not None:
+        collation = _choice(collation, get_args(Collation), f"{place}.collation", "a collation")
     return PartialTable(
         key=_names(stated["key"], f"{place}.key") if "key" in stated else None,
         time=time,
@@ -156,7 +158,7 @@ def _table(value: object, place: str) -> PartialTable:
         columns=kinds,
         formats={str(column): _format(fmt, f"{place}.formats.{column}") for column, fmt in formats.items()},
         encoding=stated.get("encoding") and _name(stated["encoding"], f"{place}.encoding"),
-        collation=collation and _choice(collation, get_args(Collation), f"{place}.collation", "a collation"),
+        collation=collation,
         **_timing(stated, place),
     )
 

@@ -50,7 +50,7 @@ def split_format(fmt: str | None) -> DateFormat:
 
 def join_format(parts: DateFormat) -> str:
     """The inverse of `split_format`."""
-    earliest = parts.earliest and f"empty before {parts.earliest}"
+    earliest = f"empty before {parts.earliest}" if parts.earliest else None
     return ", ".join(filter(None, [parts.spelling, "end of day" if parts.end_of_day else None, earliest]))
 
 
