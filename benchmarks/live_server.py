@@ -24,8 +24,8 @@ import polars as pl
 from harness import HERE, data, in_new_process, print_table
 
 import propsage
+from propsage import store
 from propsage.example import make_shop
-from propsage.sources import store
 
 RUNS = HERE / "runs" / "live"
 JSON = {"Content-Type": "application/json"}
@@ -215,9 +215,9 @@ def kills(options):
                 time.sleep(chance.uniform(0.02, 0.6))
             for writer in writers:
                 writer.join()
-        with store.reading(RUNS / "scratch" / "store") as connection:
+        with store.reading(RUNS / "scratch" / "store") as log:
             first, second = (
-                {row["tailnum"] for rows in store.stored_rows(connection, name, "whole") for row in rows}
+                {write.values["tailnum"] for writes in log.writes(table=name) for write in writes}
                 for name in ("flights", "planes")
             )
     lost, halved = len(acknowledged - first), len(first ^ second)

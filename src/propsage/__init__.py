@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from propsage.bundle import Evaluation, Report
     from propsage.config import Settings
     from propsage.evaluation import Explanation
-    from propsage.live import Answer, Live
+    from propsage.live import Answer, Live, Removal
     from propsage.schema import Discovery, Schema
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "Note",
     "PropsageError",
     "PropsageWarning",
+    "Removal",
     "Report",
     "Schema",
     "SchemaError",
@@ -55,6 +56,7 @@ _MODULES = {
     "Explanation": "evaluation",
     "Live": "live",
     "Model": "api.model",
+    "Removal": "live",
     "Report": "bundle",
     "Schema": "schema",
     "Settings": "config",

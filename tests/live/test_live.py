@@ -1,7 +1,6 @@
 """The live object, against batch `predict` over the rows that ought to be present."""
 
 import random
-import re
 import sqlite3
 from contextlib import closing, suppress
 from datetime import timedelta
@@ -12,9 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import propsage
-from propsage.arrays.digests import digest_keys
+from propsage.arrays.digests import digest_keys, table_salt
 from propsage.errors import RequestError
-from propsage.live.storage import Entry, Storage
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 KEYS = {"payments": "payment_id", "users": "user_id", "cards": "card_id", "lines": "line_id"}
@@ -31,8 +29,8 @@ def on_disk(folder):
 @pytest.mark.parametrize("seed", range(4))
 def test_any_run_of_writes_scores_as_batch_predict_does_over_the_present_rows(folder, shop, seed, monkeypatch):
     """Rows come in any order, are corrected, labelled and deleted, and the graph is folded, saved and reopened."""
-    monkeypatch.setattr("propsage.live.keeper._FEWEST_FOLDED", 10)
-    monkeypatch.setattr("propsage.live.keeper._MOST_REPLAYED", 30)
+    monkeypatch.setattr("propsage.live.follower._FEWEST_COMPACTED", 10)
+    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 30)
     chance, (old, new) = random.Random(seed), shop
     remembered = {(name, row[key]): row for name, key in KEYS.items() for row in old[name].tail(60).to_dicts()}
     later = [(name, row) for name, frame in new.items() for row in frame.to_dicts()]
@@ -83,7 +81,7 @@ def test_any_run_of_writes_scores_as_batch_predict_does_over_the_present_rows(fo
 
 
 def test_a_restart_reads_the_saved_graph_and_replays_only_what_came_after(folder, shop, monkeypatch):
-    monkeypatch.setattr("propsage.live.keeper._MOST_REPLAYED", 100)
+    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 100)
     payments = shop[1]["payments"]
     with propsage.Live(folder) as live:
         live.add({"payments": payments.head(130)})
@@ -93,7 +91,7 @@ def test_a_restart_reads_the_saved_graph_and_replays_only_what_came_after(folder
     with propsage.Live(folder) as live:
         assert 10 <= len(live.state.graph.overlaid) <= 40
         assert live.score(at=payments.select("payment_id")).scores == wanted
-    next(folder.parent.glob("model.store.graph/graph/rows.time.npy")).write_bytes(b"cut short")
+    next(folder.parent.glob("model.store.graph/*/graph/time.npy")).write_bytes(b"cut short")
     with propsage.Live(folder) as live:
         assert live.score(at=payments.select("payment_id")).scores == wanted
 
@@ -155,7 +153,7 @@ def test_a_label_can_be_taken_away_and_given_again(folder, shop):
 
 
 def test_deleted_rows_leave_the_store_its_log_the_saved_graph_and_the_model(folder, shop, monkeypatch):
-    monkeypatch.setattr("propsage.live.keeper._MOST_REPLAYED", 100)
+    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 100)
     old = shop[0]["payments"].filter(
         pl.col("device_id").is_unique(), ~pl.col("device_id").is_in(shop[0]["logins"]["device_id"].implode())
     )[-1]
@@ -165,14 +163,13 @@ def test_deleted_rows_leave_the_store_its_log_the_saved_graph_and_the_model(fold
         for at in range(1500)
     ]
     with propsage.Live(folder) as live:
-        numbering = live.state.graph.layout.numbers
         for start in range(0, 1500, 50):
             live.add({"payments": rows[start : start + 50]})
         live.change({"payments": [{"payment_id": row["payment_id"], "amount": 1} for row in chance.sample(rows, 400)]})
         live.refresh()
         gone = chance.sample(rows, 900)
         traces = [row["card_id"][:10].encode() for row in gone] + [
-            digest_keys(pl.Series([key]), numbering[table]).tobytes()
+            digest_keys(pl.Series([key]), table_salt(table)).tobytes()
             for table, key in (("devices", old["device_id"]), ("cards", gone[0]["card_id"]))
         ]
         before = on_disk(folder.parent)
@@ -299,21 +296,6 @@ def test_values_in_other_spellings_score_the_same(folder, shop):
         assert (numbers(found), [note.kind for note in found.notes]) == (wanted, ["dropped"])
 
 
-def test_no_stale_copy_of_a_deleted_row_stays_on_a_rebalanced_page(tmp_path):
-    chance, storage, present, gone = random.Random(3), Storage(tmp_path / "store"), {}, set()
-    storage.connection.execute("PRAGMA synchronous = OFF")
-    for step in range(300):
-        keys = [chance.choice([*present]) if present and chance.random() < 0.5 else step * 60 + at for at in range(60)]
-        present |= {key: chance.randbytes(16) for key in keys if key not in present}
-        rows = {present[key]: Entry({"card": f"CARD{key:06}" + "x" * chance.randrange(400)}, None) for key in keys}
-        storage.put({"rows": rows}, None)
-        gone.update(chosen := chance.sample([*present], 15))
-        storage.delete({"rows": [present.pop(key) for key in chosen]}, {"rows": 0}, None)
-    assert storage.wipe()
-    assert {int(key) for key in re.findall(rb"CARD(\d{6})", on_disk(tmp_path))} & gone == set()
-    storage.close()
-
-
 def test_an_explanation_names_stored_rows_by_key(folder, shop):
     rows = shop[1]["payments"].head(2).with_columns(device_id=pl.lit("shared"), user_id=pl.lit("has no row"))
     with propsage.Live(folder) as live:
@@ -331,7 +313,7 @@ def test_a_deleted_row_cannot_be_explained(folder, shop):
 
 def test_a_served_graph_is_never_in_temporary_files(folder, shop, monkeypatch):
     """A deleted row would stay in them."""
-    monkeypatch.setattr("propsage.live.keeper._FEWEST_FOLDED", 0)
+    monkeypatch.setattr("propsage.live.follower._FEWEST_COMPACTED", 0)
     with propsage.Live(folder) as live:
         monkeypatch.setattr("propsage.arrays.spool.LARGE", 10_000)
         monkeypatch.setattr("tempfile.TemporaryFile", None)

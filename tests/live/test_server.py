@@ -21,9 +21,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from serving import Server
 
 import propsage
+from propsage import store
 from propsage.errors import RequestError
-from propsage.server.queues import MOST_WAITING, Lane
-from propsage.sources import store
+from propsage.server.queues import MOST_WAITING, Worker
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 
@@ -40,8 +40,8 @@ def row(shop):
 
 
 def stored(folder, name):
-    with store.reading(folder.with_name("model.store")) as connection:
-        return [row for chunk in store.stored_rows(connection, name, "whole") for row in chunk]
+    with store.reading(folder.with_name("model.store")) as log:
+        return [write.values for writes in log.writes(table=name) for write in writes]
 
 
 def test_rows_sent_one_by_one_across_a_kill_and_a_new_model_score_as_one_file(folder, shop, fit_shop):
@@ -153,11 +153,11 @@ def test_other_bad_requests(server, row):
 
 
 def test_a_full_queue_refuses_at_once():
-    lane = Lane("test")
-    lane.waiting = MOST_WAITING - 1
-    with lane.admit(1), pytest.raises(RequestError) as refusal, lane.admit(1):
+    worker = Worker("test")
+    worker.waiting = MOST_WAITING - 1
+    with worker.admit(1), pytest.raises(RequestError) as refusal, worker.admit(1):
         pass
-    assert (refusal.value.status, lane.waiting) == (429, MOST_WAITING - 1)
+    assert (refusal.value.status, worker.waiting) == (429, MOST_WAITING - 1)
 
 
 def test_a_web_page_can_neither_read_nor_write(server, row):

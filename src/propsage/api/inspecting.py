@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from propsage import discovery, logic, sources
+from propsage import discovery, logic, sources, store
 from propsage.errors import Note, SettingError, argument
 from propsage.schema import Discovery, PartialSchema, read_schema
 from propsage.tables import Tables
@@ -62,11 +62,15 @@ def inspect(
 def read_with_schema(
     data: Any, schema: Any, ignore: Sequence[str] = (), target: str | None = None
 ) -> tuple[Tables, PartialSchema | None]:
-    """The data's tables, and what the user's schema states."""
+    """The data's tables with any store's rows applied, and what the user's schema states."""
     if isinstance(schema, str | os.PathLike):
         schema = sources.local_path(schema, "A schema")
     stated = None if schema is None else read_schema(schema)
-    return sources.read(data, stated, ignore=ignore, target=target), stated
+    stored, data = store.separate(data)
+    if stored is None:
+        return sources.read(data, stated, ignore=ignore, target=target), stated
+    tables = Tables({}) if data is None else sources.read(data, stated, ignore=ignore, target=target)
+    return store.merge(tables, stored), stated
 
 
 def as_list(names: str | Sequence[str]) -> list[str]:

@@ -4,12 +4,11 @@ from typing import Any
 
 import polars as pl
 
-from propsage import ingest, interchange, logic, sources
+from propsage import ingest, interchange, logic, sources, store
 from propsage.bundle import Bundle
 from propsage.errors import Note, SettingError
 from propsage.ingest import Received
-from propsage.live import Form, replay
-from propsage.sources import store
+from propsage.live import replay_store
 from propsage.tables import conform
 
 
@@ -22,11 +21,10 @@ def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True
     if stored is not None:
         if rules is not None:
             raise SettingError("A model with rules cannot be served, so it cannot read a store of live rows.")
-        with store.reading(stored) as connection:
-            graph = ingest.remove_rows(graph, replay.deleted_nodes(description, graph, connection))
-            graph, frames, nodes = replay.replay(Form(description), graph, connection, 0, notes)
+        replayed = replay_store(bundle, stored, notes)
         if data is None:
-            return Received(graph.compacted_if_slow(), frames, nodes)
+            return replayed
+        graph = replayed.graph
     derived: dict[str, pl.DataFrame] = {}
     if isinstance(rules, logic.KeptRules) and data is not None:
         files, tables = logic.separate(data)

@@ -1,6 +1,8 @@
-"""A model whose graph grows: rows are checked, scored, stored durably, and folded into the graph."""
+"""A model whose graph follows a store: rows are checked, scored, stored durably, and erased when they are deleted."""
 
-from propsage.live.form import MOST_ROWS, Form
-from propsage.live.service import Answer, Live
+from propsage.live.replay import replay_store
+from propsage.live.scoring import score_type
+from propsage.live.served import ServedModel, State
+from propsage.live.service import Answer, Live, Removal
 
-__all__ = ["MOST_ROWS", "Answer", "Form", "Live"]
+__all__ = ["Answer", "Live", "Removal", "ServedModel", "State", "replay_store", "score_type"]

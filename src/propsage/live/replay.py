@@ -1,95 +1,187 @@
-"""From a model and a store to the graph that holds them both. Starting, folding, a new model and `predict` share it."""
+"""Applies a store's log to a model's graph. Starting, a new model, compaction and `predict` all go through here."""
 
-import sqlite3
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import polars as pl
-from pydantic_core import from_json
 
-from propsage import ingest
-from propsage.arrays.digests import digest_keys, index_digests
+from propsage import ingest, store
+from propsage.arrays.digests import find, index_digests
 from propsage.bundle import Bundle, Description
-from propsage.errors import Note, StoreError
-from propsage.graph import Graph, Rows
-from propsage.live.form import Form
+from propsage.errors import Note, StoreError, argument
+from propsage.graph import Graph
+from propsage.ingest import Received
 from propsage.questions import NODE
-from propsage.sources import store
+from propsage.store import Bookmark, Log, StoredTable, Tombstones, Write
+
+# Each round copies the overlay, so a large one is compacted if more than a few rounds are left.
+_FEW_ROUNDS = 8
+_SMALL_OVERLAY = 4096
 
 
-def position(connection: sqlite3.Connection) -> int:
-    """The id of the newest write."""
-    return int(connection.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()[0])
-
-
-def replay(
-    form: Form, graph: Graph, connection: sqlite3.Connection, after: int, notes: list[Note]
-) -> tuple[Graph, dict[str, pl.DataFrame], dict[int, np.ndarray]]:
-    """The graph with what was written after a position; and the whole rows among that, with their nodes."""
-    chunks = {
-        name: [form.frame(name, rows) for rows in store.stored_rows(connection, name, "whole", after)]
-        for name in form.fields
+def stored_tables(description: Description) -> dict[str, StoredTable]:
+    """The model's tables as a store describes them."""
+    layout = description.layout
+    return {
+        name: StoredTable(
+            name=name,
+            salt=layout.tables[layout.numbers[name]].salt,
+            schema=table,
+            labels=tuple(sorted(description.question.hidden(name))),
+        )
+        for name, table in description.schema.tables.items()
     }
-    frames = {name: pl.concat(parts, rechunk=True) for name, parts in chunks.items() if parts}
-    graph, nodes = prediction.receive(form.description, graph, frames, notes)
-    for name in form.fields:
-        for columns, patches in store.stored_patches(connection, name, after).items():
-            graph = prediction.amend(form.description, graph, name, form.frame(name, patches, columns), notes)
-    return graph, frames, nodes
 
 
-def digests_of(description: Description, name: str, frame: pl.DataFrame) -> np.ndarray:
-    """uint64 [rows, 2]: what the graph and the store know the frame's rows by."""
-    table = description.schema.tables[name]
-    return ingest.identify(frame, name, table, description.layout, description.question.hidden(name))
+def starting_point(description: Description, log: Log) -> Bookmark:
+    """How much of the log the model's own graph holds: what its fit read, if that was this same store."""
+    bookmark = Bookmark.parse(description.bookmark)
+    return bookmark if log.holds(bookmark) else Bookmark()
 
 
-def new_digests(form: Form, connection: sqlite3.Connection) -> dict[int, bytes]:
-    """By id, for the stored rows that this model knows by other digests than the last one did."""
-    description, found = form.description, dict[int, bytes]()
-    for name, (salt, old) in store.stored_tables(connection).items():
-        new = description.schema.tables.get(name)
-        if new is None or (salt, old.key or old) == (description.layout.numbers[name], new.key or new):
-            continue
-        query = "SELECT id, coalesce(whole, patch) FROM rows WHERE name = ? ORDER BY id"
-        if not (rows := {number: from_json(text) for number, text in connection.execute(query, (name,))}):
-            continue
-        if old.key != new.key:
+def check_keys(description: Description, log: Log) -> None:
+    """Refuse a model that would know the stored rows by other columns."""
+    for name, stored in store.newest_descriptions(log.tables()).items():
+        table = description.schema.tables.get(name)
+        if table is not None and table.key != stored.schema.key and next(log.writes(table=name), None):
             raise StoreError(
-                f"The stored rows of {name} have the key {'+'.join(old.key) or 'none'}, and this model's is "
-                f"{'+'.join(new.key) or 'none'}. Fit with the same key, or choose another --store."
+                f"The stored rows of {name} have the key {'+'.join(stored.schema.key) or 'none'}, and this model's is "
+                f"{'+'.join(table.key) or 'none'}. Fit with the same key, or choose another {argument('store')}."
             )
-        found |= zip(rows, map(bytes, digests_of(description, name, form.frame(name, [*rows.values()]))), strict=True)
-    return found
 
 
-def deleted_nodes(description: Description, graph: Graph, connection: sqlite3.Connection) -> np.ndarray:
-    """The rows of a graph that the store says were deleted."""
-    digests = [store.deleted_digests(connection, name, salt) for name, salt in description.layout.numbers.items()]
-    nodes = graph.find(np.concatenate(digests))
-    return nodes[prediction.has_rows(graph, nodes)]
+def replay(bundle: Bundle, graph: Graph, log: Log, after: int, notes: list[Note]) -> Graph:
+    """The graph with every deletion and write that the log has after a position."""
+    graph = ingest.remove_rows(graph, deleted_nodes(bundle, graph, log.tombstones(after), notes))
+    return apply_writes(bundle.description, graph, log.writes(after), notes)
 
 
-def without_rows(bundle: Bundle, nodes: np.ndarray) -> tuple[Bundle, np.ndarray]:
-    """The model less some remembered rows, and the bare keys that only they named, which are forgotten too."""
-    graph = ingest.remove_rows(bundle.graph, nodes).compacted()
-    parents = np.unique(bundle.graph.reader(nodes).get("links").values)
-    orphans = parents[_is_unused(graph.base)[parents]]
-    graph.base.parts[orphans] = -1
-    keys = bundle.keys.filter(~np.isin(bundle.keys[NODE].to_numpy(), np.concatenate([nodes, orphans])))
-    return replace(bundle, graph=anonymous(graph), keys=keys), orphans
+def replay_store(bundle: Bundle, path: Path, notes: list[Note]) -> Received:
+    """The model's graph with a store applied, and the newest values of the whole rows in that store."""
+    description = bundle.description
+    with store.reading(path) as log:
+        check_keys(description, log)
+        graph = replay(bundle, bundle.graph, log, starting_point(description, log).position, notes)
+        newest = {name: _newest_rows(table, log) for name, table in stored_tables(description).items()}
+    graph = graph.compacted_if_slow()
+    frames = {}
+    nodes = {}
+    for name, table in stored_tables(description).items():
+        if (frame := newest[name]) is not None:
+            own = graph.find(table.identify(frame))
+            is_row = graph.has_rows(own)
+            frames[name] = frame.filter(is_row)
+            nodes[graph.layout.numbers[name]] = own[is_row]
+    return Received(graph, frames, nodes)
 
 
-def anonymous(graph: Graph) -> Graph:
-    """A folded graph with no trace of the keys that nothing names any more."""
-    rows = graph.base
-    unused = np.flatnonzero(_is_unused(rows) & (rows.parts < 0).all(1))
-    if not len(unused):
-        return graph
-    digest = rows.digest.copy()
-    digest[unused] = digest_keys(pl.Series(unused).cast(pl.String), len(graph.layout.tables))
-    return Graph.frozen(graph.layout, replace(rows, digest=digest), index_digests(digest)[0], graph.edges)
+def _newest_rows(table: StoredTable, log: Log) -> pl.DataFrame | None:
+    """In the order of their last writes."""
+    frames = []
+    identities: list[bytes] = []
+    for writes in log.writes(table=table.name):
+        whole = [write for write in writes if write.whole]
+        frames.append(store.as_frame([write.values for write in whole], store.columns_of(table.schema), table.name))
+        identities += [write.identity for write in whole]
+    return pl.concat(frames).filter(pl.Series(identities).is_last_distinct()) if identities else None
 
 
-def _is_unused(rows: Rows) -> np.ndarray:
-    return rows.stub & (np.bincount(rows.links.values, minlength=len(rows)) == 0) & (rows.labels.lengths == 0)
+def deleted_nodes(bundle: Bundle, graph: Graph, tombstones: Sequence[Tombstones], notes: list[Note]) -> np.ndarray:
+    """The rows that were deleted, in the model's graph or one that grew from it.
+
+    A deletion whose digests are all of other kinds than the model's is looked for among the plain keys that it keeps.
+    Failing that it is noted, since the row may be back.
+    """
+    nodes = [np.empty(0, np.int32)]
+    for name, table in stored_tables(bundle.description).items():
+        own = [each for each in tombstones if each.table.name == name]
+        unapplied = {position for each in own for position in each.positions.tolist()}
+        for each in sorted(own, key=lambda each: each.table.digest_scheme != table.digest_scheme):
+            if each.table.digest_scheme == table.digest_scheme:
+                nodes.append(graph.find(each.digests))
+            elif name in bundle.keys and table.schema.key and each.table.schema.key == table.schema.key:
+                if not unapplied.isdisjoint(each.positions.tolist()):
+                    nodes.append(_deleted_keys(bundle.keys[name], each))
+            else:
+                continue
+            unapplied.difference_update(each.positions.tolist())
+        if unapplied:
+            text = (
+                f"{len(unapplied):,} rows were deleted under a model that knew them by other digests, so this one has "
+                "them again if its data did. Fit it with the store among the data, which leaves them out"
+            )
+            notes.append(Note("warning", name, text, len(unapplied)))
+    distinct = np.unique(np.concatenate(nodes))
+    return distinct[graph.has_rows(distinct)]
+
+
+def _deleted_keys(keys: pl.DataFrame, tombstones: Tombstones) -> np.ndarray:
+    digests = tombstones.table.identify(keys)
+    is_deleted = find(index_digests(tombstones.digests)[0], tombstones.digests, digests) >= 0
+    return keys[NODE].to_numpy()[is_deleted]
+
+
+@dataclass
+class _Batch:
+    """Writes that enter a graph in one call: they have one table and the same columns, and distinct keys."""
+
+    frames: list[pl.DataFrame] = field(default_factory=list)
+    received: list[np.ndarray] = field(default_factory=list)
+    restarts: list[bool] = field(default_factory=list)
+
+
+# A table, and the columns that some patches name or None for whole rows.
+_Shape = tuple[str, tuple[str, ...] | None]
+
+
+def apply_writes(description: Description, graph: Graph, chunks: Iterable[Sequence[Write]], notes: list[Note]) -> Graph:
+    """The graph with these writes. They go in rounds: every row's first write, then every second write, and so on."""
+    rounds = _in_rounds(description, chunks, notes)
+    plan = description.ingest_plan
+    for number, batches in enumerate(rounds):
+        if len(rounds) - number > _FEW_ROUNDS and len(graph.overlaid) > max(_SMALL_OVERLAY, len(graph.base) // 8):
+            graph = graph.compacted()
+        whole = {name: batch for (name, patched), batch in batches.items() if patched is None}
+        graph = ingest.receive(
+            plan,
+            graph,
+            {name: pl.concat(batch.frames, rechunk=True) for name, batch in whole.items()},
+            notes,
+            received={name: np.concatenate(batch.received) for name, batch in whole.items()},
+            restart={name: np.array(batch.restarts) for name, batch in whole.items()},
+        ).graph
+        for (name, patched), batch in batches.items():
+            if patched is not None:
+                frame = pl.concat(batch.frames, rechunk=True)
+                graph = ingest.amend(plan, graph, name, frame, notes, np.concatenate(batch.received))
+    return graph
+
+
+def _in_rounds(
+    description: Description, chunks: Iterable[Sequence[Write]], notes: list[Note]
+) -> list[dict[_Shape, _Batch]]:
+    tables = description.schema.tables
+    columns = {name: store.columns_of(table) for name, table in tables.items()}
+    rounds: defaultdict[int, dict[_Shape, _Batch]] = defaultdict(dict)
+    earlier_writes: defaultdict[str, Counter[bytes]] = defaultdict(Counter)
+    for writes in chunks:
+        groups: defaultdict[tuple[int, _Shape], list[Write]] = defaultdict(list)
+        for write in writes:
+            counts = earlier_writes[write.table]
+            if write.table in tables:
+                patched = tuple(filter(write.values.__contains__, columns[write.table])) if write.is_patch else None
+                groups[counts[write.identity], (write.table, patched)].append(write)
+            counts[write.identity] += 1
+        for (number, (name, patched)), group in groups.items():
+            named = {column: columns[name][column] for column in patched or columns[name]}
+            batch = rounds[number].setdefault((name, patched), _Batch())
+            batch.frames.append(store.as_frame([write.values for write in group], named, name))
+            batch.received.append(store.arrival_times(group, description.ingest_plan.schema.tables.values()))
+            batch.restarts += [write.restarts for write in group]
+    for name, counts in earlier_writes.items():
+        if name not in tables:
+            notes.append(Note("dropped", name, "the store has rows of this table, and the model does not", len(counts)))
+    return [rounds[number] for number in sorted(rounds)]

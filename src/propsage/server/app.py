@@ -1,116 +1,131 @@
-"""The endpoints. Bodies are read here and checked by the live model, whose schema can change while it runs."""
+"""The endpoints: each reads a message, hands the work to a thread, and writes the answer."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
-from propsage.errors import DataError, PropsageError, RequestError, nearest
+from propsage.errors import DataError, PropsageError, RequestError
 from propsage.live import Answer, Live
+from propsage.server import messages
 from propsage.server.bodies import Receiver
 from propsage.server.guard import reply
+from propsage.server.messages import read_body, read_fields
 from propsage.server.metrics import Metrics
-from propsage.server.queues import Lane, Scorer
+from propsage.server.queues import ScoringWorker, Worker
 from propsage.server.specification import specify
 
-_SMALL = 2048
+_SMALL_BODY = 2048  # bytes
+
+Written = TypeVar("Written", bound=Answer)
 
 
 def make_app(live: Live, metrics: Metrics) -> FastAPI:
     app = FastAPIOffline(title="propsage", redoc_url=None, swagger_ui_parameters={"validatorUrl": None})
     app.openapi = lambda: specify(live.state.model)  # type: ignore[method-assign]
-    scorer, writer, explainer = Scorer(live), Lane("writer"), Lane("explainer")
-    receiver = Receiver()
-
-    def is_alone(content: bytearray) -> bool:
-        return len(content) <= _SMALL and scorer.waiting + writer.waiting + explainer.waiting == 1 and not live.is_busy
-
-    async def health(request: Request) -> Response:
-        return reply({"status": "ok", "model": live.state.model.id})
-
-    async def export(request: Request) -> Response:
-        waiting = {"score": scorer.waiting, "write": writer.waiting, "explain": explainer.waiting}
-        return Response(metrics.export(live.state, waiting), media_type=CONTENT_TYPE_LATEST)
-
-    async def score(request: Request) -> Response:
-        if (given := request.query_params.get("store", "false").lower()) not in ("true", "1", "false", "0"):
-            raise RequestError("store should be true or false.", field="store")
-        store = given in ("true", "1")
-        content = await receiver.receive(request)
-        with (lane := writer if store else scorer).admit(len(content)):
-            body = _read(content, (), ("rows", "at", "request_id"))
-            rows, at, name = body.get("rows"), body.get("at"), _request_id(request, body)
-            if store or at is not None:
-                work = partial(live.score, rows, at=at, store=store, request_id=name)
-                answer = await lane.run(work, here=store and at is None and is_alone(content))
-            else:
-                answer = await scorer.score({} if rows is None else rows)
-        return _answer(answer, scores=answer.scores)
-
-    async def rows(request: Request) -> Response:
-        write: Callable[..., Answer] = {"POST": live.add, "PATCH": live.change, "DELETE": live.remove}[request.method]
-        content = await receiver.receive(request)
-        with writer.admit(len(content)):
-            body = _read(content, ("rows",), ("request_id",))
-            answer = await writer.run(partial(write, body["rows"], request_id=_request_id(request, body)))
-        return _answer(answer, rows=answer.rows)
-
-    async def explain(request: Request) -> Response:
-        content = await receiver.receive(request)
-        with explainer.admit(len(content)):
-            body = _read(content, ("key",), ("rows",))
-            model, found = (
-                live.state.model.id,
-                await explainer.run(partial(live.explain, body["key"], body.get("rows"))),
-            )
-        return reply({"model": model} | vars(found))
-
-    app.add_route("/score", score, ["POST"])
-    app.add_route("/rows", rows, ["POST", "PATCH", "DELETE"])
-    app.add_route("/explain", explain, ["POST"])
-    app.add_route("/health", health, ["GET"])
-    app.add_route("/metrics", export, ["GET"])
+    endpoints = _Endpoints(live, metrics)
+    app.add_route("/score", endpoints.score, ["POST"])
+    app.add_route("/rows", endpoints.rows, ["POST", "PATCH", "DELETE"])
+    app.add_route("/explain", endpoints.explain, ["POST"])
+    app.add_route("/health", endpoints.health, ["GET"])
+    app.add_route("/metrics", endpoints.metrics, ["GET"])
     app.add_exception_handler(PropsageError, _refuse)
     app.add_exception_handler(HTTPException, _refuse)
     return app
 
 
-def _read(content: bytearray, required: Collection[str], optional: Collection[str]) -> dict[str, Any]:
-    try:
-        body = from_json(content, cache_strings="keys")
-    except ValueError as error:
-        raise RequestError(f"The body is not JSON: {error}.", 400) from None
-    if not isinstance(body, dict):
-        raise RequestError('The body should be an object, such as {"rows": {"TABLE": [{...}]}}.')
-    for name in body.keys() - {*required, *optional}:
-        hint = nearest(name[:80], [*required, *optional])
-        raise RequestError(f"The body cannot have a field {name[:80]!r}. {hint}", field=name[:80])
-    for name in required - body.keys():
-        raise RequestError(f"The body lacks the field {name!r}.", field=name)
-    return body
+class _Endpoints:
+    def __init__(self, live: Live, metrics: Metrics) -> None:
+        self._live = live
+        self._metrics = metrics
+        self._receiver = Receiver()
+        self._scorer = ScoringWorker(live)
+        self._writer = Worker("writer")
+        self._explainer = Worker("explainer")
+        self._eraser = Worker("eraser")
+
+    async def health(self, request: Request) -> Response:
+        return reply(messages.HealthAnswer(status="ok", model=self._live.state.model.id))
+
+    async def metrics(self, request: Request) -> Response:
+        waiting = {
+            "score": self._scorer.waiting,
+            "write": self._writer.waiting,
+            "explain": self._explainer.waiting,
+            "erase": self._eraser.waiting,
+        }
+        return Response(self._metrics.export(self._live.state, waiting), media_type=CONTENT_TYPE_LATEST)
+
+    async def score(self, request: Request) -> Response:
+        store = read_fields(messages.ScoreParameters, dict(request.query_params)).store
+        content = await self._receiver.receive(request)
+        worker = self._writer if store else self._scorer
+        with worker.admit(len(content)):
+            body = read_body(messages.ScoreRequest, content)
+            if store or body.at is not None:
+                request_id = _request_id(request, body)
+                work = partial(self._live.score, body.rows, at=body.at, store=store, request_id=request_id)
+                answer = await worker.run(work, inline=body.at is None and self._is_small_and_alone(content))
+            else:
+                answer = await self._scorer.score({} if body.rows is None else body.rows)
+        return _reply_with_notes(messages.ScoreAnswer(model=answer.model, scores=answer.scores), answer)
+
+    async def rows(self, request: Request) -> Response:
+        if request.method == "DELETE":
+            return await self._delete(request)
+        answer = await self._write(request, self._live.add if request.method == "POST" else self._live.change)
+        return _reply_with_notes(messages.WriteAnswer(model=answer.model, rows=answer.rows), answer)
+
+    async def explain(self, request: Request) -> Response:
+        content = await self._receiver.receive(request)
+        with self._explainer.admit(len(content)):
+            body = read_body(messages.ExplainRequest, content)
+            model = self._live.state.model.id
+            explanation = await self._explainer.run(partial(self._live.explain, body.key, body.rows))
+        return reply(messages.ExplainAnswer(model=model, **vars(explanation)))
+
+    async def _delete(self, request: Request) -> Response:
+        """The writer's thread only records the deletion, so that no write waits for the erasure."""
+        wait = read_fields(messages.DeleteParameters, dict(request.query_params)).wait
+        delete = partial(self._live.remove, wait=False)
+        if wait:
+            with self._eraser.admit(0):
+                removal = await self._write(request, delete)
+                removal = await self._eraser.run(partial(self._live.erase, removal))
+        else:
+            removal = await self._write(request, delete)
+        message = messages.DeleteAnswer(model=removal.model, rows=removal.rows, erased=removal.erased)
+        return _reply_with_notes(message, removal)
+
+    async def _write(self, request: Request, write: Callable[..., Written]) -> Written:
+        content = await self._receiver.receive(request)
+        with self._writer.admit(len(content)):
+            body = read_body(messages.WriteRequest, content)
+            return await self._writer.run(partial(write, body.rows, request_id=_request_id(request, body)))
+
+    def _is_small_and_alone(self, content: bytearray) -> bool:
+        waiting = self._scorer.waiting + self._writer.waiting + self._explainer.waiting
+        return len(content) <= _SMALL_BODY and waiting == 1 and not self._live.is_busy
 
 
-def _request_id(request: Request, body: dict[str, Any]) -> str | None:
-    name = body.get("request_id") or request.headers.get("idempotency-key") or None
-    if not isinstance(body.get("request_id"), str | None):
-        raise RequestError("request_id should be text.", field="request_id")
-    return name
+def _request_id(request: Request, body: messages.RetriableBody) -> str | None:
+    return body.request_id or request.headers.get("idempotency-key") or None
 
 
-def _answer(answer: Answer, **content: Any) -> Response:
-    return reply({"model": answer.model} | content | ({"notes": [*map(str, answer.notes)]} if answer.notes else {}))
+def _reply_with_notes(message: messages.NotedAnswer, answer: Answer) -> Response:
+    if answer.notes:
+        message.notes = [str(note) for note in answer.notes]
+    return reply(message)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return reply({"error": error.detail}, error.status_code, dict(error.headers or {}))
+        return reply(messages.Refusal(error=error.detail), error.status_code, dict(error.headers or {}))
     if isinstance(error, RequestError):
-        return reply(
-            {"error": str(error)} | error.place, error.status, {"Retry-After": "1"} if error.status == 429 else None
-        )
-    return reply({"error": str(error)}, 422 if isinstance(error, DataError) else 507)
+        refusal = messages.Refusal.model_validate({"error": str(error), **error.place})
+        return reply(refusal, error.status, {"Retry-After": "1"} if error.status == 429 else None)
+    return reply(messages.Refusal(error=str(error)), 422 if isinstance(error, DataError) else 507)

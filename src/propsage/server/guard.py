@@ -5,32 +5,38 @@ import logging
 import re
 import time
 import traceback
-from typing import Any
 
-from pydantic_core import to_json
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from propsage.server.messages import Refusal
 from propsage.server.metrics import Metrics
 
 _log = logging.getLogger("propsage")
 _COUNTED = "/score", "/rows", "/explain"
+_CALLER_LEFT = 499
 _LOOPBACK = re.compile(rb"(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?", re.IGNORECASE)
 
 
-def reply(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(to_json(content, inf_nan_mode="null"), status, headers, "application/json")
+def reply(message: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(message.model_dump_json(exclude_unset=True), status, headers, "application/json")
 
 
 class Guard:
+    """Wraps the application: refuses callers, counts and times the rest, and keeps rows out of the log."""
+
     def __init__(self, app: ASGIApp, token: str | None, metrics: Metrics) -> None:
-        self.app, self.token, self.metrics = app, token and token.encode(), metrics
+        self.app = app
+        self.token = None if token is None else token.encode()
+        self.metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        start, status = time.perf_counter(), 499
+        start = time.perf_counter()
+        status = _CALLER_LEFT
 
         async def sending(message: Message) -> None:
             nonlocal status
@@ -54,17 +60,16 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])
-        host, origin = headers.get(b"host", b""), headers.get(b"origin")
+        host = headers.get(b"host", b"")
+        origin = headers.get(b"origin")
         # A page can point its own name at 127.0.0.1, but cannot change the name that it sends, or learn the token.
         if self.token is None and not _LOOPBACK.fullmatch(host):
-            return reply({"error": "Without a token, this server answers only to localhost and 127.0.0.1."}, 403)
+            return reply(Refusal(error="Without a token, this server answers only to localhost and 127.0.0.1."), 403)
         if origin is not None and origin.partition(b"://")[2] != host:
-            return reply({"error": "A page from another origin may not use this server."}, 403)
+            return reply(Refusal(error="A page from another origin may not use this server."), 403)
+        if self.token is None or scope["path"] == "/health":
+            return None
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-        if (
-            self.token
-            and scope["path"] != "/health"
-            and not (hmac.compare_digest(given, self.token) and scheme.lower() == b"bearer")
-        ):
-            return reply({"error": "Send the header Authorization: Bearer TOKEN."}, 401, {"WWW-Authenticate": "Bearer"})
-        return None
+        if hmac.compare_digest(given, self.token) and scheme.lower() == b"bearer":
+            return None
+        return reply(Refusal(error="Send the header Authorization: Bearer TOKEN."), 401, {"WWW-Authenticate": "Bearer"})

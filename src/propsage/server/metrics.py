@@ -9,55 +9,70 @@ import numpy as np
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from propsage.evaluation.drift import Observed
-from propsage.live.keeper import Served, State
+from propsage.bundle import DriftReference
+from propsage.evaluation import Observed
+from propsage.live import ServedModel, State
 
 RECENT = 5000  # scores that the stability index compares
 _SECONDS = 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2, 10
+_SMALLEST_SHARE = 1e-3  # or one empty bin would make the stability index infinite
 
 
 @dataclass
-class _Seen:
-    """Since one model was taken up. Each has its own bins."""
+class _Tally:
+    """What one model has scored since it was taken up. Each model has its own bins."""
 
     model: str
     bins: Counter[int] = field(default_factory=Counter)
-    recent: deque[int] = field(default_factory=lambda: deque(maxlen=RECENT))
-    total: float = 0
-    unseen: Counter[str] = field(default_factory=Counter)
-    unknown: Counter[str] = field(default_factory=Counter)
+    recent_bins: deque[int] = field(default_factory=lambda: deque(maxlen=RECENT))
+    score_sum: float = 0
+    unseen_categories: Counter[str] = field(default_factory=Counter)
+    unknown_keys: Counter[str] = field(default_factory=Counter)
 
 
 class Metrics:
     def __init__(self) -> None:
-        self._registry, self._lock, self._seen = prometheus.CollectorRegistry(), threading.Lock(), _Seen("")
+        self._registry = prometheus.CollectorRegistry()
+        self._lock = threading.Lock()
+        self._tally = _Tally("")
         prometheus.ProcessCollector(registry=self._registry)
         self._requests = prometheus.Histogram(
             "propsage_request_seconds", "Time to answer.", ["path", "status"], buckets=_SECONDS, registry=self._registry
         )
 
     def count(self, path: str, status: int, seconds: float) -> None:
+        """Count one answered request."""
         self._requests.labels(path, status).observe(seconds)
 
-    def watch(self, model: Served, found: Observed) -> None:
-        bins = np.searchsorted(model.report.usual.bounds, found.scores).tolist()
+    def watch(self, model: ServedModel, observed: Observed) -> None:
+        """Count some scored rows."""
+        bins = np.searchsorted(model.report.usual.bounds, observed.scores).tolist()
         with self._lock:
-            self._seen = seen = self._seen if self._seen.model == model.id else _Seen(model.id)
-            seen.bins.update(bins)
-            seen.recent.extend(bins)
-            seen.total += float(found.scores.sum())
-            seen.unseen.update(found.unseen)
-            seen.unknown.update(found.unknown)
+            self._tally = tally = self._tally_of(model)
+            tally.bins.update(bins)
+            tally.recent_bins.extend(bins)
+            tally.score_sum += float(observed.scores.sum())
+            tally.unseen_categories.update(observed.unseen)
+            tally.unknown_keys.update(observed.unknown)
 
     def export(self, state: State, waiting: Mapping[str, int]) -> bytes:
+        """Every metric, in Prometheus's text format. `waiting` has the length of each queue."""
+        reference = state.model.report.usual
         with self._lock:
-            seen = self._seen if self._seen.model == state.model.id else _Seen(state.model.id)
-            families = _Families([*_condition(state, waiting), *_drift(state.model, seen)])
-        return prometheus.generate_latest(self._registry) + prometheus.generate_latest(families)
+            tally = self._tally_of(state.model)
+            metrics = [
+                *_server_metrics(state, waiting),
+                *_score_drift(reference, tally),
+                *_value_drift(reference, tally),
+            ]
+        return prometheus.generate_latest(self._registry) + prometheus.generate_latest(_Collector(metrics))
+
+    def _tally_of(self, model: ServedModel) -> _Tally:
+        return self._tally if self._tally.model == model.id else _Tally(model.id)
 
 
 @dataclass
-class _Families:
+class _Collector:
     metrics: list[Metric]
 
     def collect(self) -> list[Metric]:
@@ -71,33 +86,42 @@ def _labelled(kind: type, name: str, about: str, label: str, values: Mapping[str
     return family
 
 
-def _condition(state: State, waiting: Mapping[str, int]) -> Iterator[Metric]:
+def _server_metrics(state: State, waiting: Mapping[str, int]) -> Iterator[Metric]:
     yield _labelled(GaugeMetricFamily, "model_info", "The model in use.", "model", {state.model.id: 1})
     yield _labelled(GaugeMetricFamily, "waiting_requests", "Let in and not yet answered.", "queue", waiting)
     sizes = {"base": len(state.graph.base), "overlay": len(state.graph.overlaid)}
     yield _labelled(GaugeMetricFamily, "graph_rows", "Rows and bare keys in the graph.", "part", sizes)
 
 
-def _drift(model: Served, seen: _Seen) -> Iterator[Metric]:
-    usual = model.report.usual
-    bounds, counts = [*map(repr, usual.bounds), "+Inf"], np.cumsum([seen.bins[at] for at in range(len(usual.shares))])
+def _score_drift(reference: DriftReference, tally: _Tally) -> Iterator[Metric]:
+    bounds = [*map(repr, reference.bounds), "+Inf"]
+    counts = np.cumsum([tally.bins[number] for number in range(len(bounds))])
     buckets = list(zip(bounds, counts.tolist(), strict=True))
-    yield HistogramMetricFamily("propsage_score", "Scores given by this model.", buckets, seen.total)
-    shares = dict(zip(bounds, np.cumsum(usual.shares).tolist(), strict=True))
+    yield HistogramMetricFamily("propsage_score", "Scores given by this model.", buckets, tally.score_sum)
+    shares = dict(zip(bounds, np.cumsum(reference.shares).tolist(), strict=True))
     yield _labelled(
         GaugeMetricFamily, "training_score_share", "Validation rows that scored this or less.", "le", shares
     )
-    if seen.recent:
-        now = np.bincount(seen.recent, minlength=len(bounds)) / len(seen.recent)
-        now, then = np.maximum(now, 1e-3), np.maximum(usual.shares, 1e-3)
+    if tally.recent_bins:
+        recent_shares = np.bincount(tally.recent_bins, minlength=len(bounds)) / len(tally.recent_bins)
+        now = np.maximum(recent_shares, _SMALLEST_SHARE)
+        then = np.maximum(reference.shares, _SMALLEST_SHARE)
         about = f"The population stability index of the last {RECENT:,} scores against the validation rows'."
         yield GaugeMetricFamily("propsage_score_drift", about, float((now - then) @ np.log(now / then)))
-    for name, about, label, found, training in (
-        ("unseen_categories", "a value that was rare or absent in training", "column", seen.unseen, usual.unseen),
-        ("unknown_keys", "a key that no earlier row had", "link", seen.unknown, usual.unknown),
-    ):
-        totals = {key: found[key] for key in training}
-        live = {key: count / max(seen.bins.total(), 1) for key, count in totals.items()}
-        yield _labelled(CounterMetricFamily, name, f"Scored rows with {about}.", label, totals)
-        yield _labelled(GaugeMetricFamily, f"{name}_share", f"The share of scored rows with {about}.", label, live)
-        yield _labelled(GaugeMetricFamily, f"training_{name}_share", "The same, of validation rows.", label, training)
+
+
+def _value_drift(reference: DriftReference, tally: _Tally) -> Iterator[Metric]:
+    scored = max(tally.bins.total(), 1)
+
+    def families(
+        name: str, what: str, label: str, counts: Counter[str], usual: Mapping[str, float]
+    ) -> Iterator[Metric]:
+        totals = {key: counts[key] for key in usual}
+        shares = {key: count / scored for key, count in totals.items()}
+        yield _labelled(CounterMetricFamily, name, f"Scored rows with {what}.", label, totals)
+        yield _labelled(GaugeMetricFamily, f"{name}_share", f"The share of scored rows with {what}.", label, shares)
+        yield _labelled(GaugeMetricFamily, f"training_{name}_share", "The same, of validation rows.", label, usual)
+
+    rare = "a value that was rare or absent in training"
+    yield from families("unseen_categories", rare, "column", tally.unseen_categories, reference.unseen)
+    yield from families("unknown_keys", "a key that no earlier row had", "link", tally.unknown_keys, reference.unknown)

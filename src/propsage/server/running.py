@@ -10,7 +10,7 @@ from pathlib import Path
 
 import uvicorn
 
-from propsage.errors import SettingError
+from propsage.errors import SettingError, argument
 from propsage.live import Live
 from propsage.server.app import make_app
 from propsage.server.guard import Guard
@@ -22,6 +22,7 @@ _SHUTDOWN_SECONDS = 20  # for a caller that never reads its answer
 
 
 def serve(model: Path, store: Path | None, host: str, port: int, token: str | None) -> None:
+    """Serve a model until a signal stops it. With no token, only loopback addresses are allowed."""
     if token is not None and (len(token) < _SHORTEST_TOKEN or not (token.isascii() and token.isprintable())):
         raise SettingError(
             f"The token should be at least {_SHORTEST_TOKEN} ASCII characters, such as 32 random letters."
@@ -58,7 +59,8 @@ def _bind(host: str, port: int, token: str | None) -> socket.socket:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if token is None and not ipaddress.ip_address(address[0]).is_loopback:
             raise SettingError(
-                f"Other machines could reach {host}, so it needs a token. Set PROPSAGE_TOKEN, or give --token-file."
+                f"Other machines could reach {host}, so it needs a token. Set PROPSAGE_TOKEN, "
+                f"or give {argument('token_file')}."
             )
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, sys.platform != "win32")

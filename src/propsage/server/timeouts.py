@@ -3,13 +3,14 @@
 import asyncio
 import time
 
-from pydantic_core import to_json
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from propsage.server.messages import Refusal
 
 SILENT_SECONDS = 5.0  # a request is dropped once a whole period of this length has brought no byte of it
 TOTAL_SECONDS = 60.0  # or once it has taken this long
 
-_BODY = to_json({"error": "The request took too long to arrive."})
+_BODY = Refusal(error="The request took too long to arrive.").model_dump_json(exclude_unset=True).encode()
 _ANSWER = (
     b"HTTP/1.1 408 Request Timeout\r\ncontent-type: application/json\r\nconnection: close\r\n"
     b"content-length: %d\r\n\r\n%b" % (len(_BODY), _BODY)

@@ -9,7 +9,6 @@ import polars as pl
 
 from propsage.errors import DataError, Note
 from propsage.schema import KEEP_NULL, PartialSchema, PartialTable, Schema, TableSchema
-from propsage.sources import store
 from propsage.sources.conventions import settle_database, settle_typed
 from propsage.sources.databases import is_url, parse_url, read_database
 from propsage.sources.entries import is_object_url
@@ -69,11 +68,6 @@ def read(
     `schema` is a fitted model's, or what the user has stated. It says how values are spelt, and with `ignore`
     and `target`, what to fetch from a database.
     """
-    stored, data = store.separate(data)
-    if stored is not None:
-        from propsage.sources.merging import with_store  # it needs Numba, which reading otherwise does not
-
-        return with_store(Tables({}) if data is None else read(data, schema, ignore=ignore, target=target), stored)
     request = Request(schema, ignore, target or "")
     named = list(_find(data, request))
     if request.triples:

@@ -1,0 +1,136 @@
+"""Scores for a request's rows or keys, each under its key as the caller spelt it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any, NotRequired
+
+import numpy as np
+from pydantic import WithJsonSchema
+
+from propsage import evaluation, questions, scoring, tasks
+from propsage.errors import DataError, Note, RequestError
+from propsage.evaluation import Observed
+from propsage.graph import Graph
+from propsage.ingest import Received
+from propsage.live import writing
+from propsage.live.served import ServedModel, State
+from propsage.live.validation import as_list, json_types, typed_dict
+from propsage.sampling import Examples
+from propsage.store import Row, columns_of
+from propsage.tables import match_name
+
+Watch = Callable[[ServedModel, Observed], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Wanted:
+    """The examples that a request asks about, the graph that they are in, and what to call each in the answer."""
+
+    graph: Graph
+    examples: Examples
+    keys: list[Row]
+
+
+def find_wanted(model: ServedModel, received: Received, rows: Any, at: Any, notes: list[Note]) -> Wanted:
+    """The keys in `at`, or else the rows that have come. `rows` and `at` are as the caller gave them."""
+    description = model.bundle.description
+    question = description.question
+    key = model.validator.asked.key
+    subject = question.subject(description.ingest_plan.schema)[0]
+    if at is not None:
+        frame = model.validator.check_at(at, notes)
+        asked = question.ask_keys(description.ingest_plan, received.graph, frame, "at", notes)
+        given = _as_given(as_list(at, "at"), key)
+    elif not received.frames or (subject in description.schema.tables and subject not in received.frames):
+        raise RequestError(f"There is nothing to score. Give rows of {subject}, or their keys in at.", field="rows")
+    elif isinstance(question, questions.ColumnQuestion):  # the usual request, which needs no frame of keys
+        examples = questions.examples_of(received.graph, description.table, received.nodes[description.table])
+        return Wanted(received.graph, examples, _row_keys(model, rows))
+    else:
+        asked = question.ask_rows(model.bundle.remembered, received, notes, only_unlabelled=False)
+        given = [{}] * len(asked.examples)
+        if subject in received.frames:
+            given = _as_given(_rows_of(rows, subject), description.schema.tables[subject].key)
+            given = [dict(zip(asked.keys.columns, own.values(), strict=False)) for own in given]
+    keys = [parsed | own for parsed, own in zip(asked.keys.to_dicts(), given, strict=True)]
+    return Wanted(asked.graph, asked.examples, keys)
+
+
+def score(model: ServedModel, wanted: Wanted, watch: Watch | None) -> list[Row]:
+    """For each example, its key and then the columns that `predict` has."""
+    description = model.bundle.description
+    scores = scoring.score(model.bundle, wanted.graph, wanted.examples)
+    if watch is not None and len(wanted.examples):
+        watch(model, evaluation.observe(description, wanted.graph, wanted.examples, scores))
+    named = tasks.score_values(description.task, scores)
+    columns = [column.tolist() if isinstance(column, np.ndarray) else column for column in named.values()]
+    return [key | dict(zip(named, values, strict=True)) for key, *values in zip(wanted.keys, *columns, strict=True)]
+
+
+def score_together(state: State, requests: Sequence[Any], watch: Watch | None) -> dict[int, Row]:
+    """By their numbers, the scores of those requests that can share a pass: each is one new dated row, with no notes.
+
+    Such a row is out of its own sight once a walk has left it, so it scores the same with no edges leading to it.
+    """
+    model = state.model
+    description = model.bundle.description
+    question = description.question
+    if not (
+        description.encoding.dated and isinstance(question, questions.ColumnQuestion) and model.validator.asked.key
+    ):
+        return {}
+    single: dict[int, Row] = {}
+    for number, rows in enumerate(requests):
+        notes: list[Note] = []
+        with suppress(DataError):
+            checked = model.validator.check(rows, "add", notes)
+            if not notes and len(checked) == 1 and len(checked.get(question.table, ())) == 1:
+                single[number] = checked[question.table][0]
+    if not single:
+        return {}
+
+    notes = []
+    try:
+        received = writing.with_unstored(state, {question.table: list(single.values())}, notes)
+    except DataError:  # such as two callers with one key
+        return {}
+    nodes = received.nodes[description.table]
+    are_linked = np.isin(received.graph.reader(nodes).get("links").values, nodes).any()
+    if notes_for_caller(notes) or nodes.min() < len(state.graph) or are_linked:
+        return {}
+    graph = received.graph.walking_as(state.graph)
+    keys = [_row_keys(model, requests[number])[0] for number in single]
+    wanted = Wanted(graph, questions.examples_of(graph, description.table, nodes), keys)
+    return dict(zip(single, score(model, wanted, watch), strict=True))
+
+
+def notes_for_caller(notes: list[Note]) -> list[Note]:
+    """New keys and categories are the rule in live rows, so `watch` counts them and the answer does not."""
+    return [note for note in dict.fromkeys(notes) if note.kind != "unmatched"]
+
+
+def score_type(model: ServedModel) -> Any:
+    """The type of what `score` gives for one example."""
+    task = model.bundle.description.task
+    asked = model.validator.asked
+    fields: dict[str, Any] = {} if asked.key else {"row": int}
+    for name, column in columns_of(asked).items():
+        fields[name] = NotRequired[Annotated[Any, WithJsonSchema({"type": [*json_types(column), "null"]})]]
+    for column in tasks.score_columns(task, np.zeros((0, task.outputs))):
+        fields[column.name] = column.dtype.to_python()
+    return typed_dict("Score", fields, "ignore")
+
+
+def _rows_of(rows: Any, name: str) -> list[Row]:
+    return next(as_list(table, name) for given, table in rows.items() if match_name(str(given), [name]))
+
+
+def _as_given(rows: list[Row], key: Sequence[str]) -> list[Row]:
+    return [{column: row[match_name(column, row) or column] for column in key} for row in rows]
+
+
+def _row_keys(model: ServedModel, rows: Any) -> list[Row]:
+    """The keys of a request's rows of the target table, or their numbers if it has no key."""
+    given = _as_given(_rows_of(rows, model.bundle.description.question.table), model.validator.asked.key)
+    return [key or {"row": number} for number, key in enumerate(given)]

@@ -1,0 +1,126 @@
+"""What requests and answers hold. The server reads and writes through these, and describes itself with them.
+
+Rows and scores depend on the model in use, so they are type parameters. They are filled in for the OpenAPI document.
+At run time they are left open, and `Live` checks rows against the very same types, for the model that it scores with.
+"""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, ValidationError
+from pydantic_core import from_json
+
+from propsage.errors import RequestError, nearest
+from propsage.evaluation.explaining import Factor, Node
+
+Rows = TypeVar("Rows")
+At = TypeVar("At")
+Score = TypeVar("Score")
+KeyPart = StrictStr | StrictInt | StrictFloat
+
+_RETRY = "A retry with the same id changes nothing."
+
+
+class Parameters(BaseModel):
+    """What the address of a request may hold after its question mark."""
+
+
+class ScoreParameters(Parameters):
+    store: bool = Field(False, description="Store the rows too.")
+
+
+class DeleteParameters(Parameters):
+    wait: bool = Field(True, description="Answer only once the rows have been erased from the disk.")
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class RetriableBody(Body):
+    request_id: StrictStr | None = Field(None, description=f"{_RETRY} The header Idempotency-Key does the same.")
+
+
+class ScoreRequest(RetriableBody, Generic[Rows, At]):
+    rows: Rows | None = Field(None, description="Rows of any tables. Those of the target table are scored.")
+    at: At | None = Field(None, description="Keys to score instead, each with a time if you wish.")
+
+
+class WriteRequest(RetriableBody, Generic[Rows]):
+    rows: Rows
+
+
+class ExplainRequest(Body, Generic[Rows]):
+    key: KeyPart | list[KeyPart] = Field(description="A key, or a list of its parts and perhaps a time.")
+    rows: Rows | None = Field(None, description="Rows to add first, which are not stored.")
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    model: str = Field(description="The id of the model that answered.")
+
+
+class NotedAnswer(Answer):
+    notes: list[str] = Field([], description="What was dropped or guessed. Absent if there is nothing to say.")
+
+
+class ScoreAnswer(NotedAnswer, Generic[Score]):
+    scores: list[Score]
+
+
+class WriteAnswer(NotedAnswer):
+    rows: int = Field(description="How many were stored, changed or deleted. It is 0 for a retry.")
+
+
+class DeleteAnswer(WriteAnswer):
+    erased: bool = Field(description="Whether they have left the disk yet. If not, they will by themselves.")
+
+
+class ExplainAnswer(Answer):
+    key: str
+    output: str = Field(description="What the score is of.")
+    score: float
+    factors: list[Factor] = Field(description="The largest effect first.")
+    nodes: list[Node]
+
+
+class HealthAnswer(Answer):
+    status: Literal["ok"]
+
+
+class Refusal(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    error: str
+    table: str | None = None
+    row: int | None = Field(None, description="Counted from 0.")
+    field: str | None = None
+
+
+Message = TypeVar("Message", bound=BaseModel)
+
+_EXPECTED = {"request_id": "text", "key": "a key, or a list of its parts and perhaps a time"}
+
+
+def read_body(kind: type[Message], content: bytearray) -> Message:
+    try:
+        body = from_json(content, cache_strings="keys")
+    except ValueError as error:
+        raise RequestError(f"The body is not JSON: {error}.", 400) from None
+    if not isinstance(body, dict):
+        raise RequestError('The body should be an object, such as {"rows": {"TABLE": [{...}]}}.')
+    return read_fields(kind, body)
+
+
+def read_fields(kind: type[Message], fields: dict[str, Any]) -> Message:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        # A misspelt field is both unknown and missing, and the first says more.
+        problem = min(error.errors(include_input=False), key=lambda problem: problem["type"] != "extra_forbidden")
+    name = str(problem["loc"][0])[:80]
+    if problem["type"] == "extra_forbidden":
+        raise RequestError(f"The body cannot have a field {name!r}. {nearest(name, kind.model_fields)}", field=name)
+    if problem["type"] == "missing":
+        raise RequestError(f"The body lacks the field {name!r}.", field=name)
+    raise RequestError(f"{name} should be {_EXPECTED.get(name, 'true or false')}.", field=name)
