@@ -120,15 +120,18 @@ def test_callers_that_are_scored_together_do_not_see_each_other(folder, shop):
 
 def test_a_retry_changes_nothing_even_after_a_correction_and_a_restart(folder, shop):
     rows = {"payments": shop[1]["payments"].head(1)}
-    at = rows["payments"].select("payment_id")
+    key = rows["payments"].select("payment_id")
+    at = rows["payments"].select("payment_id", pl.col("created_at") + timedelta(seconds=1))  # which reads the patch
     with propsage.Live(folder) as live:
         first = live.score(rows, store=True, request_id="a")
-        live.change({"payments": at.with_columns(amount=1e6)})
+        uncorrected = live.score(at=at).scores
+        live.change({"payments": key.with_columns(amount=1e6)})
         corrected = live.score(at=at).scores
     with propsage.Live(folder) as live:
         again = live.score(rows, store=True, request_id="a")
         assert (first.rows, again.rows) == (1, 0)
-        assert again.scores == first.scores != corrected == live.score(at=at).scores
+        assert again.scores == first.scores
+        assert uncorrected != corrected == live.score(at=at).scores
         with pytest.raises(RequestError, match="different request"):
             live.add({"payments": shop[1]["payments"].tail(1)}, request_id="a")
 
@@ -230,10 +233,11 @@ def test_a_new_model_may_have_other_tables_and_kinds_and_does_not_bring_a_delete
         live.refresh()
         assert live.remove({"payments": new["payments"].head(1)}).rows == 1
     rest = {"payments": new["payments"].tail(-1), "users": new["users"]}
+    erased = propsage.load(folder)
+    assert gone.item() not in erased.embed()["payment_id"]
     with propsage.Live(folder) as live:
-        assert_allclose(
-            numbers(live.score(at=rest["payments"].select("payment_id"))), other.predict(rest)["probability"], atol=1e-6
-        )
+        answer = live.score(at=rest["payments"].select("payment_id"))
+    assert_allclose(numbers(answer), erased.predict(rest)["probability"], atol=1e-6)
     assert other.predict(f"{folder}.store").height == 139
 
 

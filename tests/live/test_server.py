@@ -232,9 +232,10 @@ def test_the_api_page_shows_the_models_schema_with_nothing_from_elsewhere(server
     assert "Delete rows by key" in page
 
 
-def test_schemathesis_finds_no_server_error(folder, tmp_path):
+def test_schemathesis_finds_no_server_error_and_no_answer_that_the_document_lacks(folder, tmp_path):
     options = (
-        "--checks not_a_server_error --max-examples 25 --seed 1 --generation-database none --phases coverage,fuzzing"
+        "--checks not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,"
+        "negative_data_rejection --max-examples 25 --seed 1 --generation-database none --phases coverage,fuzzing"
     )
     with Server(folder) as server:
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options.split()]

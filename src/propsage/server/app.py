@@ -95,7 +95,7 @@ class _Endpoints:
         if wait:
             with self._eraser.admit(0):
                 removal = await self._write(request, delete)
-                removal = await self._eraser.run(partial(self._live.erase, removal))
+                removal = await self._eraser.run(partial(self._live.wait_for_erasure, removal))
         else:
             removal = await self._write(request, delete)
         message = messages.DeleteAnswer(model=removal.model, rows=removal.rows, erased=removal.erased)

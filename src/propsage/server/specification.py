@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel
 
 from propsage.live import ServedModel, score_type
 from propsage.server import messages
@@ -45,29 +45,28 @@ class _Operation:
     parameters: type[messages.Parameters] = messages.Parameters
 
 
-def _filled(kind: Any, *parameters: Any) -> Any:
-    """A generic message with its type parameters given, under a short name."""
-    name = " ".join([kind.__name__, *(parameter.__name__ for parameter in parameters[:1])])
-    return type(name, (kind[parameters],), {})
-
-
 def _operations(model: ServedModel) -> list[_Operation]:
     rows = model.validator.rows_types
+    # The types that fill these in are made at run time, which a type checker cannot follow.
+    score_request: Any = messages.ScoreRequest
+    score_answer: Any = messages.ScoreAnswer
+    write_request: Any = messages.WriteRequest
+    explain_request: Any = messages.ExplainRequest
     return [
         _Operation(
             method="post",
             path="/score",
             summary="Score rows, or the keys in at",
             parameters=messages.ScoreParameters,
-            body=_filled(messages.ScoreRequest, rows["add"], model.validator.at_type),
-            answer=_filled(messages.ScoreAnswer, score_type(model)),
+            body=score_request[rows["add"], model.validator.at_type],
+            answer=score_answer[score_type(model)],
             refusals=_WRITING,
         ),
         _Operation(
             method="post",
             path="/rows",
             summary="Store rows, in place of any with the same keys",
-            body=_filled(messages.WriteRequest, rows["add"]),
+            body=write_request[rows["add"]],
             answer=messages.WriteAnswer,
             refusals=_WRITING,
         ),
@@ -75,7 +74,7 @@ def _operations(model: ServedModel) -> list[_Operation]:
             method="patch",
             path="/rows",
             summary="Change some columns of known rows",
-            body=_filled(messages.WriteRequest, rows["change"]),
+            body=write_request[rows["change"]],
             answer=messages.WriteAnswer,
             refusals=(*_WRITING, 404),
         ),
@@ -84,7 +83,7 @@ def _operations(model: ServedModel) -> list[_Operation]:
             path="/rows",
             summary="Delete rows by key",
             parameters=messages.DeleteParameters,
-            body=_filled(messages.WriteRequest, rows["remove"]),
+            body=write_request[rows["remove"]],
             answer=messages.DeleteAnswer,
             refusals=_WRITING,
         ),
@@ -92,7 +91,7 @@ def _operations(model: ServedModel) -> list[_Operation]:
             method="post",
             path="/explain",
             summary="What moved one row's score",
-            body=_filled(messages.ExplainRequest, rows["add"]),
+            body=explain_request[rows["add"]],
             answer=messages.ExplainAnswer,
             refusals=_WITH_A_BODY,
         ),
@@ -114,39 +113,53 @@ def _operations(model: ServedModel) -> list[_Operation]:
 
 
 def specify(model: ServedModel) -> Json:
-    operations = _operations(model)
-    kinds = [messages.Refusal, *(kind for each in operations for kind in (each.body, each.answer) if kind)]
-    references, definitions = TypeAdapter.json_schemas(
-        [(kind, "validation", TypeAdapter(kind)) for kind in kinds], ref_template="#/components/schemas/{model}"
-    )
-    contents = {kind: {"application/json": {"schema": schema}} for (kind, _), schema in references.items()}
     paths: dict[str, Json] = {}
-    for operation in operations:
-        paths.setdefault(operation.path, {})[operation.method] = _describe(operation, contents)
+    for operation in _operations(model):
+        paths.setdefault(operation.path, {})[operation.method] = _describe(operation)
     return {
         "openapi": "3.1.0",
         "info": {"title": "propsage", "version": version("propsage"), "summary": f"Scores {model.report.target}."},
         "paths": paths,
         "components": {
-            "schemas": definitions["$defs"],
+            "schemas": {"Error": messages.Refusal.model_json_schema()},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
         "security": [{}, {"token": []}],
     }
 
 
-def _describe(operation: _Operation, contents: dict[Any, Json]) -> Json:
+def _describe(operation: _Operation) -> Json:
     parameters = [
         {"name": name, "in": "query", "description": schema["description"], "schema": schema}
         for name, schema in operation.parameters.model_json_schema()["properties"].items()
     ]
-    answer = contents[operation.answer] if operation.answer else {"text/plain": {}}
+    answer = _content(operation.answer) if operation.answer else {"text/plain": {}}
+    refusal = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
     responses = {"200": {"description": "Done.", "content": answer}}
     for status in sorted(operation.refusals):
-        responses[str(status)] = {"description": _REFUSALS[status], "content": contents[messages.Refusal]}
+        responses[str(status)] = {"description": _REFUSALS[status], "content": refusal}
     described: Json = {"summary": operation.summary, "parameters": parameters, "responses": responses}
     if operation.body is not None:
-        described["requestBody"] = {"required": True, "content": contents[operation.body]}
+        described["requestBody"] = {"required": True, "content": _content(operation.body)}
         if issubclass(operation.body, messages.RetriableBody):
             parameters.append(_RETRY_HEADER)
     return described
+
+
+def _content(message: type[BaseModel]) -> Json:
+    """The message's schema with its parts written in place, so that each operation shows the model's own columns."""
+    schema = message.model_json_schema()
+    parts = schema.pop("$defs", {})
+    del schema["title"]  # Python's name for the type
+
+    def in_place(node: Any) -> Any:
+        if isinstance(node, list):
+            return [in_place(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if isinstance(reference := node.get("$ref"), str):
+            own = {name: value for name, value in node.items() if name != "$ref"}
+            node = parts[reference.removeprefix("#/$defs/")] | own
+        return {name: in_place(value) for name, value in node.items()}
+
+    return {"application/json": {"schema": in_place(schema)}}
