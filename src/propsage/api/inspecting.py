@@ -80,10 +80,11 @@ def as_list(names: str | Sequence[str]) -> list[str]:
 def check_logic(
     rules: Sequence[Any], tables: Sequence[Any], *, pos: Any, neg: Any, budget: Any, for_tables: Sequence[Any]
 ) -> None:
-    """Refuse the options that are for a logic program where there is none, and those `for_tables` where there are none."""
+    """Refuse a logic program's options where there is none, and those `for_tables` where there are no tables."""
     if (pos is not None or neg is not None) and (tables or not rules):
         raise SettingError(
-            f"{argument('pos')} and {argument('neg')} are for a logic program alone: .pl or .b files, or a folder of them."
+            f"{argument('pos')} and {argument('neg')} are for a logic program alone: .pl or .b files, or a folder "
+            "of them."
         )
     if budget and not rules:
         raise SettingError(f"{argument('budget')} limits the grounding of rules, and the data has no .pl or .b file.")

@@ -136,14 +136,15 @@ def with_rules(problem: Problem, paths: Sequence[Path], budget: logic.Budget, no
 
 
 def with_options(problem: Problem, *, keep: list[str], weight: str | None, amount: str | None) -> Problem:
-    """The problem with the columns that the user keeps, and those beside the label that weigh the loss and the recall."""
+    """The problem with the columns that the user keeps, and those that weigh the loss and the recall."""
     question = problem.question
     columns = problem.labelled.columns
     weight = weight and _find_beside(weight, "weight", question.table, columns)
     amount = amount and _find_beside(amount, "amount", question.table, columns)
     if weight and (weight == question.column or weight not in question.label_schema(problem.schema).columns):
         raise SettingError(
-            f"{argument('weight')} names {weight}, which is the label, or a key, link or time. Name a column of numbers."
+            f"{argument('weight')} names {weight}, which is the label, or a key, link or time. "
+            "Name a column of numbers."
         )
     kept = problem.kept | {find_column(Tables(dict(problem.frames)), name) for name in keep}
     return replace(problem, question=replace(question, weight=weight, amount=amount), kept=kept)

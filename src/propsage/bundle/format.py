@@ -60,7 +60,7 @@ class _Record:
 _MODEL = _Record(Description, "preset seed cutoff bookmark")
 _LAYOUT = _Record(Layout, "dating_order")
 _TABLE = _Record(TableLayout, "name salt collation edges dated period")
-_LINK = _Record(LinkLayout, "table columns parent dates with_parent late history")
+_LINK = _Record(LinkLayout, "table columns parent dates with_parent late history category")
 _RELATION = _Record(Relation, "link source target upward")
 _VISIBILITY = _Record(Visibility, "table events labels label_delay ignored_relations", {"ignored_relations": "ignored"})
 _SAMPLING = _Record(Scope, "hops whole_graph fanout budget partitions_after")

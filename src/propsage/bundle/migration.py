@@ -76,7 +76,9 @@ def _layout(layout: Json) -> Json:
             table | {"salt": number, "collation": "exact", "period": None}
             for number, table in enumerate(layout["tables"])
         ],
-        "links": [link | {"with_parent": True, "late": False, "history": False} for link in layout["links"]],
+        "links": [
+            link | {"with_parent": True, "late": False, "history": False, "category": False} for link in layout["links"]
+        ],
     }
 
 

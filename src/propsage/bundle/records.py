@@ -92,7 +92,7 @@ class Description:
     def sampler(self, graph: Graph) -> Sampler:
         return Sampler(
             graph=graph,
-            visibility=self.visibility,
+            visibility=self.visibility.without_categories,
             scope=self.scope,
             encoding=self.encoding,
             levels=self.settings.levels,

@@ -74,7 +74,7 @@ def _periods(description: Description, examples: Examples) -> Iterator[tuple[str
 def _familiar(bundle: Bundle, graph: Graph, examples: Examples) -> Iterator[tuple[str, np.ndarray]]:
     """A parent was seen if, by the cutoff, the remembered graph had a row that linked to it."""
     cutoff = bundle.description.cutoff
-    links = graph.reader(examples.nodes).get("links")
+    links = bundle.description.visibility.without_categories.parents(graph, examples.nodes, examples.times)
     old = np.flatnonzero(links.values < len(bundle.graph))
     nows = np.full(len(old), WHENEVER if cutoff is None else cutoff + 1)
     seen = np.zeros(len(links.slots), bool)

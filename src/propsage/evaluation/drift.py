@@ -36,7 +36,9 @@ def observe(description: Description, graph: Graph, examples: Examples, scores: 
             if encoder.table == description.table and encoder.kind == "category" and not encoder.calendar
         },
         unknown={
-            link.name: int(unknown[at]) for at, link in enumerate(layout.links) if link.table == description.table
+            link.name: int(unknown[at])
+            for at, link in enumerate(layout.links)
+            if link.table == description.table and not link.category
         },
     )
 

@@ -87,7 +87,7 @@ class _Neighbourhood:
         self.graph = graph
         self.example = example
         self.layout = graph.layout
-        visibility = bundle.description.visibility
+        visibility = bundle.description.visibility.without_categories
         self.near = expand(graph, example, visibility, _NEARBY)
         self.keys = find_keys(self.near.nodes)
         self.rows = graph.reader(graph.versions_at(self.near.nodes, self.near.nows)).rows()

@@ -77,6 +77,7 @@ class Graph:
     def count_edges(self) -> int:
         """Those of the base. A row that is an edge points at both its ends, and counts once."""
         counts = count(self.edges.relations, len(self.layout.relations))
+        counts[list(self.layout.category_relations)] = 0
         return int(counts.sum() - counts[self.layout.is_edge[self.layout.owner_of]].sum() // 2)
 
     def find(self, digests: np.ndarray) -> np.ndarray:

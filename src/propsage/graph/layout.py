@@ -27,6 +27,7 @@ class LinkLayout:
     with_parent: bool = False  # the child is written together with this parent, which sees it at its own instant
     late: bool = False  # the link is empty until the parent is visible
     history: bool = False  # the children are versions of this parent, and the newest is in force
+    category: bool = False  # it is a category column, whose values are entities to the summaries alone
 
     @property
     def name(self) -> str:
@@ -80,6 +81,10 @@ class Layout:
     def is_history(self) -> np.ndarray:
         """bool [relations]: whether it leads from versions of an entity up to that entity."""
         return np.array([relation.upward and self.links[relation.link].history for relation in self.relations], bool)
+
+    @cached_property
+    def category_relations(self) -> tuple[int, ...]:
+        return tuple(number for number, relation in enumerate(self.relations) if self.links[relation.link].category)
 
     @cached_property
     def links_into(self) -> np.ndarray:

@@ -10,9 +10,15 @@ from propsage.schema import Link, Schema, TableSchema
 _MOST_ATTRIBUTES = 3
 
 
-def plan_layout(schema: Schema, nodes: Collection[str] = ()) -> Layout:
-    """The layout of a schema's graph. `nodes` names tables whose rows must be nodes, even if they could be edges."""
+def plan_layout(schema: Schema, nodes: Collection[str] = (), categories: Collection[tuple[str, str]] = ()) -> Layout:
+    """The layout of a schema's graph.
+
+    `nodes` names tables whose rows must be nodes, even if they could be edges. `categories` names, by table and
+    column, categories whose values are to be entities as well.
+    """
+    as_links = {(name, column): Link(columns=(column,), table=f"{name}.{column} values") for name, column in categories}
     parents = {link.table for table in schema.tables.values() for link in table.links}
+    parents |= {link.table for link in as_links.values()}
     edges = {name for name, table in schema.tables.items() if name not in {*parents, *nodes} and _fits_an_edge(table)}
     names = sorted({*schema.tables, *parents}, key=lambda name: (name in edges, name))
     numbers = {name: number for number, name in enumerate(names)}
@@ -44,6 +50,11 @@ def plan_layout(schema: Schema, nodes: Collection[str] = ()) -> Layout:
                     history=link.name == table.history,
                 )
             )
+        links += [
+            LinkLayout(table=numbers[name], columns=link.columns, parent=numbers[link.table], category=True)
+            for (owner, _), link in sorted(as_links.items())
+            if owner == name
+        ]
     return Layout(
         tables=tuple(tables),
         links=tuple(links),

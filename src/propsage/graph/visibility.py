@@ -1,6 +1,6 @@
 """What the examples of one question may see. The rule itself is in `kernels.visibility`; this applies it to arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +48,11 @@ class Visibility:
             own_instant=self.events,
             label_delay=self.label_delay,
         )
+
+    @cached_property
+    def without_categories(self) -> "Visibility":
+        """The same, for readers that take a category as a column and not as an entity."""
+        return replace(self, ignored=(*self.ignored, *self.layout.category_relations))
 
     def direct_limits(self, graph: Graph, examples: np.ndarray, nows: np.ndarray) -> np.ndarray:
         """int64 [examples]: what to pass as `direct` for the rows that link directly to or from each example."""

@@ -114,7 +114,7 @@ def note_links(
                 bare += np.bincount(links.slots[graph.reader(links.values).get("stub")], minlength=len(bare))
         else:
             filled[list(rows.links)] = [len(parents.rows) for parents in rows.links.values()]
-        for link in rows.links:
+        for link in (link for link in rows.links if not layout.links[link].category):
             place = layout.link_name(link)
             parent = layout.tables[layout.links[link].parent].name
             if (empty := rows.height - int(filled[link])) > 0:

@@ -136,7 +136,8 @@ def _parents(pieces: list[pl.DataFrame], link: LinkLayout, layout: Layout) -> Pa
     digests = spool.Spool()
     start = 0
     for piece in pieces:
-        filled, keys = values.present(values.as_keys(piece, link.columns))
+        spelt = values.as_categories(piece[link.columns[0]]) if link.category else values.as_keys(piece, link.columns)
+        filled, keys = values.present(spelt)
         rows.add((filled + start).astype(np.int32))
         digests.add(key_digests(keys, layout.tables[link.parent]))
         start += piece.height

@@ -34,7 +34,8 @@ def to_hetero_data(bundle: Bundle) -> Any:
             store.time = torch.from_numpy(times)
 
     index = np.zeros(len(rows), np.int64)
-    for table in range(layout.node_types):
+    categories = {link.parent for link in layout.links if link.category}
+    for table in sorted(set(range(layout.node_types)) - categories):
         nodes = np.flatnonzero((rows.table == table) & (rows.version_of < 0)).astype(np.int32)
         index[nodes], store = np.arange(len(nodes)), data[layout.tables[table].name]
         store.num_nodes, store.partition = len(nodes), torch.from_numpy(rows["partitions"][nodes]).long()
@@ -49,6 +50,8 @@ def to_hetero_data(bundle: Bundle) -> Any:
 
     targets = edges.nodes.repeat(np.diff(edges.offsets))
     for number, relation in enumerate(layout.relations):
+        if number in layout.category_relations:
+            continue
         chosen = np.flatnonzero(edges.relations == layout.relation_of[1, relation.link])
         ends = np.stack([index[edges.sources[chosen]], index[targets[chosen]]])
         name = ("" if relation.upward else "rev_") + layout.link_name(relation.link).replace(".", "_").replace("+", "_")

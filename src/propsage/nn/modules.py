@@ -141,7 +141,7 @@ class HetSAGE(nn.Module):
         aggregation: Literal["mean", "sum"] = "mean",
     ) -> None:
         super().__init__()
-        request_settings("hetsage", {"width": width, "layers": layers, "aggregation": aggregation}).settings
+        request_settings("hetsage", {"width": width, "layers": layers, "aggregation": aggregation})
         _check_names(in_channels or {}, metadata[0], "in_channels")
         _check_names(edge_channels or {}, metadata[1], "edge_channels")
         self.converter = Converter(list(metadata[0]), list(metadata[1]), dict(edge_channels or {}))

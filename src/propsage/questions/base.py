@@ -167,7 +167,8 @@ class Question(ABC):
         """The examples that `evaluate` means, and a frame with a label for each."""
         if request.atoms:
             raise SettingError(
-                f"{argument('pos')} and {argument('neg')} are for a model of a logic program, and this one is of tables."
+                f"{argument('pos')} and {argument('neg')} are for a model of a logic program, and this one is "
+                "of tables."
             )
         if request.labels is None:
             return self.ask_own_labels(model, request, notes)
@@ -248,7 +249,8 @@ class Question(ABC):
         has_own_rows = self.examples_are_events and self.table in plan.schema.tables
         if (subjects >= len(graph)).any() or (has_own_rows and not graph.has_rows(subjects).all()):
             raise DataError(
-                f"The model remembers no row {', '.join(map(str, parts))!r} of {self.table}. If it is new, give its data."
+                f"The model remembers no row {', '.join(map(str, parts))!r} of {self.table}. "
+                "If it is new, give its data."
             )
         return asked
 

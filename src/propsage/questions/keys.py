@@ -1,4 +1,4 @@
-"""Keys as the user gave them. A graph holds only digests, so a model keeps these for the tables that it answers with."""
+"""Keys as the user gave them. A graph holds only digests, so a model keeps those that its answers name."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

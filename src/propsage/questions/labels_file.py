@@ -67,7 +67,7 @@ class LabelsQuestion(_FileQuestion):
 
 @dataclass(frozen=True, kw_only=True)
 class ExamplesQuestion(_FileQuestion):
-    """Examples have a time, or are about several rows. So they are rows of a table of their own, which links to those."""
+    """Examples have a time, or are about several rows, so they are rows of a table of their own."""
 
     kind: ClassVar[str] = "listed examples"
     examples_are_events: ClassVar[bool] = False

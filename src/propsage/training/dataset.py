@@ -10,7 +10,7 @@ from propsage import ingest, tasks, values
 from propsage.arrays import spool
 from propsage.errors import DataError, Note, SettingError, argument
 from propsage.features import empty_graph
-from propsage.graph import NEVER, UNKNOWN, Graph, plan_layout
+from propsage.graph import NEVER, UNKNOWN, Graph, dated_tables, plan_layout
 from propsage.ingest import IngestPlan, Parsed, Received
 from propsage.questions import NODE, TEST, VALIDATION, Labelled, Question, examples_of, keyed_nodes
 from propsage.sampling import Examples
@@ -21,6 +21,10 @@ from propsage.training.job import Job
 from propsage.training.split import Split
 
 _FEWEST_LABELS = 3
+_MOST_CATEGORY_ENTITIES = 4
+# The values that a category needs to be an entity. Without times it has no windows, and trees tell a few apart alone.
+_FEWEST_VALUES = 5
+_FEWEST_UNDATED_VALUES = 20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,7 +73,7 @@ def build_dataset(job: Job, schema: Schema, fold: int | None, notes: list[Note])
     """Build the graph of a job's tables under a schema, and split its examples; for one `fold`, if that is given."""
     problem = job.problem
     question = problem.question
-    plan = _plan(schema, question)
+    plan = _plan(job, schema)
     clock = _clock(job, plan)
 
     labels = question.read_labels(problem.labelled, plan.schema, notes)
@@ -115,13 +119,31 @@ def build_dataset(job: Job, schema: Schema, fold: int | None, notes: list[Note])
     )
 
 
-def _plan(schema: Schema, question: Question) -> IngestPlan:
+def _plan(job: Job, schema: Schema) -> IngestPlan:
+    question = job.problem.question
     schema = question.graph_schema(schema)
-    layout = plan_layout(schema, nodes=[question.table])
+    layout = plan_layout(schema, nodes=[question.table], categories=_category_entities(job, schema))
     if question.table not in layout.numbers:
         raise DataError(f"The labels are about {question.table}, but no table or link in use has that name.")
     dated = layout.tables[layout.numbers[question.table]].dated
     return IngestPlan(schema=schema, layout=layout, dated=dated, labels=question.label_columns)
+
+
+def _category_entities(job: Job, schema: Schema) -> list[tuple[str, str]]:
+    """The examples' categories with the most values, which the summaries also treat as entities."""
+    name = job.problem.question.table
+    has_trees = job.settings.settings.trees and job.settings.epochs is None
+    if not has_trees or name not in job.problem.frames or name not in schema.tables or job.problem.may_be_apart:
+        return []
+    frame = job.problem.frames[name]
+    hidden = job.problem.question.hidden(name)
+    columns = [
+        column for column, kind in schema.tables[name].columns.items() if kind == "category" and column not in hidden
+    ]
+    variety = {column: values.as_categories(frame[column].unique()).n_unique() for column in sorted(columns)}
+    fewest = _FEWEST_VALUES if name in dated_tables(schema) else _FEWEST_UNDATED_VALUES
+    chosen = sorted((column for column in variety if variety[column] >= fewest), key=lambda column: -variety[column])
+    return [(name, column) for column in chosen[:_MOST_CATEGORY_ENTITIES]]
 
 
 def _label_columns(labelled: pl.DataFrame, question: Question) -> pl.DataFrame:

@@ -28,7 +28,9 @@ def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) 
     visibility = Visibility(layout=layout, table=dataset.table, events=question.examples_are_events)
     reach = Reach(dataset.graph, visibility, WHENEVER if cutoff is None else cutoff + 1)
     until, partitions_after = partition_times(times) if dated else (None, ALWAYS)
-    partitions = (reach if until is None else replace(reach, now=until + 1)).partitions(settings, job.seed, notes)
+    partitioned = Reach(dataset.graph, visibility.without_categories, reach.now if until is None else until + 1)
+    partitions = partitioned.partitions(settings, job.seed, notes)
+    del partitioned
 
     readable = reach.rows
     spool.release()
@@ -139,7 +141,7 @@ def _note_unused(
     notes: list[Note],
 ) -> None:
     layout = dataset.graph.layout
-    for link in sorted(set(range(len(layout.links))) - used_links):
+    for link in (at for at, link in enumerate(layout.links) if at not in used_links and not link.category):
         text = "no training example can reach such a link, so it is ignored"
         notes.append(Note("dropped", layout.link_name(link), text))
     encoded = {(encoder.table, encoder.column) for encoder in encoding.encoders}

@@ -52,6 +52,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     held = dataset.rows.take(dataset.split.validation)
     spool.release()
     watcher.stage("Writing the report")
+    categories = [graph.layout.tables[link.parent] for link in graph.layout.links if link.category]
     sizes = zip(graph.layout.tables, graph.count_rows().tolist(), strict=True)
     report = Report(
         target=description.question.place,
@@ -66,7 +67,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
         test=_test(bundle, dataset.test, notes),
         folds=tuple(_test_fold(job, fold, watcher) for fold in range(job.folds)),
         threshold=task.threshold if task.kind in ("binary", "multilabel") else None,
-        nodes={table.name: size for table, size in sizes if not table.edges},
+        nodes={table.name: size for table, size in sizes if not table.edges and table not in categories},
         edges=graph.count_edges(),
         parameters=sum(weight.numel() for weight in bundle.network.parameters()),
         networks=fitted.networks,

@@ -73,7 +73,7 @@ def _importance(bundle: Bundle, held: Labelled) -> dict[str, dict[str, float]]:
 
     tables = {}
     for number, table in enumerate(layout.tables[:_MOST_TABLES]):
-        links = [link for link in layout.links if number in (link.table, link.parent)]
+        links = [link for link in layout.links if number in (link.table, link.parent) and not link.category]
         cut = [at for at, relation in enumerate(layout.relations) if layout.links[relation.link] in links]
         if number != description.table and cut:
             tables[table.name] = change(bundle.without(relations=cut))

@@ -28,7 +28,7 @@ class Anchor:
 def choose_windows(
     graph: Graph, visibility: Visibility, readable: np.ndarray
 ) -> tuple[tuple[Anchor, ...], tuple[tuple[int, int], ...]]:
-    """The anchors, and each anchor's upward relations that get windows. `readable` lists the rows that training reads."""
+    """The anchors, and the relations into them that get windows. `readable` lists the rows that training reads."""
     layout = graph.layout
     table_sizes = _count_tables(graph, readable)
 
