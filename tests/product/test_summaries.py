@@ -145,7 +145,7 @@ def test_a_model_whose_trees_have_all_the_say_scores_without_torch(shop, tmp_pat
     shop[1]["payments"].write_csv(tmp_path / "payments.csv")
     program = "import sys, propsage; propsage.load('model').write('out.csv', 'payments.csv'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split()
-    assert "lightgbm" in loaded and "torch" not in loaded
+    assert not {"lightgbm", "torch"} & set(loaded)
     assert pl.read_csv(tmp_path / "out.csv")["probability"].equals(
         model.predict(tmp_path / "payments.csv")["probability"]
     )

@@ -1,5 +1,6 @@
 """Fits trees to the window summaries, weighs them against the networks, and refits them with the newest rows."""
 
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from propsage.progress import Watcher
 from propsage.questions import Labelled
 from propsage.training.loop import choose_share
 from propsage.training.steps import draw
-from propsage.trees import Summarizer, Trees
+from propsage.trees import Booster, Summarizer, Trees, boost
 
 MOST_CLASSES = 16  # each class costs a forest
 _LARGE = 30_000  # past this many rows, one forest of larger trees reads only the most useful summaries
@@ -50,7 +51,7 @@ def add_trees(
         scouts = _boost(
             common | {"learning_rate": 0.1}, task, summarizer.summarize(graph, sample.examples), sample, 150
         )
-        gains = np.sum([scout.feature_importance("gain") for scout in scouts], 0)
+        gains = np.sum([scout.result().gains for scout in scouts], 0)
         columns = np.sort(np.argsort(-gains, kind="stable")[:_MOST_COLUMNS]).tolist()
     train, check = (summarizer.only(columns).summarize(graph, part.examples) for part in (rows, held))
 
@@ -64,7 +65,7 @@ def add_trees(
         watcher.stage("Refitting the trees with the validation rows")
         train = np.concatenate([train, summarizer.only(columns).summarize(graph, gap.examples), check])
         rows = rows.then(gap).then(held)
-        rounds = (max(booster.best_iteration for booster in forest) * 11 // 10 for forest in forests)
+        rounds = (max(booster.result().best_iteration for booster in forest) * 11 // 10 for forest in forests)
         forests = [_boost(variant, task, train, rows, count) for variant, count in zip(variants, rounds, strict=True)]
         later = (
             replace(description, cutoff=int(rows.examples.times.max())) if description.encoding.dated else description
@@ -111,28 +112,29 @@ def _boost(
     rows: Labelled,
     rounds: int,
     check: tuple[np.ndarray, Labelled] | None = None,
-) -> list[Any]:
+) -> list[Future[Booster]]:
     """One booster, or one per class of a multi-label task. With rows to `check` on, each stops when it is best."""
-    import lightgbm
-
     # OpenMP's threads spin between small steps, which on a busy machine makes a small fit many times slower.
     settings = settings | {"num_threads": threads() if inputs.size > _WORTH_THREADS else 1}
 
-    def data(inputs: np.ndarray, rows: Labelled, output: int) -> Any:
-        label = rows.truth.argmax(1) if task.kind == "multiclass" else rows.truth[:, output].copy()
-        return lightgbm.Dataset(inputs, label, weight=rows.weights / (rows.weights.mean() or 1))
+    def labels(rows: Labelled, output: int) -> np.ndarray:
+        return rows.truth.argmax(1) if task.kind == "multiclass" else rows.truth[:, output].copy()
+
+    def weights(rows: Labelled) -> np.ndarray:
+        return rows.weights / (rows.weights.mean() or 1)
 
     return [
-        lightgbm.train(
+        boost(
             settings,
-            data(inputs, rows, output),
+            inputs,
+            labels(rows, output),
             rounds,
-            [data(*check, output)] if check else None,
-            callbacks=[lightgbm.early_stopping(50, verbose=False)] if check else None,
+            weights=weights(rows),
+            check=(check[0], labels(check[1], output), weights(check[1]), None) if check else None,
         )
         for output in range(task.outputs if task.kind == "multilabel" else 1)
     ]
 
 
-def _as_text(forests: list[list[Any]]) -> tuple[tuple[str, ...], ...]:
-    return tuple(tuple(booster.model_to_string() for booster in forest) for forest in forests)
+def _as_text(forests: list[list[Future[Booster]]]) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(booster.result().text for booster in forest) for forest in forests)

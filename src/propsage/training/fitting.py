@@ -1,5 +1,6 @@
 """A fit from start to finish."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -21,6 +22,7 @@ from propsage.training.loop import train, train_twins
 from propsage.training.needs import check_needs
 from propsage.training.planning import resolve_settings
 from propsage.training.study import study
+from propsage.trees import check_lightgbm, lightgbm_started
 
 _SPLITS = {
     "time": "by time, with the newest rows held out",
@@ -41,6 +43,13 @@ class _Fitted:
 
 def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     """Fit a model and report on it. `notes` holds those from reading and discovery, and the report has them all."""
+    asked = job.settings.settings
+    may_boost = job.settings.epochs is None and (asked.trees or asked.study)
+    with lightgbm_started() if may_boost else nullcontext():
+        return _fit_and_report(job, notes, watcher)
+
+
+def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     check_needs(job, watcher)
     fitted = _fit(job, None, notes, watcher)
     bundle = fitted.final
@@ -89,6 +98,8 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     for note in dict.fromkeys(notes):
         if note.kind == "warning" and fold is None:
             watcher.warn(note)
+    if settings.trees or settings.study:
+        check_lightgbm()
 
     split = dataset.split
     rows = dataset.rows.take(split.train)

@@ -1,10 +1,58 @@
-"""Boosted trees over window summaries, kept as LightGBM's text."""
+"""Boosted trees, kept as LightGBM's text and scored without LightGBM."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
+
+from propsage.kernels.forest import CATEGORICAL, NUMERIC, ZERO_IS_MISSING, Splits, sum_leaves
+from propsage.kernels.launch import launch
+
+# A split's `decision_type` has two flags, and above them says which values are missing.
+_CATEGORICAL_FLAG = 1
+_DEFAULT_LEFT_FLAG = 2
+_MISSING_SHIFT = 2
+_MISSING_NONE = 0
+_MISSING_ZERO = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """The trees of one booster, as flat arrays."""
+
+    input_count: int
+    output_count: int
+    roots: np.ndarray  # int32 [trees]
+    splits: Splits
+    leaves: np.ndarray  # float64 [leaves]
+
+    @classmethod
+    def parse(cls, text: str) -> "Forest":
+        """Read what LightGBM's `model_to_string` wrote. Its leaves must be constants, not linear models."""
+        if "\nis_linear=1" in text:
+            raise ValueError("Trees with linear leaves cannot be scored.")
+        leaf_counts = _field(text, "num_leaves", np.int32)
+        split_counts = leaf_counts - 1
+        first_leaf = np.cumsum(leaf_counts) - leaf_counts
+        first_split = np.cumsum(split_counts) - split_counts
+        return cls(
+            input_count=_field(text, "max_feature_idx", np.int32).item() + 1,
+            output_count=_field(text, "num_tree_per_iteration", np.int32).item(),
+            roots=np.where(split_counts > 0, first_split, ~first_leaf).astype(np.int32),
+            splits=_parse_splits(text, split_counts, first_split, first_leaf),
+            leaves=_field(text, "leaf_value", np.float64),
+        )
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        """LightGBM's raw scores: float [rows, inputs] -> float64 [rows, outputs]."""
+        if inputs.ndim != 2 or inputs.shape[1] != self.input_count:
+            raise ValueError(f"These trees read {self.input_count} columns, not an array of shape {inputs.shape}.")
+        inputs = np.ascontiguousarray(inputs, np.float64 if inputs.dtype == np.float64 else np.float32)
+        out = np.zeros((len(inputs), self.output_count))
+        launch(sum_leaves, len(inputs), self.roots, self.splits, self.leaves, inputs, out, cost=len(self.roots))
+        return out
 
 
 @dataclass(frozen=True)
@@ -14,18 +62,52 @@ class Trees:
     forests: tuple[tuple[str, ...], ...]  # averaged; each has one booster, or one per class of a multi-label task
 
     @cached_property
-    def _boosters(self) -> list[list[Any]]:
-        import lightgbm  # slow to import, and undated models never need it
-
-        return [[lightgbm.Booster(model_str=text) for text in forest] for forest in self.forests]
+    def _parsed(self) -> list[list[Forest]]:
+        return [[Forest.parse(text) for text in texts] for texts in self.forests]
 
     def outputs(self, summaries: np.ndarray) -> np.ndarray:
         """float32 [examples, outputs], on the network's scale, from the summaries in `columns`."""
-        found = [
-            np.column_stack([booster.predict(summaries, raw_score=True, num_threads=1) for booster in forest])
-            for forest in self._boosters
-        ]
-        return np.mean(found, 0).astype(np.float32)
+        members = [np.hstack([forest.outputs(summaries) for forest in forests]) for forests in self._parsed]
+        return np.mean(members, 0).astype(np.float32)
 
     def blend(self, own: np.ndarray, networks: np.ndarray) -> np.ndarray:
         return self.share * own + (1 - self.share) * networks
+
+
+def _lines(text: str, name: str) -> list[str]:
+    return re.findall(f"\n{name}=(.+)", text)
+
+
+def _field(text: str, name: str, dtype: DTypeLike) -> np.ndarray:
+    """The numbers on every `name=...` line, end to end."""
+    return np.fromstring(" ".join(_lines(text, name)), dtype, sep=" ")
+
+
+def _parse_splits(text: str, split_counts: np.ndarray, first_split: np.ndarray, first_leaf: np.ndarray) -> Splits:
+    """The text numbers splits, leaves and sets of categories within each tree. Here they are numbered across trees."""
+    tree = np.repeat(np.arange(len(split_counts)), split_counts)
+    children = np.column_stack([_field(text, "left_child", np.int32), _field(text, "right_child", np.int32)])
+    children += np.where(children >= 0, first_split[tree, None], -first_leaf[tree, None])
+
+    decision = _field(text, "decision_type", np.int32)
+    is_categorical = decision & _CATEGORICAL_FLAG != 0
+    missing = decision >> _MISSING_SHIFT
+    kind = np.select([is_categorical, missing == _MISSING_ZERO], [CATEGORICAL, ZERO_IS_MISSING], NUMERIC)
+    threshold = _field(text, "threshold", np.float64)
+    # Where training met no empty value, one is read as zero.
+    missing_goes_right = np.where(missing == _MISSING_NONE, threshold < 0, decision & _DEFAULT_LEFT_FLAG == 0)
+
+    set_counts = _field(text, "num_cat", np.int64)
+    first_set = np.cumsum(set_counts) - set_counts
+    threshold[is_categorical] += first_set[tree[is_categorical]]
+    # Each tree's boundaries rise from zero, so the steps that do not rise are those between trees.
+    steps = np.diff(_field(text, "cat_boundaries", np.int64))
+    return Splits(
+        kind=kind.astype(np.uint8),
+        column=_field(text, "split_feature", np.uint32),
+        threshold=threshold,
+        missing_goes_right=missing_goes_right,
+        children=children,
+        set_offsets=np.append(0, np.cumsum(steps[steps > 0])),
+        set_words=_field(text, "cat_threshold", np.uint32),
+    )
