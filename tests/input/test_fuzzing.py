@@ -29,14 +29,15 @@ anything = st.recursive(
 fields = {"key": names | anything, "time": names | anything}
 fields |= dict.fromkeys(["links", "columns", "formats"], st.dictionaries(names, names, max_size=2) | anything)
 tables = st.dictionaries(st.sampled_from(list(SHOP)), st.fixed_dictionaries({}, optional=fields) | anything, max_size=2)
+time_formats = st.sampled_from([None, "steps", "epoch seconds", "epoch nanoseconds", "YYYYMM"])
 many = settings(max_examples=300)
 
 
 @many
-@given(numerals, st.sampled_from(["", "s", "ms", " days", "w", "H"]) | st.text(max_size=3), st.booleans())
-def test_a_delay_is_a_bounded_length_or_an_error(amount, unit, steps):
+@given(numerals, st.sampled_from(["", "s", "ms", " days", "w", "H"]) | st.text(max_size=3), time_formats)
+def test_a_delay_is_a_bounded_length_or_an_error(amount, unit, time_format):
     with suppress(propsage.SettingError):
-        assert 0 <= values.parse_delay(amount + unit, steps) < 2**61
+        assert 0 <= values.parse_delay(amount + unit, time_format) < 2**61
 
 
 @many
