@@ -126,7 +126,7 @@ class MySQL(Engine):
         return cursor
 
     def _schemas(self) -> str:
-        return str(self.connection.escape(self.address.schemas or (self.default_schema,)))
+        return str(self.connection.escape((self.default_schema, *self.address.schemas)))
 
     def column_rows(self) -> list[Any]:
         return self.rows(self.COLUMNS.format(schemas=self._schemas()))
