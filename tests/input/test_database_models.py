@@ -38,6 +38,16 @@ def test_later_rows_find_a_key_in_any_spelling_that_the_database_would_join(fitt
     assert score("User3") == score("user3") == score("USER3 ") != score("nobody")
 
 
+def test_live_rows_follow_the_collation_too(fitted, tmp_path):
+    def score(buyer):
+        return live.score({"sales": [{"id": 500, "buyer": buyer, "price": 3.5}]}).scores[0]["probability"]
+
+    with propsage.Live(fitted[1], tmp_path / "store") as live:
+        unknown = score("NEWCOMER")
+        live.add({"users": [{"code": "Newcomer", "age": 59}]})
+        assert score("NEWCOMER") == score("Newcomer") != unknown
+
+
 def test_keys_from_a_text_file_go_back_with_their_type(fitted, save, tmp_path):
     database, folder = fitted
     keys = save("keys.csv", "ID\n3\n4\n")
