@@ -14,7 +14,7 @@ from logic_molecules import write_problem
 from logic_sets import SETS, cpu_seconds, read
 
 from propsage.logic.budget import Budget
-from propsage.logic.files import name_files
+from propsage.logic.files import list_files
 from propsage.logic.program import read_problem
 
 RULES = """
@@ -50,7 +50,7 @@ def row(name, work, turns):
 
 
 def reader(path):
-    return partial(read_problem, name_files([path], []), Budget(), (), [])
+    return partial(read_problem, list_files([path], []), Budget(), (), [])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness import data
 
 from propsage.logic.budget import Budget
-from propsage.logic.files import name_files
+from propsage.logic.files import list_files
 from propsage.logic.program import read_problem
 
 
@@ -39,7 +39,7 @@ def files(name, *, examples=True):
 
 
 def read(name):
-    return read_problem(name_files(files(name), []), Budget(), (), [])
+    return read_problem(list_files(files(name), []), Budget(), (), [])
 
 
 def cpu_seconds():

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from propsage.logic.budget import Budget
-from propsage.logic.files import name_files
+from propsage.logic.files import list_files
 from propsage.logic.program import note_omissions, read_problem
 
 
@@ -16,7 +16,7 @@ def swipl():
 class Grounded:
     def __init__(self, paths, **budget):
         self.notes = []
-        self.problem = read_problem(name_files(paths, self.notes), Budget(**{"seconds": 20} | budget), (), self.notes)
+        self.problem = read_problem(list_files(paths, self.notes), Budget(**{"seconds": 20} | budget), (), self.notes)
         self.predicates = {predicate.name: predicate for predicate in self.problem.grounding.predicates}
         self.frames, self.tables = self.problem.tabulated.frames, self.problem.tabulated.tables
         note_omissions(self.problem.grounding.predicates, self.notes)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import propsage
 from propsage import logic
+from propsage.api import requests
 from propsage.example import make_shop, split_shop
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
@@ -43,6 +44,8 @@ def test_derived_predicates_become_tables_that_link_to_the_rows(shop):
     assert [link.table for link in tables["shares_device/2"].links] == ["users", "users"]
     assert (tables["size/2"].links[0].table, tables["size/2"].columns) == ("payments", {"2": "category"})
     assert (tables["ring/2"].time, tables["abroad/1"].time) == ("time", None)
+    derived = {"uses/2", "shares_device/2", "ring/2", "same_card/2", "size/2", "abroad/1"}
+    assert set(tables) == derived | set(shop[1]), "the columns that rules read are not tables themselves"
 
 
 def test_a_score_ignores_later_rows_and_others_of_its_instant(shop):
@@ -62,9 +65,9 @@ def test_later_rows_leave_remembered_scores_alone(shop):
 
 
 def derive(tables, rules, write, target="payments"):
-    setting = logic.Setting(schema=propsage.inspect(tables).schema, target=target, timed=True)
-    named = logic.name_files([write({"rules.pl": rules})], [])
-    return logic.derive(named, tables, setting, logic.Budget(), []).frames
+    context = logic.RuleContext(schema=propsage.inspect(tables).schema, target=target, timed=True)
+    named = logic.list_files([write({"rules.pl": rules})], [])
+    return logic.derive(named, tables, context, logic.Budget(), []).frames
 
 
 def test_each_fact_is_dated_by_the_first_moment_at_which_it_could_be_derived(shop, write):
@@ -96,7 +99,8 @@ def test_new_child_rows_take_their_time_from_remembered_parents(shop, write):
     rules = write({"rules.pl": "dear(P) :- lines_payment_id(L,P), lines_price(L,X), X > 5."})
     model = propsage.fit([old | {"lines": lines}, rules], "payments.is_fraud", **OPTIONS)
     later = {"lines": lines[:1].with_columns(price=pl.lit(9.0))}
-    facts = logic.derive_again(model._logic.rules, model._logic.rows, [], later, []).frames["dear/1"]
+    remembered = model._bundle.remembered.program
+    facts = logic.derive_again(remembered.rules, remembered.rows, [], later, []).frames["dear/1"]
     assert facts.height == 151 and old["payments"]["payment_id", "created_at"].row(0) in facts.rows()
     assert model.predict(later, at=lines[:1, :1])["probability"].is_finite().all()
 
@@ -138,7 +142,7 @@ def test_without_times_rules_may_count_and_new_rows_change_the_count(write, tmp_
     model = propsage.fit([folder, folder / "rules.pl"], "users.busy", **options)
     later = {"visits": pl.DataFrame({"user_id": [keys[0]] * 2, "page": ["page 1"] * 2})}
     at = pl.DataFrame({"user_id": keys[:1]})
-    graph = model._receive(later, [])[0]
-    counts = graph.reader(graph.overlaid).rows()
-    assert counts.stub[counts.table == graph.layout.numbers["pages/2"]].sum() == 1
+    graph = requests.receive(model._bundle, later, []).graph
+    changed = graph.reader(graph.overlaid)
+    assert changed.get("stub")[changed.get("table") == graph.layout.numbers["pages/2"]].sum() == 1
     assert model.predict(at=at)["probability"][0] < 0.5 < model.predict(later, at=at)["probability"][0]

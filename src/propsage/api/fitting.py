@@ -94,7 +94,7 @@ def fit(
     limits = logic.choose_budget(budget)
     cluster = Cluster(workers, ray_address, ray_storage)
     ignore, keep, time = as_list(ignore), as_list(keep), as_list(time)
-    rules, tables = logic.separate(data, surely=target is None and labels is None)
+    rules, tables = logic.split_programs(data, expect_program=target is None and labels is None)
     for_tables = (target, labels, schema, time or None, label_time, label_delay)
     check_logic(rules, tables, pos=pos, neg=neg, budget=budget, for_tables=for_tables)
     shows_progress = sys.stderr.isatty() if progress is None else progress

@@ -43,10 +43,10 @@ def inspect(
     """
     limits = logic.choose_budget(budget)
     notes: list[Note] = []
-    rules, rest = logic.separate(data, surely=pos is not None or neg is not None)
+    rules, rest = logic.split_programs(data, expect_program=pos is not None or neg is not None)
     check_logic(rules, rest, pos=pos, neg=neg, budget=budget, for_tables=(schema, time or None))
     if rules and not rest:
-        problem = logic.read_problem(logic.name_files(rules, notes, pos=pos, neg=neg), limits, as_list(ignore), notes)
+        problem = logic.read_problem(logic.list_files(rules, notes, pos=pos, neg=neg), limits, as_list(ignore), notes)
         return logic.describe_problem(problem, notes)
     tables, stated = read_with_schema(rest if rules else data, schema, as_list(ignore))
     discovered = discovery.discover(tables, stated, ignore=as_list(ignore), times=as_list(time), keep=as_list(keep))
@@ -54,8 +54,8 @@ def inspect(
     if not rules:
         return discovered
     is_dated = any(table.time for table in discovered.schema.tables.values())
-    setting = logic.Setting(schema=discovered.schema, timed=is_dated)
-    derivation = logic.derive(logic.name_files(rules, notes), tables.frames, setting, limits, notes)
+    context = logic.RuleContext(schema=discovered.schema, timed=is_dated)
+    derivation = logic.derive(logic.list_files(rules, notes), tables.frames, context, limits, notes)
     return logic.describe_rules(discovered, derivation, notes)
 
 

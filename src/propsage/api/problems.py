@@ -81,7 +81,7 @@ def from_program(
     notes: list[Note],
 ) -> Problem:
     """Ground a logic program into tables. `atoms` has its `pos` and `neg`."""
-    problem = logic.read_problem(logic.name_files(paths, notes, **atoms), budget, ignore, notes)
+    problem = logic.read_problem(logic.list_files(paths, notes, **atoms), budget, ignore, notes)
     grounding = problem.grounding
     mapping = problem.program.mapping
     grounding.check()
@@ -104,7 +104,7 @@ def from_program(
         schema=schema,
         question=questions.program_question(examples.schema_of(mapping), schema, grounding.target.name),
         labelled=labels,
-        kept=problem.insisted(keep),
+        kept=problem.kept_columns(keep),
         logic=logic.pack(problem.program),
         may_be_apart=True,
     )
@@ -113,15 +113,15 @@ def from_program(
 def with_rules(problem: Problem, paths: Sequence[Path], budget: logic.Budget, notes: list[Note]) -> Problem:
     """The problem with a table for each predicate that some rules derive from its tables."""
     question = problem.question
-    setting = logic.Setting(
+    context = logic.RuleContext(
         schema=problem.schema,
         target=question.table if question.examples_are_events else None,
         hidden=tuple((question.table, column) for column in sorted(question.hidden(question.table))),
         timed=question.table in dated_tables(question.graph_schema(problem.schema)),
     )
-    if problem.versions and setting.timed:
+    if problem.versions and context.timed:
         raise SettingError("A model with rules cannot be served, so it cannot read a store of live rows.")
-    derived = logic.derive(logic.name_files(paths, notes), problem.frames, setting, budget, notes)
+    derived = logic.derive(logic.list_files(paths, notes), problem.frames, context, budget, notes)
     derived.grounding.check()
     logic.note_omissions(derived.grounding.predicates, notes)
     # The user wrote these rules to say something of the label, so a strong one is named but kept.
@@ -131,7 +131,7 @@ def with_rules(problem: Problem, paths: Sequence[Path], budget: logic.Budget, no
         frames={**problem.frames, **derived.frames},
         schema=Schema(tables=problem.schema.tables | derived.tables),
         kept=problem.kept | kept,
-        logic=logic.pack(logic.KeptRules(derived.rules, derived.rows)),
+        logic=logic.pack(logic.RulesWithRows(derived.rules, derived.rows)),
     )
 
 

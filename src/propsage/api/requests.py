@@ -26,10 +26,10 @@ def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True
             return replayed
         graph = replayed.graph
     derived: dict[str, pl.DataFrame] = {}
-    if isinstance(rules, logic.KeptRules) and data is not None:
-        files, tables = logic.separate(data)
+    if isinstance(rules, logic.RulesWithRows) and data is not None:
+        files, tables = logic.split_programs(data)
         frames = _read(bundle, tables or None, notes)
-        derived = logic.derive_again(rules.rules, rules.rows, logic.name_files(files, notes), frames, notes).frames
+        derived = logic.derive_again(rules.rules, rules.rows, logic.list_files(files, notes), frames, notes).frames
     else:
         frames = _read(bundle, data, notes)
     added = frames | derived

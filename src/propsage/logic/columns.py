@@ -17,12 +17,12 @@ from propsage.schema import STEPS, Kind, Link, Schema, TableSchema
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting:
-    """The tables, and what is predicted from them."""
+class RuleContext:
+    """The tables that rules read, and what is predicted from them."""
 
     schema: Schema
     target: str | None = None  # the table whose rows are scored at their own times
-    hidden: tuple[tuple[str, str], ...] = ()  # the label and its time
+    hidden: tuple[tuple[str, str], ...] = ()  # the label and its time, each as table and column
     timed: bool = False  # examples have times, so each fact must have one
 
     @property
@@ -33,12 +33,13 @@ class Setting:
 
     @property
     def steps(self) -> bool:
+        """Whether times are whole numbers, not instants."""
         return any(table.formats.get(table.time) == STEPS for table in self.schema.tables.values() if table.time)
 
 
 @dataclass(frozen=True)
-class Offer:
-    """A predicate that rules may call."""
+class TablePredicate:
+    """A predicate that stands for a table's rows, for a column or for a link. Rules may call a plain or dated one."""
 
     name: str
     table: str
@@ -51,171 +52,200 @@ class Offer:
 
     @property
     def types(self) -> list[str | None]:
+        """For each argument, the table whose keys it holds."""
         return [self.table, self.parent] if self.columns else [self.table]
 
+    @property
+    def is_callable(self) -> bool:
+        return self.use in ("plain", "dated")
 
-def offers(setting: Setting) -> dict[str, Offer]:
-    found: dict[str, Offer] = {}
-    dated = setting.dated
-    for name, table in setting.schema.tables.items():
-        for offer in _table_offers(name, table, setting, "dated" if name in dated else "plain"):
-            found.setdefault(offer.name, offer)
-    return found
+    @property
+    def is_filled_later(self) -> bool:
+        return bool(self.known or self.late)
+
+    @property
+    def value_column(self) -> str:
+        """The column of a normalised table that holds its last argument."""
+        return f":{self.name}" if self.columns else ROW
+
+    @property
+    def known_column(self) -> str:
+        """The column of a normalised table that says when its value became known, if it has `known`."""
+        return f"@{self.name}"
 
 
-def _table_offers(name: str, table: TableSchema, setting: Setting, use: Literal["plain", "dated"]) -> Iterator[Offer]:
-    def called(*parts: str) -> str:
-        return re.sub(r"\W+", "_", "_".join((name, *parts))).lower()
+def table_predicates(context: RuleContext) -> dict[str, TablePredicate]:
+    """All the predicates that stand for the tables, by name. Of two with one name, the first is kept."""
+    predicates: dict[str, TablePredicate] = {}
+    dated = context.dated
+    for name, table in context.schema.tables.items():
+        for predicate in _predicates_of(name, table, context, "dated" if name in dated else "plain"):
+            predicates.setdefault(predicate.name, predicate)
+    return predicates
 
-    def value(columns: tuple[str, ...], parent: str | None = None, kind: Kind | None = None) -> Offer:
-        known = table.known.get("+".join(columns)) if setting.timed else None
-        late = setting.timed and "+".join(columns) in table.late_links
-        has_own_time = known or late or (setting.timed and kind == "date")  # a date is not known until it has passed
-        return Offer(called(*columns), name, columns, "dated" if has_own_time else use, parent, kind, known, late)
 
-    yield Offer(called(), name, (), use)
+def _predicates_of(
+    name: str, table: TableSchema, context: RuleContext, use: Literal["plain", "dated"]
+) -> Iterator[TablePredicate]:
+    def functor(*columns: str) -> str:
+        return re.sub(r"\W+", "_", "_".join((name, *columns))).lower()
+
+    def readable(columns: tuple[str, ...], parent: str | None = None, kind: Kind | None = None) -> TablePredicate:
+        known = table.known.get("+".join(columns)) if context.timed else None
+        late = context.timed and "+".join(columns) in table.late_links
+        has_own_time = known or late or (context.timed and kind == "date")  # a date is not known until it has passed
+        own_use = "dated" if has_own_time else use
+        return TablePredicate(functor(*columns), name, columns, own_use, parent, kind, known=known, late=late)
+
+    yield TablePredicate(functor(), name, (), use)
     for link in table.links:
-        yield value(link.columns, parent=link.table)
+        yield readable(link.columns, parent=link.table)
     kinds: dict[str, Kind] = {table.time: "date"} if table.time else {}
     for column, kind in (kinds | table.columns).items():
-        if (name, column) in setting.hidden:
-            yield Offer(called(column), name, (column,), "label")
+        if (name, column) in context.hidden:
+            yield TablePredicate(functor(column), name, (column,), "label")
         elif kind in ("ignore", "vector"):
-            yield Offer(called(column), name, (column,), "ignored")
+            yield TablePredicate(functor(column), name, (column,), "ignored")
         else:
-            yield value((column,), kind=kind)
+            yield readable((column,), kind=kind)
 
 
-def normalise(name: str, frame: pl.DataFrame, setting: Setting) -> pl.DataFrame:
+def normalise(name: str, frame: pl.DataFrame, context: RuleContext) -> pl.DataFrame:
     """A table as rules read it, whatever form its rows came in.
 
-    It has ROW; TIME and ARRIVAL if it has its own; `:NAME`, typed, for each predicate; and `@NAME` for when that
-    value became known, if it was filled in later.
+    It has ROW; TIME and ARRIVAL if it has its own; and each predicate's `value_column` and `known_column`.
     """
-    table = setting.schema.tables[name]
+    table = context.schema.tables[name]
 
     def times(column: str) -> pl.Series:
         given = frame[column] if column in frame.columns else pl.repeat(None, frame.height, dtype=pl.String, eager=True)
         return values.as_times(given, f"{name}.{column}", table.formats.get(column), []).alias(column)
 
-    usable = [
-        offer
-        for offer in sorted(offers(setting).values(), key=lambda offer: offer.name)
-        if offer.table == name
-        and offer.use in ("plain", "dated")
-        and offer.columns
-        and {*offer.columns} <= {*frame.columns}
+    readable = [
+        predicate
+        for _, predicate in sorted(table_predicates(context).items())
+        if predicate.table == name and predicate.is_callable
+        if predicate.columns and set(predicate.columns) <= set(frame.columns)
     ]
-    content = [
-        _typed(frame, offer, table).alias(f":{offer.name}") for offer in usable if not (offer.known or offer.late)
-    ]
-    later = [_typed(frame, offer, table).alias(f":{offer.name}") for offer in usable if offer.known or offer.late]
-    later += [
-        pl.Series(f"@{offer.name}", known_from(times(offer.known), table, NEVER)) for offer in usable if offer.known
-    ]
-    if table.arrival and setting.timed:
+    # What is filled in later is no part of the content by which a row with no key is known.
+    content = [_typed(frame, predicate, table) for predicate in readable if not predicate.is_filled_later]
+    later = [_typed(frame, predicate, table) for predicate in readable if predicate.is_filled_later]
+    for predicate in readable:
+        if predicate.known:
+            later.append(pl.Series(predicate.known_column, known_from(times(predicate.known), table, NEVER)))
+    if table.arrival and context.timed:
         arrivals = times(table.arrival)
         later.append(pl.Series(ARRIVAL, known_from(arrivals, table, 0)).set(arrivals.is_null(), None))
     if table.time:
         frame = frame.with_columns(times(table.time))
         content.append(frame[table.time].alias(TIME))
-    rows = values.as_keys(frame, table.key) if table.key else _by_content(pl.DataFrame(content), frame.height)
-    return pl.DataFrame([rows.alias(ROW), *content, *later])
+    keys = values.as_keys(frame, table.key) if table.key else _keys_by_content(pl.DataFrame(content), frame.height)
+    return pl.DataFrame([keys.alias(ROW), *content, *later])
 
 
-def row_times(tables: Mapping[str, pl.DataFrame], setting: Setting) -> RowTimes:
+def row_times(tables: Mapping[str, pl.DataFrame], context: RuleContext) -> RowTimes:
     """When the rows of some normalised tables became visible."""
     dating = {
-        name: [Link(columns=(f":{link.name}",), table=link.parent or "") for link in dating_links(name, setting)]
+        name: [Link(columns=(link.value_column,), table=link.parent or "") for link in dating_links(name, context)]
         for name in tables
     }
-    return RowTimes(tables, setting.schema, dating, setting.target)
+    return RowTimes(tables, context.schema, dating, context.target)
 
 
-def _typed(frame: pl.DataFrame, offer: Offer, table: TableSchema) -> pl.Series:
-    """The graph reads the same columns, and reports what cannot be read."""
-    series, place = frame[offer.columns[0]], f"{offer.table}.{offer.columns[0]}"
-    match offer.kind:
+def _typed(frame: pl.DataFrame, predicate: TablePredicate, table: TableSchema) -> pl.Series:
+    """The predicate's `value_column`. What cannot be read is not reported here, as the graph reads the same column."""
+    series = frame[predicate.columns[0]]
+    place = f"{predicate.table}.{series.name}"
+    match predicate.kind:
         case None:
-            return values.as_keys(frame, offer.columns)
+            typed = values.as_keys(frame, predicate.columns)
         case "number":
-            return values.as_numbers(series, place, table.formats.get(series.name), [])
+            typed = values.as_numbers(series, place, table.formats.get(series.name), [])
         case "date":
-            return values.as_times(series, place, table.formats.get(series.name), [])
+            typed = values.as_times(series, place, table.formats.get(series.name), [])
         case "boolean":
-            return values.as_booleans(series, place, [])
+            typed = values.as_booleans(series, place, [])
         case "list":
-            return values.as_lists(series).list.eval(pl.element().str.to_lowercase())
-    return values.as_categories(series)
+            typed = values.as_lists(series).list.eval(pl.element().str.to_lowercase())
+        case _:
+            typed = values.as_categories(series)
+    return typed.alias(predicate.value_column)
 
 
-def _by_content(columns: pl.DataFrame, height: int) -> pl.Series:
+def _keys_by_content(columns: pl.DataFrame, height: int) -> pl.Series:
     """A row with no key is known by its content, and by how many equal rows came before it."""
     contents = columns.iter_rows() if columns.width else [()] * height
-    digests = pl.Series(
-        [hashlib.blake2b(repr(row).encode(), digest_size=12).hexdigest() for row in contents], dtype=pl.String
-    )
-    return digests.to_frame(ROW).select(pl.format("r{}_{}", ROW, pl.int_range(pl.len()).over(ROW))).to_series()
+    digests = [hashlib.blake2b(repr(row).encode(), digest_size=12).hexdigest() for row in contents]
+    repeat = pl.int_range(pl.len()).over(ROW)
+    return pl.DataFrame({ROW: digests}, schema={ROW: pl.String}).select(pl.format("r{}_{}", ROW, repeat)).to_series()
 
 
-def as_facts(offer: Offer, rows: pl.DataFrame, setting: Setting, times: Callable[[], RowTimes]) -> str:
+def as_facts(predicate: TablePredicate, rows: pl.DataFrame, context: RuleContext, times: Callable[[], RowTimes]) -> str:
     """A predicate's clauses, in the order of their keys. A dated one ends with the stamp that guard.pl describes."""
-    value = pl.col(f":{offer.name}")
     arguments = [quote(pl.col(ROW))]
-    if offer.use == "dated":
-        rows = _stamped(offer, rows, setting, times())
-    if offer.columns:
-        rows = (rows.explode(value.meta.output_name()) if offer.kind == "list" else rows).filter(value.is_not_null())
-        arguments.append(_spelt(value, offer.kind, setting.steps))
-    if offer.use == "dated":
+    if predicate.use == "dated":
+        rows = _stamped(predicate, rows, context, times())
+    if predicate.columns:
+        if predicate.kind == "list":
+            rows = rows.explode(predicate.value_column)
+        value = pl.col(predicate.value_column)
+        rows = rows.filter(value.is_not_null())
+        arguments.append(_as_constants(value, predicate.kind, context))
+    if predicate.use == "dated":
         arguments.append(pl.format("at({},{})", TIME, "witness").fill_null("always"))
-    name = pl.select(quote(pl.lit(offer.name))).item()
-    clauses = pl.lit(f"{name}(") + pl.concat_str(arguments, separator=",") + pl.lit(").\n")
+    functor = pl.select(quote(pl.lit(predicate.name))).item()
+    clauses = pl.lit(f"{functor}(") + pl.concat_str(arguments, separator=",") + pl.lit(").\n")
     return rows.select(clauses.drop_nulls().sort().str.join("")).item() if rows.height else ""
 
 
-def _spelt(value: pl.Expr, kind: Kind | None, steps: bool) -> pl.Expr:
+def _as_constants(value: pl.Expr, kind: Kind | None, context: RuleContext) -> pl.Expr:
+    """Values as Prolog spells them. An instant is in seconds, and a whole number has no point."""
     if kind == "boolean":
         return value.cast(pl.String)
     if kind not in ("number", "date"):
         return quote(value)
-    number = value / 1e6 if kind == "date" and not steps else value
-    whole = number.cast(pl.Int64, strict=False)
-    return pl.when(whole == number).then(whole.cast(pl.String)).otherwise(number.cast(pl.String))
+    number = value / 1e6 if kind == "date" and not context.steps else value
+    integer = number.cast(pl.Int64, strict=False)
+    return pl.when(integer == number).then(integer.cast(pl.String)).otherwise(number.cast(pl.String))
 
 
-def _stamped(offer: Offer, rows: pl.DataFrame, setting: Setting, times: RowTimes) -> pl.DataFrame:
+def _stamped(predicate: TablePredicate, rows: pl.DataFrame, context: RuleContext, times: RowTimes) -> pl.DataFrame:
     """The rows whose value ever became known, with TIME (null for always) and the `witness` that stands for the row."""
-    name = offer.table
+    name = predicate.table
     visible = times.visible(name, rows[ROW])
     witness = quote(pl.col(ROW))
-    if name != setting.target:
-        witness = pl.format("row({},{})", pl.lit(list(setting.schema.tables).index(name)), witness)
-    for link in dating_links(name, setting):
-        if link.parent == setting.target:  # an example sees the rows of its own instant that link to it
-            keys = rows[f":{link.name}"]
-            witness = (
-                pl.when(visible == times.visible(link.parent or "", keys)).then(quote(pl.lit(keys))).otherwise(witness)
-            )
+    if name != context.target:
+        witness = pl.format("row({},{})", pl.lit(list(context.schema.tables).index(name)), witness)
+    for link in dating_links(name, context):
+        if link.parent == context.target:  # an example sees the rows of its own instant that link to it
+            keys = rows[link.value_column]
+            comes_with_parent = visible == times.visible(link.parent or "", keys)
+            witness = pl.when(comes_with_parent).then(quote(pl.lit(keys))).otherwise(witness)
+    row_time = pl.lit(visible)
+    value_times = []
     is_later = [pl.lit(False)]
-    known = [pl.lit(visible)]
-    if offer.kind == "date":
-        known.append(pl.col(f":{offer.name}"))
-        is_later.append(known[-1] > known[0])
-    if offer.known or offer.late:
-        parents = times.visible(offer.parent or "", rows[f":{offer.name}"]) if offer.late else None
-        known.append(pl.max_horizontal(pl.col(f"@{offer.name}") if offer.known else None, pl.lit(parents, pl.Int64)))
-        is_later.append(known[-1] >= known[0])
+    if predicate.kind == "date":
+        date = pl.col(predicate.value_column)
+        value_times.append(date)
+        is_later.append(date > row_time)
+    if predicate.is_filled_later:
+        own = pl.col(predicate.known_column) if predicate.known else None
+        parents = times.visible(predicate.parent or "", rows[predicate.value_column]) if predicate.late else None
+        filled = pl.max_horizontal(own, pl.lit(parents, pl.Int64))
+        value_times.append(filled)
+        is_later.append(filled >= row_time)
     # What became known apart from its row does not rest on that row alone.
     witness = pl.when(pl.any_horizontal(is_later).fill_null(True)).then(pl.lit("several(rows)")).otherwise(witness)
-    rows = rows.with_columns(pl.max_horizontal(known).alias(TIME), witness=witness)
+    rows = rows.with_columns(pl.max_horizontal(row_time, *value_times).alias(TIME), witness=witness)
     return rows.filter((pl.col(TIME) < UNKNOWN).fill_null(True))
 
 
-def dating_links(name: str, setting: Setting) -> list[Offer]:
+def dating_links(name: str, context: RuleContext) -> list[TablePredicate]:
     """The links by which a table with no time of its own takes one."""
-    links = dated_tables(setting.schema).get(name, ()) if setting.timed else ()
+    links = dated_tables(context.schema).get(name, ()) if context.timed else ()
     dating = {(link.columns, link.table) for link in links}
     return [
-        offer for offer in offers(setting).values() if offer.table == name and (offer.columns, offer.parent) in dating
+        predicate
+        for predicate in table_predicates(context).values()
+        if predicate.table == name and (predicate.columns, predicate.parent) in dating
     ]

@@ -11,7 +11,7 @@ import polars as pl
 from propsage.errors import DataError, Note
 from propsage.logic import wording
 from propsage.logic.budget import Budget
-from propsage.logic.files import Shelf
+from propsage.logic.loader import SourceLoader
 from propsage.logic.swipl import Event, place_of, run_job
 
 TERM_COLUMNS = ("term", "functor", "position", "part")
@@ -37,6 +37,10 @@ class Predicate:
     listed: bool  # the declarations name it as usable
     has_several_inputs: bool  # some mode marks two or more arguments with +
     problem: str = ""  # why it is left out, or failed
+
+    @property
+    def arity(self) -> int:
+        return len(self.types)
 
     @property
     def is_grounded(self) -> bool:
@@ -67,13 +71,14 @@ class Grounding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class GroundingOptions:
     """How to ground a program. What is None is worked out from the program; a fitted model gives what it found then."""
 
     budget: Budget
     target: tuple[str, int] | None = None  # name and arity
     precomputed: tuple[str, ...] | None = None
     ignored: tuple[str, ...] = ()  # predicates, with or without their arity
+    required: tuple[str, ...] = ()  # predicates to return even if they stand for a column, as some older models need
     within_examples: bool = False  # call each mode, and try several inputs only where they meet in an example
     columns: Sequence[tuple[str, str, list[str | None]]] = ()  # tables' columns: name, use, and each argument's table
     column_facts: Callable[[str], str] = field(default=str)  # a column's name -> its facts, as Prolog text
@@ -84,12 +89,13 @@ def positions(arity: int) -> list[str]:
     return [str(position) for position in range(1, arity + 1)]
 
 
-def ground(loader: Shelf, options: Order, notes: list[Note]) -> Grounding:
+def ground(loader: SourceLoader, options: GroundingOptions, notes: list[Note]) -> Grounding:
     """Read all that `loader` has and ground it. A predicate that fails is returned as such: see `Grounding.check`."""
     job = {
         "target": options.target,
         "precomputed": options.precomputed,
         "ignored": options.ignored,
+        "required": options.required,
         "within_examples": options.within_examples,
         "columns": options.columns,
     }
@@ -124,7 +130,7 @@ def _read_rows(path: Path, columns: Sequence[str]) -> pl.DataFrame:
     return pl.read_csv(data, has_header=False, separator="\t", quote_char=None, schema=empty.schema)
 
 
-def _read_predicate(report: Event, loader: Shelf, budget: Budget, folder: Path) -> Predicate:
+def _read_predicate(report: Event, loader: SourceLoader, budget: Budget, folder: Path) -> Predicate:
     status = report["status"]
     arguments = report["arguments"]
     columns = positions(len(arguments))
@@ -154,7 +160,7 @@ def _read_predicate(report: Event, loader: Shelf, budget: Budget, folder: Path) 
     )
 
 
-def _as_notes(remarks: list[Event], loader: Shelf) -> Iterator[Note]:
+def _as_notes(remarks: list[Event], loader: SourceLoader) -> Iterator[Note]:
     """One note for each kind of remark in each file, placed at the first."""
     groups: dict[tuple[str, int], list[Event]] = {}
     for remark in remarks:

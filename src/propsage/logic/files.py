@@ -1,4 +1,4 @@
-"""Which files make up a program, what each is for, and which others they may include."""
+"""Which files make up a program, and what each is for."""
 
 import os
 import re
@@ -10,13 +10,11 @@ from typing import Any, Literal
 from propsage.errors import DataError, Note
 from propsage.sources import local_path
 from propsage.sources.folders import is_visible, may_be_table
-from propsage.sources.packing import as_utf8
 
 Role = Literal["background", "bias", "examples", "pos", "neg", "asked", "column"]
 
 _SUFFIXES = (".pl", ".pro", ".prolog", ".b", ".f", ".n")
 _ALEPH_OR_POPPER = re.compile(r".*\.b|exs\.pl|bias\.pl", re.IGNORECASE)
-_PROGOL_QUERY = re.compile(r"^([ \t]*:-[^%\n]*[)\]\w])\?(?=[ \t]*(?:%|$))", re.MULTILINE)  # Progol ends one with ?
 _ROLES: dict[str, Role] = {
     ".f": "pos",
     ".n": "neg",
@@ -39,7 +37,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Named:
+class ProgramFile:
     """A file that the user named, or else atoms that they gave as strings."""
 
     role: Role
@@ -47,11 +45,10 @@ class Named:
     text: str = ""
 
 
-def separate(data: Any, surely: bool = False) -> tuple[list[Path], list[Any]]:
+def split_programs(data: Any, expect_program: bool = False) -> tuple[list[Path], list[Any]]:
     """Split the user's data into Prolog files and folders of them, and the rest.
 
-    A folder that also holds tables is a program only if it has Aleph's or Popper's files, or if the caller says that
-    it `surely` is.
+    A folder that also holds tables is a program only if it has Aleph's or Popper's files, or with `expect_program`.
     """
     if data is None:
         return [], []
@@ -59,14 +56,14 @@ def separate(data: Any, surely: bool = False) -> tuple[list[Path], list[Any]]:
     others = []
     for part in data if isinstance(data, list | tuple) else [data]:
         is_path = isinstance(part, str | os.PathLike) and str(part) and "://" not in str(part)
-        if is_path and _is_program(path := Path(part).expanduser(), surely=surely):
+        if is_path and _is_program(path := Path(part).expanduser(), expect_program=expect_program):
             programs.append(path)
         else:
             others.append(part)
     return programs, others
 
 
-def _is_program(path: Path, *, surely: bool) -> bool:
+def _is_program(path: Path, *, expect_program: bool) -> bool:
     try:
         if not path.is_dir():
             return _is_prolog_file(path)
@@ -74,7 +71,7 @@ def _is_program(path: Path, *, surely: bool) -> bool:
         files = list(filter(_is_prolog_file, entries))
         if not files:
             return False
-        if surely or any(_ALEPH_OR_POPPER.fullmatch(file.name) for file in files):
+        if expect_program or any(_ALEPH_OR_POPPER.fullmatch(file.name) for file in files):
             return True
         others = [entry for entry in entries if entry not in files and entry.suffix.lower() != ".readme"]
         return not any(may_be_table(other.name) and not _holds_prolog(other) for other in others)
@@ -94,13 +91,13 @@ def _holds_prolog(path: Path) -> bool:
     return any(map(_is_prolog_file, path.glob("*")))
 
 
-def name_files(paths: Sequence[Path], notes: list[Note], **examples: Any) -> list[Named]:
+def list_files(paths: Sequence[Path], notes: list[Note], **examples: Any) -> list[ProgramFile]:
     """The files to read, each with its role.
 
     `examples` gives files or atoms as `pos`, `neg` or `asked`. If it gives any, they replace the files of examples
     among `paths`.
     """
-    given: list[Named] = []
+    given: list[ProgramFile] = []
     for role in ("pos", "neg", "asked"):
         if examples.get(role) is not None:
             given += _given_examples(examples[role], role)
@@ -116,7 +113,7 @@ def name_files(paths: Sequence[Path], notes: list[Note], **examples: Any) -> lis
         text = "not read, as the examples are given apart"
         notes.append(Note("dropped", ", ".join(file.name for file in replaced), text, len(replaced)))
         files = [file for file in files if file not in replaced]
-    return [*(Named(_role(file), file) for file in files), *given]
+    return [*(ProgramFile(_role(file), file) for file in files), *given]
 
 
 def _role(path: Path) -> Role:
@@ -141,7 +138,7 @@ def _files_in_folder(folder: Path, named: set[Path], notes: list[Note]) -> list[
     return [file for file in files if file not in skipped]
 
 
-def _given_examples(examples: Any, role: Role) -> Iterator[Named]:
+def _given_examples(examples: Any, role: Role) -> Iterator[ProgramFile]:
     """Each file, and then all the atoms as one text."""
     atoms = []
     for part in [examples] if isinstance(examples, str | os.PathLike) else examples:
@@ -150,90 +147,6 @@ def _given_examples(examples: Any, role: Role) -> Iterator[Named]:
         if isinstance(part, str) and part.rstrip().endswith((")", ").")) and not os.path.exists(part):  # noqa: PTH110
             atoms.append(part.strip().removesuffix(".") + ".")
         else:
-            yield Named(role, local_path(part, "A file of examples"))
+            yield ProgramFile(role, local_path(part, "A file of examples"))
     if atoms:
-        yield Named(role, text="\n".join(atoms))
-
-
-class Shelf:
-    """Hands out a program's texts by number, each once. Remembered ones come first, and never lead to the disk."""
-
-    def __init__(self, remembered: Sequence[Source], files: Sequence[Named], notes: list[Note]) -> None:
-        self.sources = list(remembered)
-        self._notes = notes
-        self._remembered = [number for number, source in enumerate(remembered) if not source.included]
-        self._files = list(files)
-        self._roles = {file.path.resolve(): file.role for file in files if file.path}
-        self._allowed_folders = {path.parent for path in self._roles}
-        self._paths: dict[int, Path] = {}  # of the sources that were read from disk
-        self._opened: set[tuple[Path, Role]] = set()
-        self._replayed: set[int] = set()
-
-    def next(self) -> int | None:
-        """The next source that no other has included, or None at the end."""
-        if self._remembered:
-            return self._remembered.pop(0)
-        while self._files:
-            file = self._files.pop(0)
-            if file.path is None:
-                return self.add(Source("at" if file.role == "asked" else file.role, file.role, file.text))
-            if (number := self._open(file.path, file.role, included=False)) is not None:
-                return number
-        return None
-
-    def include(self, name: str, role: Role, parent: int, line: int) -> int | None:
-        """The source that a directive of `parent` loads, or None if it has been read already."""
-        source = self.sources[parent]
-        if parent not in self._paths:
-            return self._replay(source.includes.get(name))
-        directive = f"{source.name}, line {line:,}, loads {name!r}"
-        for suffix in ("", ".pl", ".pro", ".b"):
-            path = Path(os.path.realpath(self._paths[parent].parent / f"{name}{suffix}".replace("\0", "")))
-            if not any(map(path.is_relative_to, self._allowed_folders)):
-                raise DataError(
-                    f"{directive}, which is outside the folders of the files that you named. Name that file too."
-                )
-            if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises for a name that is too long)
-                number = self._open(path, self._roles.get(path, role), included=True)
-                if number is not None:
-                    source.includes[name] = number
-                return number
-        raise DataError(f"{directive}, and there is no such file beside it.")
-
-    def add(self, source: Source) -> int:
-        self.sources.append(source)
-        return len(self.sources) - 1
-
-    def _replay(self, number: int | None) -> int | None:
-        if number is None or number in self._replayed or not 0 <= number < len(self.sources):
-            return None
-        self._replayed.add(number)
-        return number
-
-    def _open(self, path: Path, role: Role, *, included: bool) -> int | None:
-        if (path.resolve(), role) in self._opened:
-            return None
-        self._opened.add((path.resolve(), role))
-        try:
-            text = as_utf8(path.read_bytes(), str(path), self._notes).decode()
-        except OSError as error:
-            raise DataError(f"{path} cannot be read: {error.strerror or error}.") from None
-        name_is_taken = any(source.name == path.name for source in self.sources)
-        name = f"{path.parent.name}/{path.name}" if name_is_taken else path.name
-        number = self.add(Source(name, role, _as_standard_prolog(text, role), included))
-        self._paths[number] = path.resolve()
-        return number
-
-
-def _as_standard_prolog(text: str, role: Role) -> str:
-    r"""Respell what other systems accept and SWI-Prolog's reader does not. Lines keep their numbers.
-
-    >>> _as_standard_prolog(":- modeh(1,f(+a))? % Progol\r\nf(a).", "background")
-    ':- modeh(1,f(+a)). % Progol\nf(a).'
-    """
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    if text.startswith("#!"):
-        text = f"%{text}"
-    if role == "bias":  # answer set programs write a tuple of one as (a,)
-        text = re.sub(r",[ \t]*\)", ")", text)
-    return _PROGOL_QUERY.sub(r"\1.", text)
+        yield ProgramFile(role, text="\n".join(atoms))

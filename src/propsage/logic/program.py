@@ -11,8 +11,9 @@ from propsage.logic import examples
 from propsage.logic.budget import Budget
 from propsage.logic.comparisons import plan_comparisons
 from propsage.logic.constants import unquote
-from propsage.logic.engine import Grounding, Order, Predicate, ground, positions
-from propsage.logic.files import Named, Shelf, Source
+from propsage.logic.engine import Grounding, GroundingOptions, Predicate, ground, positions
+from propsage.logic.files import ProgramFile, Source
+from propsage.logic.loader import SourceLoader
 from propsage.logic.mapping import GraphMapping, plan_mapping
 from propsage.logic.relations import Relation, as_relation, relations_in
 from propsage.logic.tabulation import Tabulated, constants_of_type, tabulate
@@ -37,7 +38,7 @@ class Program:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class GroundedProblem:
     """A grounded program, its tables and its examples."""
 
     program: Program
@@ -49,7 +50,7 @@ class Problem:
         assert self.grounding.target is not None
         return examples.labelled(self.examples, self.grounding.target, self.program.mapping, notes)
 
-    def insisted(self, keep: Collection[str]) -> frozenset[tuple[str, str]]:
+    def kept_columns(self, keep: Collection[str]) -> frozenset[tuple[str, str]]:
         """The tables' columns that the leak check keeps, however well they give the label.
 
         They come from rules, from predicates that the declarations list, or from those that `keep` names. Any of these
@@ -66,10 +67,12 @@ class Problem:
         return frozenset(column for column, name in self.tabulated.origins.items() if name not in checked)
 
 
-def read_problem(files: Sequence[Named], budget: Budget, ignore: Collection[str], notes: list[Note]) -> Problem:
+def read_problem(
+    files: Sequence[ProgramFile], budget: Budget, ignore: Collection[str], notes: list[Note]
+) -> GroundedProblem:
     """Ground a program and plan its tables. Predicates that failed are left for `Grounding.check` to raise."""
-    loader = Shelf((), files, notes)
-    options = Order(budget=budget, ignored=tuple(map(predicate_in, ignore)), within_examples=True)
+    loader = SourceLoader((), files, notes)
+    options = GroundingOptions(budget=budget, ignored=tuple(map(predicate_in, ignore)), within_examples=True)
     grounding = ground(loader, options, notes)
     _check_names(options.ignored, grounding.predicates)
     target = grounding.target
@@ -90,10 +93,10 @@ def read_problem(files: Sequence[Named], budget: Budget, ignore: Collection[str]
     return _problem(program, replace(grounding, predicates=predicates), relations, rows, notes)
 
 
-def extend_problem(program: Program, files: Sequence[Named], notes: list[Note]) -> Problem:
+def extend_problem(program: Program, files: Sequence[ProgramFile], notes: list[Note]) -> GroundedProblem:
     """The remembered program with more files, in the tables that were planned for it. Its examples are the new ones."""
-    loader = Shelf(program.sources, files, notes)
-    options = Order(
+    loader = SourceLoader(program.sources, files, notes)
+    options = GroundingOptions(
         budget=program.budget,
         target=(unquote(pl.Series([program.functor]))[0], len(program.mapping.target)),
         precomputed=program.precomputed,
@@ -117,9 +120,9 @@ def extend_problem(program: Program, files: Sequence[Named], notes: list[Note]) 
 
 def _problem(
     program: Program, grounding: Grounding, relations: list[Relation], rows: pl.DataFrame, notes: list[Note]
-) -> Problem:
+) -> GroundedProblem:
     _note_unmentioned(program, relations, rows, notes)
-    return Problem(program, grounding, tabulate(program.mapping, grounding, relations, notes), rows)
+    return GroundedProblem(program, grounding, tabulate(program.mapping, grounding, relations, notes), rows)
 
 
 def _note_unmentioned(program: Program, relations: list[Relation], rows: pl.DataFrame, notes: list[Note]) -> None:

@@ -25,7 +25,7 @@ class Relation:
 
 
 def as_relation(predicate: Predicate) -> Relation:
-    rows = predicate.rows[positions(len(predicate.types))]
+    rows = predicate.rows[positions(predicate.arity)]
     return Relation(predicate.name, rows, predicate.types, predicate.values, derived=predicate.status == "derived")
 
 

@@ -10,19 +10,21 @@ from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field
 
 from propsage.logic.budget import Budget
+from propsage.logic.columns import RuleContext
 from propsage.logic.comparisons import Comparison
 from propsage.logic.files import Role, Source
 from propsage.logic.mapping import GraphMapping, ImpliedArgument, Placement
 from propsage.logic.node_types import Argument, NodeType
 from propsage.logic.program import Program
 from propsage.logic.rules import Rules
+from propsage.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class KeptRules:
+class RulesWithRows:
     """Rules over tables, with the rows that they read."""
 
     rules: Rules
@@ -30,9 +32,12 @@ class KeptRules:
 
 
 class _Record(BaseModel):
-    """Each field is named as the attribute that it is read from, and its alias is its name in the file."""
+    """A field is read from the attribute of its name or alias. Its alias, if it has one, is its name in the file."""
 
     model_config = ConfigDict(from_attributes=True, populate_by_name=True)
+
+    def as_file(self) -> bytes:
+        return self.model_dump_json(indent=1, by_alias=True).encode()
 
 
 class _SourceRecord(_Record):
@@ -124,16 +129,47 @@ class _ProgramRecord(_Record):
         )
 
 
+class _ContextRecord(_Record):
+    table_schemas: Schema = Field(alias="schema")
+    target: str | None
+    hidden: tuple[tuple[str, str], ...]
+    timed: bool
+
+    def restore(self) -> RuleContext:
+        return RuleContext(schema=self.table_schemas, target=self.target, hidden=self.hidden, timed=self.timed)
+
+
+class _RulesRecord(_Record):
+    """rules.json. Beside it, rows-N.arrow has the kept rows of the Nth table of its schema."""
+
+    sources: tuple[_SourceRecord, ...]
+    budget: _BudgetRecord
+    context: _ContextRecord = Field(alias="setting")
+    precomputed: tuple[str, ...]
+    called: tuple[str, ...]
+    derived: dict[str, tuple[_ArgumentRecord, ...]]
+
+    def restore(self) -> Rules:
+        return Rules(
+            sources=tuple(Source(**dict(record)) for record in self.sources),
+            budget=Budget(**dict(self.budget)),
+            context=self.context.restore(),
+            precomputed=self.precomputed,
+            called=self.called,
+            derived={name: _restore_arguments(records) for name, records in self.derived.items()},
+        )
+
+
 def _restore_arguments(records: tuple[_ArgumentRecord, ...]) -> tuple[Argument, ...]:
     return tuple(Argument(**dict(record)) for record in records)
 
 
-def pack(kept: Program | KeptRules) -> dict[str, bytes]:
+def pack(kept: Program | RulesWithRows) -> dict[str, bytes]:
     """The files that hold a program, or rules and their rows, by name."""
     if isinstance(kept, Program):
-        return {"program.json": _ProgramRecord.model_validate(kept).model_dump_json(indent=1, by_alias=True).encode()}
-    files = {"rules.json": TypeAdapter(Rules).dump_json(kept.rules, indent=1)}
-    for number, name in enumerate(kept.rules.setting.schema.tables):
+        return {"program.json": _ProgramRecord.model_validate(kept).as_file()}
+    files = {"rules.json": _RulesRecord.model_validate(kept.rules).as_file()}
+    for number, name in enumerate(kept.rules.context.schema.tables):
         if name in kept.rows:
             buffer = io.BytesIO()
             kept.rows[name].write_ipc(buffer, compression="zstd")
@@ -141,13 +177,13 @@ def pack(kept: Program | KeptRules) -> dict[str, bytes]:
     return files
 
 
-def unpack(files: Mapping[str, bytes]) -> Program | KeptRules:
+def unpack(files: Mapping[str, bytes]) -> Program | RulesWithRows:
     """What `pack` was given."""
     if "program.json" in files:
         return _ProgramRecord.model_validate_json(files["program.json"]).restore()
-    rules = TypeAdapter(Rules).validate_json(files["rules.json"])
+    rules = _RulesRecord.model_validate_json(files["rules.json"]).restore()
     rows = {}
-    for number, name in enumerate(rules.setting.schema.tables):
+    for number, name in enumerate(rules.context.schema.tables):
         if data := files.get(f"rows-{number}.arrow"):
             rows[name] = pl.read_ipc(io.BytesIO(data))
-    return KeptRules(rules, rows)
+    return RulesWithRows(rules, rows)

@@ -11,7 +11,9 @@ from propsage.graph import ALWAYS, UNKNOWN, plan_layout
 from propsage.schema import STEPS, Link, Schema, TableSchema
 
 # The columns of a normalised table that are not predicates.
-ROW, TIME, ARRIVAL = "row", "time", "arrival"
+ROW = "row"
+TIME = "time"
+ARRIVAL = "arrival"
 
 
 class RowTimes:

@@ -13,7 +13,8 @@ from typing import Any
 from propsage.errors import DataError, PropsageError
 from propsage.logic import wording
 from propsage.logic.budget import Budget
-from propsage.logic.files import Shelf, Source
+from propsage.logic.files import Source
+from propsage.logic.loader import SourceLoader
 
 Event = dict[str, Any]  # one line of JSON from prolog/channel.pl
 
@@ -23,7 +24,7 @@ _OUT_OF_MEMORY = ("memory", "alloc", "stack limit")  # words in SWI-Prolog's las
 
 
 def run_job(
-    job: dict[str, Any], loader: Shelf, column_facts: Callable[[str], str], budget: Budget, folder: Path
+    job: dict[str, Any], loader: SourceLoader, column_facts: Callable[[str], str], budget: Budget, folder: Path
 ) -> list[Event]:
     """Ground a program, and return Prolog's reports on it. Prolog writes the rows themselves into `folder`."""
     limits = {"seconds": budget.seconds, "facts": budget.facts, "bytes": budget.bytes}
@@ -62,7 +63,7 @@ def run_job(
     raise DataError(f"{working_on} made SWI-Prolog stop: {' '.join(log.split())[:300]}")
 
 
-def place_of(event: Event, loader: Shelf) -> str:
+def place_of(event: Event, loader: SourceLoader) -> str:
     """The file and line that an event is about."""
     name = loader.sources[event["file"]].name
     return f"{name}, line {event['line']:,}" if event["line"] else name
@@ -108,7 +109,7 @@ def _send(process: subprocess.Popen[bytes], header: Any, text: str = "") -> None
     process.stdin.flush()
 
 
-def _fetch(request: Event, loader: Shelf, column_facts: Callable[[str], str]) -> int | None:
+def _fetch(request: Event, loader: SourceLoader, column_facts: Callable[[str], str]) -> int | None:
     """The number of the source that Prolog asks for, or None if there is nothing more to read."""
     if request["event"] == "include":
         return loader.include(request["name"], request["role"], request["file"], request["line"])

@@ -28,7 +28,7 @@ class Remembered:
     plan: IngestPlan
     graph: Graph
     keys: Mapping[str, pl.DataFrame]  # for each table that answers name, its keys as they were given, and NODE
-    program: logic.Program | logic.KeptRules | None = None  # a logic program, or rules over the tables
+    program: logic.Program | logic.RulesWithRows | None = None  # a logic program, or rules over the tables
 
 
 class Receive(Protocol):

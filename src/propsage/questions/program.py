@@ -63,7 +63,9 @@ class _AtomsQuestion(Question):
         asked = self.ask(model, replace(request, at=parts), notes, only_unlabelled=False)
         return asked, Received(asked.graph, {}, {})
 
-    def _ask_grounded(self, model: Remembered, problem: logic.Problem, keys: pl.DataFrame, notes: list[Note]) -> Asked:
+    def _ask_grounded(
+        self, model: Remembered, problem: logic.GroundedProblem, keys: pl.DataFrame, notes: list[Note]
+    ) -> Asked:
         frames = problem.tabulated.frames
         relations = [name for name in frames if not problem.tabulated.tables[name].key]
         graph = ingest.receive(model.plan, model.graph, frames, notes, complete=relations).graph
@@ -94,14 +96,14 @@ def _program(model: Remembered) -> logic.Program:
     return model.program
 
 
-def _extend(program: logic.Program, data: Any, atoms: Mapping[str, Any], notes: list[Note]) -> logic.Problem:
-    paths, others = logic.separate(data, surely=True)
+def _extend(program: logic.Program, data: Any, atoms: Mapping[str, Any], notes: list[Note]) -> logic.GroundedProblem:
+    paths, others = logic.split_programs(data, expect_program=True)
     if others:
         name = others[0] if isinstance(others[0], str | Path) else f"a {type(others[0]).__name__}"
         raise SettingError(
             f"This model was fitted on a logic program, and {name} is not a Prolog file or a folder of them."
         )
-    return logic.extend_problem(program, logic.name_files(paths, notes, **atoms), notes)
+    return logic.extend_problem(program, logic.list_files(paths, notes, **atoms), notes)
 
 
 def _as_atoms(program: logic.Program, asked: Asked) -> Asked:

@@ -24,7 +24,9 @@ ground_program :-
     usable(Own),
     check_calls(Own),
     read_columns,
-    usable(Usable),
+    findall(Indicator, ( defined(Indicator, _), job_lists(required, Indicator) ), Required),
+    append(Own, Required, Both),
+    sort(Both, Usable),
     ground_all(Usable),
     write_results(Usable),
     tell_python(_{event: done}).

@@ -7,16 +7,16 @@ from dataclasses import replace
 import polars as pl
 
 from propsage.errors import Note
-from propsage.logic.columns import offers
+from propsage.logic.columns import table_predicates
 from propsage.logic.engine import Predicate
 from propsage.logic.node_types import Argument
-from propsage.logic.program import Problem, note_omissions
+from propsage.logic.program import GroundedProblem, note_omissions
 from propsage.logic.rules import Derivation
 from propsage.schema import Discovery, LinkFacts, TableFacts, TableSchema
 from propsage.schema.findings import LogicDiscovery, PredicateFacts
 
 
-def describe_problem(problem: Problem, notes: list[Note]) -> LogicDiscovery:
+def describe_problem(problem: GroundedProblem, notes: list[Note]) -> LogicDiscovery:
     """A program's predicates, and the tables that they become."""
     mapping = problem.program.mapping
     grounding = problem.grounding
@@ -49,11 +49,11 @@ def describe_rules(tables: Discovery, derivation: Derivation, notes: list[Note])
     """What was discovered of the tables, with the predicates that rules may call and those that they derive."""
     grounding = derivation.grounding
     arguments = derivation.rules.derived
-    callable_columns = [offer for offer in offers(derivation.rules.setting).values() if offer.use in ("plain", "dated")]
+    callees = table_predicates(derivation.rules.context).values()
     note_omissions(grounding.predicates, notes)
     return LogicDiscovery(
         **vars(tables),
-        offered=tuple(f"{column.name}/{len(column.types)}" for column in callable_columns),
+        offered=tuple(f"{callee.name}/{len(callee.types)}" for callee in callees if callee.is_callable),
         predicates=tuple(_describe(predicate, arguments.get(predicate.name, ())) for predicate in grounding.predicates),
         failures=tuple(grounding.failures),
         remarks=tuple(notes),
