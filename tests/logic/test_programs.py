@@ -112,7 +112,8 @@ def test_progol_examples_may_be_given_as_positives_and_again_to_evaluate(write):
 
 def test_rules_in_a_model_folder_pass_the_same_guard(model, tmp_path):
     model.save(tmp_path / "model")
-    file, manifest = tmp_path / "model" / "logic" / "program.json", tmp_path / "model" / "propsage.json"
+    (file,) = (tmp_path / "model").rglob("program.json")
+    manifest = tmp_path / "model" / "propsage.json"
     (tmp_path / "secret.pl").write_text("this is not Prolog")
     harm = f":- ['{tmp_path}/secret.pl']. sound(T) :- has(T,_), tell('{tmp_path}/marker'). sound(T) :-"
     file.write_text(file.read_text().replace("sound(T) :-", harm))

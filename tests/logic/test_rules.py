@@ -84,13 +84,14 @@ def test_each_fact_is_dated_by_the_first_moment_at_which_it_could_be_derived(sho
 
 
 def test_a_child_row_has_its_parents_time_and_a_date_is_unknown_until_it_passes(shop, write):
-    payments = shop[1]["payments"].with_columns(refunded_at=pl.col("created_at") + timedelta(days=9))
+    refunded_at = pl.when(pl.int_range(pl.len()) % 3 == 0).then(pl.col("created_at") + timedelta(days=9))
+    payments = shop[1]["payments"].with_columns(refunded_at=refunded_at)
     lines = pl.DataFrame({"line_id": range(300), "payment_id": payments["payment_id"][:300], "price": [2.5, 7.0] * 150})
     rules = "dear(P) :- lines_payment_id(L,P), lines_price(L,7).\nrefunded(P) :- payments_refunded_at(P,_)."
     frames = derive(shop[1] | {"payments": payments, "lines": lines}, rules, write)
     assert set(frames["dear/1"].rows()) == set(payments[1:300:2, ["payment_id", "created_at"]].rows())
     known = frames["refunded/1"].join(payments, left_on="1", right_on="payment_id")
-    assert known.height == payments.height and (known["time"] >= known["refunded_at"]).all()
+    assert known.height == payments["refunded_at"].count() and (known["time"] >= known["refunded_at"]).all()
 
 
 def test_new_child_rows_take_their_time_from_remembered_parents(shop, write):

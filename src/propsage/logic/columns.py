@@ -1,4 +1,7 @@
-"""Tables as facts for rules to read: `payments(Row)`, and `payments_amount(Row, Value)` for each column."""
+"""Tables as facts for rules to read: `payments(Row)`, and `payments_amount(Row, Value)` for each column.
+
+`graph` and `ingest` are imported where they are used. They load Numba, which `inspect` needs only for dated rules.
+"""
 
 import hashlib
 import re
@@ -9,8 +12,6 @@ from typing import Literal
 import polars as pl
 
 from propsage import values
-from propsage.graph import NEVER, UNKNOWN, dated_tables
-from propsage.ingest.parsing import known_from
 from propsage.logic.constants import quote
 from propsage.logic.stamps import ARRIVAL, ROW, TIME, RowTimes
 from propsage.schema import STEPS, Kind, Link, Schema, TableSchema
@@ -28,8 +29,17 @@ class RuleContext:
     @property
     def dated(self) -> set[str]:
         """The tables whose rows became visible at some time."""
-        arriving = {name for name, table in self.schema.tables.items() if table.arrival}
-        return {*dated_tables(self.schema), *arriving} if self.timed else set()
+        arriving = {name for name, table in self.schema.tables.items() if self.timed and table.arrival}
+        return {*self.dating, *arriving}
+
+    @property
+    def dating(self) -> Mapping[str, tuple[Link, ...]]:
+        """For each table whose rows have a time, the links by which it takes one."""
+        if not self.timed:
+            return {}
+        from propsage.graph import dated_tables
+
+        return dated_tables(self.schema)
 
     @property
     def steps(self) -> bool:
@@ -130,12 +140,16 @@ def normalise(name: str, frame: pl.DataFrame, context: RuleContext) -> pl.DataFr
     # What is filled in later is no part of the content by which a row with no key is known.
     content = [_typed(frame, predicate, table) for predicate in readable if not predicate.is_filled_later]
     later = [_typed(frame, predicate, table) for predicate in readable if predicate.is_filled_later]
-    for predicate in readable:
-        if predicate.known:
-            later.append(pl.Series(predicate.known_column, known_from(times(predicate.known), table, NEVER)))
-    if table.arrival and context.timed:
-        arrivals = times(table.arrival)
-        later.append(pl.Series(ARRIVAL, known_from(arrivals, table, 0)).set(arrivals.is_null(), None))
+    if context.timed:
+        from propsage.graph import NEVER
+        from propsage.ingest.parsing import known_from
+
+        for predicate in readable:
+            if predicate.known:
+                later.append(pl.Series(predicate.known_column, known_from(times(predicate.known), table, NEVER)))
+        if table.arrival:
+            arrivals = times(table.arrival)
+            later.append(pl.Series(ARRIVAL, known_from(arrivals, table, 0)).set(arrivals.is_null(), None))
     if table.time:
         frame = frame.with_columns(times(table.time))
         content.append(frame[table.time].alias(TIME))
@@ -211,6 +225,8 @@ def _as_constants(value: pl.Expr, kind: Kind | None, context: RuleContext) -> pl
 
 def _stamped(predicate: TablePredicate, rows: pl.DataFrame, context: RuleContext, times: RowTimes) -> pl.DataFrame:
     """The rows whose value ever became known, with TIME (null for always) and the `witness` that stands for the row."""
+    from propsage.graph import UNKNOWN
+
     name = predicate.table
     visible = times.visible(name, rows[ROW])
     witness = quote(pl.col(ROW))
@@ -242,8 +258,7 @@ def _stamped(predicate: TablePredicate, rows: pl.DataFrame, context: RuleContext
 
 def dating_links(name: str, context: RuleContext) -> list[TablePredicate]:
     """The links by which a table with no time of its own takes one."""
-    links = dated_tables(context.schema).get(name, ()) if context.timed else ()
-    dating = {(link.columns, link.table) for link in links}
+    dating = {(link.columns, link.table) for link in context.dating.get(name, ())}
     return [
         predicate
         for predicate in table_predicates(context).values()

@@ -5,9 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from propsage import ingest
-from propsage.features import empty_graph
-from propsage.graph import ALWAYS, UNKNOWN, plan_layout
 from propsage.schema import STEPS, Link, Schema, TableSchema
 
 # The columns of a normalised table that are not predicates.
@@ -26,6 +23,10 @@ class RowTimes:
 
         The `target`'s rows count from the start of their periods, as that is when their examples look at them.
         """
+        from propsage import ingest  # here, as these load Numba
+        from propsage.features import empty_graph
+        from propsage.graph import plan_layout
+
         reduced = {
             name: TableSchema(
                 key=(ROW,),
@@ -43,6 +44,9 @@ class RowTimes:
 
     def visible(self, table: str, keys: pl.Series) -> pl.Series:
         """When each row became visible: null if always, and UNKNOWN or later if no dated example sees it."""
+        from propsage import ingest
+        from propsage.graph import ALWAYS, UNKNOWN
+
         graph = self._graph
         times = np.full(len(keys), UNKNOWN)
         if table in graph.layout.numbers:
