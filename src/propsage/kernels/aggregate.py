@@ -66,9 +66,10 @@ def undo_activation(
         for channel in range(0, out.shape[1], LANES * len(block)):
             total = zeros(block)
             for row in range(spans[span], spans[span + 1]):
-                passed = leak(load(gradient, row, channel, block), load(activated, row, channel, block), slope)
-                store(out, row, channel, passed)
-                total = add_scaled(total, 1, passed)
+                output = load(activated, row, channel, block)
+                row_gradient = leak(load(gradient, row, channel, block), output, slope)
+                store(out, row, channel, row_gradient)
+                total = add_scaled(total, 1, row_gradient)
             store(bias_gradient, span, channel, total)
 
 

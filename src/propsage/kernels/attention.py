@@ -2,7 +2,7 @@
 
 An edge's weight is exp(leaky_relu(a + b)), where a belongs to its source and b to its target. The softmax cancels
 a factor of exp(b), which leaves max(exp(a), exp(SLOPE a) exp((SLOPE - 1) b)). Those three exponentials are a
-node's `factors`.
+node's `factors`. An edge is on the positive side of the leaky ReLU where the first term is the larger.
 """
 
 import numpy as np
@@ -14,7 +14,10 @@ from propsage.kernels.launch import kernel
 SLOPE = 0.2
 LIMIT = 50.0  # a and b are clamped to this, so float32 holds every weight with no shift by the largest
 
-_ZERO, _ONE, _SLOPE, _LIMIT = np.float32(0), np.float32(1), np.float32(SLOPE), np.float32(LIMIT)
+_ZERO = np.float32(0)
+_ONE = np.float32(1)
+_SLOPE = np.float32(SLOPE)
+_LIMIT = np.float32(LIMIT)
 
 
 @kernel
@@ -28,8 +31,11 @@ def score_nodes(
             state = load(states, node, channel, block)
             a += dot(state, load(vectors, 0, channel, block))
             b += dot(state, load(vectors, 1, channel, block))
-        a, b = min(max(a, -_LIMIT), _LIMIT), min(max(b, -_LIMIT), _LIMIT)
-        exponents[node, 0], exponents[node, 1], exponents[node, 2] = a, SLOPE * a, (SLOPE - 1) * b
+        a = min(max(a, -_LIMIT), _LIMIT)
+        b = min(max(b, -_LIMIT), _LIMIT)
+        exponents[node, 0] = a
+        exponents[node, 1] = SLOPE * a
+        exponents[node, 2] = (SLOPE - 1) * b
 
 
 @kernel
@@ -44,35 +50,38 @@ def attend(
     slope: float,
     out: ndarray,
     saved: ndarray,
-    tilt: ndarray,
+    derivative: ndarray,
     block: tuple[int, ...],
 ) -> None:
     """out[target] = leaky_relu(bias[0] + the softmax-weighted sum of its sources' states, slope).
 
-    Unless `tilt` is empty, it gets the sum's derivative with respect to (SLOPE - 1) b, for the backward pass, and
-    saved[target] gets one and the target's factor, each over the softmax's denominator.
+    Unless `derivative` is empty, it gets the sum's derivative with respect to (SLOPE - 1) b, for the backward pass,
+    and saved[target] gets one and the target's factor, each over the softmax's denominator.
     """
     for target in range(np.uint64(start), np.uint64(stop)):
-        lift = factors[target, 2]
+        target_factor = factors[target, 2]
         for channel in range(0, states.shape[1], LANES * len(block)):
-            total = negative = zeros(block)
-            denominator = negative_share = _ZERO
+            total = negative_total = zeros(block)
+            denominator = negative_weights = _ZERO
             for edge in range(np.uint64(offsets[target]), np.uint64(offsets[target + np.uint64(1)])):
                 source = np.uint32(sources[edge])
-                high, low = factors[source, 0], factors[source, 1] * lift
-                weight, state = where_larger(high, low, high, low), load(states, source, channel, block)
+                positive = factors[source, 0]
+                negative = factors[source, 1] * target_factor
+                weight = where_larger(positive, negative, positive, negative)
+                state = load(states, source, channel, block)
                 total = add_scaled(total, weight, state)
                 denominator += weight
-                if len(tilt):
-                    below = where_larger(high, low, _ZERO, low)
-                    negative = add_scaled(negative, below, state)
-                    negative_share += below
-            share = _ONE / denominator
-            total = add_scaled(zeros(block), share, total)
-            if len(tilt):
-                saved[target, 0], saved[target, 1] = share, lift * share
-                negative = add_scaled(negative, -negative_share, total)
-                store(tilt, target, channel, add_scaled(zeros(block), share, negative))
+                if len(derivative):
+                    negative_weight = where_larger(positive, negative, _ZERO, negative)
+                    negative_total = add_scaled(negative_total, negative_weight, state)
+                    negative_weights += negative_weight
+            inverse = _ONE / denominator
+            total = add_scaled(zeros(block), inverse, total)
+            if len(derivative):
+                saved[target, 0] = inverse
+                saved[target, 1] = target_factor * inverse
+                negative_total = add_scaled(negative_total, -negative_weights, total)
+                store(derivative, target, channel, add_scaled(zeros(block), inverse, negative_total))
             total = add_scaled(total, 1, load(bias, 0, channel, block))
             store(out, target, channel, leak(total, total, slope))
 
@@ -85,22 +94,25 @@ def attend_back_to_targets(
     out: ndarray,
     bias: ndarray,
     slope: float,
-    tilt: ndarray,
+    derivative: ndarray,
     exponents: ndarray,
     saved: ndarray,
     score_gradient: ndarray,
     block: tuple[int, ...],
 ) -> None:
     """The gradient of b, and in saved[target, 2] the gradient's dot product with the weighted sum."""
-    undo = 1 / slope if slope else 0.0  # where a plain ReLU lost the sum, the gradient is zero anyway
+    inverse_slope = 1 / slope if slope else 0.0  # where a plain ReLU lost the sum, the gradient is zero anyway
     for target in range(np.uint64(start), np.uint64(stop)):
-        along = turned = _ZERO
+        dot_with_sum = dot_with_derivative = _ZERO
         for channel in range(0, out.shape[1], LANES * len(block)):
-            flowing, activated = load(gradient, target, channel, block), load(out, target, channel, block)
-            along += dot(flowing, add_scaled(leak(activated, activated, undo), -1, load(bias, 0, channel, block)))
-            turned += dot(flowing, load(tilt, target, channel, block))
-        saved[target, 2] = along
-        score_gradient[target, 1] = (SLOPE - 1) * turned * (abs(exponents[target, 2]) < (1 - SLOPE) * LIMIT)
+            target_gradient = load(gradient, target, channel, block)
+            activated = load(out, target, channel, block)
+            weighted_sum = add_scaled(leak(activated, activated, inverse_slope), -1, load(bias, 0, channel, block))
+            dot_with_sum += dot(target_gradient, weighted_sum)
+            dot_with_derivative += dot(target_gradient, load(derivative, target, channel, block))
+        saved[target, 2] = dot_with_sum
+        is_clamped = abs(exponents[target, 2]) >= (1 - SLOPE) * LIMIT
+        score_gradient[target, 1] = 0.0 if is_clamped else (SLOPE - 1) * dot_with_derivative
 
 
 @kernel
@@ -122,23 +134,29 @@ def attend_back_to_sources(
     """The gradient of a, and of the states, over the transposed edges."""
     step = LANES * len(block)
     for source in range(np.uint64(start), np.uint64(stop)):
-        steep, gentle, pull = factors[source, 0], factors[source, 1], _ZERO
+        positive_factor = factors[source, 0]
+        negative_factor = factors[source, 1]
+        a_gradient = _ZERO
         for channel in range(0, states.shape[1], step):
-            total = sloped = zeros(block)
-            expected = _ZERO
+            total = derivative_total = zeros(block)
+            softmax_term = _ZERO  # what raising this source's weights takes from the other sources'
             for edge in range(np.uint64(offsets[source]), np.uint64(offsets[source + np.uint64(1)])):
                 target = np.uint32(targets[edge])
-                high, low = saved[target, 0] * steep, saved[target, 1] * gentle
-                turning, flowing = where_larger(high, low, high, _SLOPE * low), load(gradient, target, channel, block)
-                total = add_scaled(total, where_larger(high, low, high, low), flowing)
-                sloped = add_scaled(sloped, turning, flowing)
-                expected += turning * saved[target, 2]
-            pull += dot(sloped, load(states, source, channel, block))
+                positive = saved[target, 0] * positive_factor
+                negative = saved[target, 1] * negative_factor
+                weight_derivative = where_larger(positive, negative, positive, _SLOPE * negative)
+                target_gradient = load(gradient, target, channel, block)
+                total = add_scaled(total, where_larger(positive, negative, positive, negative), target_gradient)
+                derivative_total = add_scaled(derivative_total, weight_derivative, target_gradient)
+                softmax_term += weight_derivative * saved[target, 2]
+            a_gradient += dot(derivative_total, load(states, source, channel, block))
             if channel == 0:
-                pull -= expected
+                a_gradient -= softmax_term
             store(out, source, channel, total)
-        score_gradient[source, 0] = pull = pull if abs(exponents[source, 0]) < LIMIT else _ZERO
+        if abs(exponents[source, 0]) >= LIMIT:  # it was clamped
+            a_gradient = _ZERO
+        score_gradient[source, 0] = a_gradient
         for channel in range(0, states.shape[1], step):
-            total = add_scaled(load(out, source, channel, block), pull, load(vectors, 0, channel, block))
+            total = add_scaled(load(out, source, channel, block), a_gradient, load(vectors, 0, channel, block))
             total = add_scaled(total, score_gradient[source, 1], load(vectors, 1, channel, block))
             store(out, source, channel, total)

@@ -19,7 +19,8 @@ def multiply_rows(
 ) -> None:
     """out[row] = rows[row] @ matrices[groups[span]], for the rows of each span, four at a time."""
     for span in range(start, stop):
-        matrix, last = matrices[groups[span]], spans[span + 1] - 1
+        matrix = matrices[groups[span]]
+        last = spans[span + 1] - 1
         for first in range(spans[span], last + 1, 4):
             # Past the end of the span, the last row is computed again.
             second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
@@ -51,11 +52,12 @@ def sum_outer_products(
                     sum1, sum2 = load(matrix, inner, channel, block), load(matrix, inner + 1, channel, block)
                     sum3, sum4 = load(matrix, inner + 2, channel, block), load(matrix, inner + 3, channel, block)
                     for row in range(first, min(first + 64, spans[span + 1])):
-                        flowing, values = load(gradient, row, channel, block), rows[row]
-                        sum1 = add_scaled(sum1, values[inner], flowing)
-                        sum2 = add_scaled(sum2, values[inner + 1], flowing)
-                        sum3 = add_scaled(sum3, values[inner + 2], flowing)
-                        sum4 = add_scaled(sum4, values[inner + 3], flowing)
+                        row_gradient = load(gradient, row, channel, block)
+                        values = rows[row]
+                        sum1 = add_scaled(sum1, values[inner], row_gradient)
+                        sum2 = add_scaled(sum2, values[inner + 1], row_gradient)
+                        sum3 = add_scaled(sum3, values[inner + 2], row_gradient)
+                        sum4 = add_scaled(sum4, values[inner + 3], row_gradient)
                     store(matrix, inner, channel, sum1)
                     store(matrix, inner + 1, channel, sum2)
                     store(matrix, inner + 2, channel, sum3)

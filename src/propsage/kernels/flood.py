@@ -1,4 +1,4 @@
-"""Passes over all of a frozen graph as it stood at one time, with no list of its edges made on the way."""
+"""Flood fill and partitioning of a compacted graph as it stood at one time. Neither makes a list of its edges."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from propsage.kernels.neighbors import Edges, relation_run
 from propsage.kernels.rows import Layers
 from propsage.kernels.visibility import Rule, edge_limit, first_version, link_is_shown, row_is_visible, version_in_force
 
-UNSEEN, NODE, EDGE = range(3)
+UNSEEN, NODE, EDGE = range(3)  # marks: a row is not reached, is reached as a node, or is crossed as an edge
 
 
 class Past(NamedTuple):
@@ -53,22 +53,26 @@ def _list_neighbors(past: Past, node: int, out: ndarray) -> int:
 
 
 @kernel
-def flood(past: Past, starts: ndarray, near: ndarray, marks: ndarray, used: ndarray, order: ndarray) -> int:
+def flood(past: Past, starts: ndarray, buffer: ndarray, marks: ndarray, relations_met: ndarray, order: ndarray) -> int:
     """List in `order` the nodes that the starts lead to, breadth first, island by island. Returns their number.
 
-    `near` has room for any node's edges. `marks` comes in UNSEEN, and `used` gains the relations that are met.
+    `buffer` has room for any node's edges. `marks` comes in UNSEEN, and `relations_met` false.
     """
-    done = count = 0
+    done = 0
+    count = 0
     for start in starts:
         if marks[start] == UNSEEN:
-            marks[start], order[count] = NODE, start
+            marks[start] = NODE
+            order[count] = start
             count += 1
         while done < count:
-            for edge in range(_list_neighbors(past, np.int64(order[done]), near)):
-                source, owner = near[0, edge], near[1, edge]
-                used[near[2, edge]] = True
+            for edge in range(_list_neighbors(past, np.int64(order[done]), buffer)):
+                source = buffer[0, edge]
+                owner = buffer[1, edge]
+                relations_met[buffer[2, edge]] = True
                 if marks[source] == UNSEEN:
-                    marks[source], order[count] = NODE, source
+                    marks[source] = NODE
+                    order[count] = source
                     count += 1
                 if owner != source and owner != order[done]:
                     marks[owner] = EDGE
@@ -77,16 +81,19 @@ def flood(past: Past, starts: ndarray, near: ndarray, marks: ndarray, used: ndar
 
 
 @kernel
-def join_parts(past: Past, order: ndarray, near: ndarray, parts: ndarray, sizes: ndarray, counts: ndarray) -> None:
+def join_parts(past: Past, order: ndarray, buffer: ndarray, parts: ndarray, sizes: ndarray, counts: ndarray) -> None:
     """Move each node, in order, to the part that most of its neighbours are in, of those that are not full.
 
     parts[node, level] is -1 until it has one. A level has counts[level] parts, whose nodes sizes[level] counts; the
-    last row of `sizes` is zero, for tallies. A node with more edges than `near` holds is judged by those that fit.
+    last row of `sizes` is zero, for tallies. Only a node's edges that fit in `buffer` are counted.
     """
     for node in order:
-        sources = near[0, : min(_list_neighbors(past, np.int64(node), near), near.shape[1])]
+        degree = _list_neighbors(past, np.int64(node), buffer)
+        sources = buffer[0, : min(degree, buffer.shape[1])]
         for level in range(len(counts)):
-            size, tally, most = sizes[level], sizes[-1], 1.05 * len(order) / counts[level] + 1
+            size = sizes[level]
+            tally = sizes[-1]
+            capacity = 1.05 * len(order) / counts[level] + 1
             best = np.int64(parts[node, level])
             if best >= 0:
                 size[best] -= 1
@@ -95,11 +102,11 @@ def join_parts(past: Past, order: ndarray, near: ndarray, parts: ndarray, sizes:
                     tally[parts[source, level]] += 1
             for source in sources:
                 part = np.int64(parts[source, level])
-                if part >= 0 and size[part] < most and (best < 0 or tally[part] > tally[best]):
+                if part >= 0 and size[part] < capacity and (best < 0 or tally[part] > tally[best]):
                     best = part
             for source in sources:
                 tally[max(parts[source, level], 0)] = 0
-            if best < 0:
+            if best < 0:  # no neighbour is in a part with room, so take the smallest
                 best = np.int64(0)
                 for other in range(counts[level]):
                     if size[other] < size[best]:

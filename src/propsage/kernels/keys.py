@@ -29,11 +29,13 @@ def digest_texts(start: int, stop: int, offsets: ndarray, text: ndarray, salt: n
                 word = word << np.uint64(8) | np.uint64(byte)
             first = scramble(first ^ word) + second
             second = scramble(second + word) ^ first
-        out[row, 0], out[row, 1] = scramble(first), second
+        out[row, 0] = scramble(first)
+        out[row, 1] = second
 
 
 @kernel
 def _probe(index: ndarray, digests: ndarray, first: np.uint64, second: np.uint64) -> int:
+    """The slot that holds this digest, or else the empty one where it would go."""
     mask = len(index) - 1
     slot = np.int64(first >> np.uint64(1)) & mask
     while index[slot] >= 0 and (digests[index[slot], 0] != first or digests[index[slot], 1] != second):
@@ -68,7 +70,9 @@ def number_new(index: ndarray, digests: ndarray, count: int, first: int, wanted:
         if out[item] < 0:
             slot = _probe(index, digests, wanted[item, 0], wanted[item, 1])
             if index[slot] < 0:
-                index[slot], digests[count, 0], digests[count, 1] = count, wanted[item, 0], wanted[item, 1]
+                index[slot] = count
+                digests[count, 0] = wanted[item, 0]
+                digests[count, 1] = wanted[item, 1]
                 count += 1
             out[item] = first + index[slot]
     return count

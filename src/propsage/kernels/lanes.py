@@ -37,7 +37,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.size))
 
 
-def _repeat(builder: Any, scalar: Any, vector: ir.VectorType) -> Any:
+def _broadcast(builder: Any, scalar: Any, vector: ir.VectorType) -> Any:
     first = builder.insert_element(vector(ir.Undefined), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
 
@@ -51,6 +51,8 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any, vector: ir.Vec
 
 @intrinsic
 def zeros(_: Any, block: Any) -> Any:
+    """A vector of zeros."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return context.get_value_type(signature.return_type)(None)
 
@@ -59,6 +61,8 @@ def zeros(_: Any, block: Any) -> Any:
 
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any, block: Any) -> Any:
+    """The vector that starts at matrix[row, column]."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         return builder.load(_address(context, builder, signature.args, values, vector), align=4, typ=vector)
@@ -68,6 +72,8 @@ def load(_: Any, matrix: Any, row: Any, column: Any, block: Any) -> Any:
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Write the vector from matrix[row, column] on."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[3], _address(context, builder, signature.args, values, values[3].type), align=4)
 
@@ -80,7 +86,7 @@ def add_scaled(_: Any, total: Any, scale: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         scalar = context.cast(builder, values[1], signature.args[1], types.float32)
-        product = builder.fmul(_repeat(builder, scalar, values[2].type), values[2], flags=["contract"])
+        product = builder.fmul(_broadcast(builder, scalar, values[2].type), values[2], flags=["contract"])
         return builder.fadd(values[0], product, flags=["contract"])
 
     return vector(total, scale, vector), emit
@@ -92,7 +98,7 @@ def leak(_: Any, vector: Any, sign: Any, slope: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         scalar = context.cast(builder, values[2], signature.args[2], types.float32)
-        scaled = builder.fmul(_repeat(builder, scalar, values[0].type), values[0])
+        scaled = builder.fmul(_broadcast(builder, scalar, values[0].type), values[0])
         return builder.select(builder.fcmp_ordered(">", values[1], values[1].type(None)), values[0], scaled)
 
     return vector(vector, sign, slope), emit
@@ -100,6 +106,8 @@ def leak(_: Any, vector: Any, sign: Any, slope: Any) -> Any:
 
 @intrinsic
 def dot(_: Any, left: Any, right: Any) -> Any:
+    """The dot product, summed by adding the two halves of a vector until one number is left."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         terms = builder.fmul(*values)
         while (half := terms.type.count // 2) > 0:

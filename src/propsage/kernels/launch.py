@@ -9,6 +9,7 @@ import os
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -20,31 +21,45 @@ import numpy as np
 # Below this many steps of work, waking another thread costs more than it saves.
 _WORTH_A_THREAD = 30_000
 
-_limit: list[int] = []
+_thread_limit: int | None = None
 
-# Numba checks only a kernel's own file for changes, though it inlines kernels from other files. It names its cache
-# files after the function, so a checksum of all the sources goes into that name.
-_SOURCES = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+# Numba checks only a kernel's own file for changes, though it inlines kernels and constants from other files. It names
+# its cache files after the function, so a checksum of all the sources goes into that name.
+_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = f"_{zlib.crc32(_SOURCES):08x}"
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use. Reference counting is off, since it would dominate loops that pass records of arrays."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-    function.__qualname__ = f"{function.__qualname__}_{_SOURCES:08x}"
+    function.__qualname__ += _VERSION
     try:
-        return numba.njit(cache=True, **options)(function)
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable
         return numba.njit(**options)(function)
+    _remove_stale_code(compiled.stats.cache_path)
+    return compiled
+
+
+@cache
+def _remove_stale_code(folder: str) -> None:
+    """Remove what was compiled from other versions of the sources. Numba has a cache folder per source folder."""
+    for file in Path(folder).glob("*.nb[ic]"):
+        if _VERSION not in file.name:
+            with suppress(OSError):
+                file.unlink()
 
 
 def threads() -> int:
-    """One per core, unless NUMBA_NUM_THREADS says otherwise."""
-    return min([int(numba.config.NUMBA_NUM_THREADS), *_limit])  # type: ignore[attr-defined]
+    """One per core, unless NUMBA_NUM_THREADS or `limit_threads` says otherwise."""
+    cores = int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return min(cores, _thread_limit or cores)
 
 
 def limit_threads(count: int) -> None:
-    """For a worker that has only some of its machine's cores."""
-    _limit[:] = [count]
+    """Use at most this many threads from now on, in a worker that has only some of its machine's cores."""
+    global _thread_limit
+    _thread_limit = count
 
 
 @cache
@@ -61,7 +76,8 @@ def launch(function: Any, rows: int | np.ndarray, *arguments: Any, cost: int = 1
 
     `rows` is a count of equal rows, or the offsets of rows that differ in length; `cost` is the work per item.
     """
-    count, items = (rows, rows) if isinstance(rows, int) else (len(rows) - 1, int(rows[-1]))
+    count = rows if isinstance(rows, int) else len(rows) - 1
+    items = rows if isinstance(rows, int) else int(rows[-1])
     pieces = min(threads(), items * cost // _WORTH_A_THREAD)
     if pieces < 2:
         function(0, count, *arguments)

@@ -1,6 +1,6 @@
 """Output arrays for kernels, drawn from memory that was already in use.
 
-The system allocator hands large blocks back to the kernel when they are freed, and faulting their pages in again
+The allocator hands large blocks back to the operating system when they are freed, and faulting their pages in again
 takes longer than the arithmetic of a layer. These arrays are also aligned, so no vector straddles two cache lines.
 """
 
@@ -17,10 +17,11 @@ _idle: defaultdict[int, list[mmap.mmap]] = defaultdict(list)
 
 
 def blank(rows: int, width: int) -> np.ndarray:
-    """float32 [rows, width], holding anything. Its memory is reused once nothing refers to it."""
-    if 4 * rows * width < _SMALLEST:
+    """float32 [rows, width], uninitialised. Its memory is reused once nothing refers to it."""
+    needed = 4 * rows * width
+    if needed < _SMALLEST:
         return np.empty((rows, width), np.float32)
-    size = 1 << (4 * rows * width - 1).bit_length()
+    size = 1 << (needed - 1).bit_length()  # the next power of two
     try:
         block = _idle[size].pop()
     except IndexError:
@@ -31,5 +32,6 @@ def blank(rows: int, width: int) -> np.ndarray:
 
 
 def _release(block: mmap.mmap) -> None:
-    if len(block) + sum(size * len(blocks) for size, blocks in list(_idle.items())) <= _MOST_IDLE:
+    idle_bytes = sum(size * len(blocks) for size, blocks in list(_idle.items()))
+    if idle_bytes + len(block) <= _MOST_IDLE:
         _idle[len(block)].append(block)

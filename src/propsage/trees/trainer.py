@@ -15,12 +15,12 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ _OPENMP_REMEDIES = {
     "linux": "install libgomp, which Debian and Ubuntu call libgomp1",
 }
 
+T = TypeVar("T")
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]  # inputs, labels, weights, initial scores
 
 
@@ -103,11 +104,20 @@ def stop_lightgbm() -> None:
         _shared.current.stop()
 
 
+class _Interruptible(Future[T]):
+    """Ctrl-C does not end an endless wait on Windows, nor anywhere once Polars is loaded. So this waits in steps."""
+
+    def result(self, timeout: float | None = None) -> T:
+        while timeout is None and not self.done():
+            wait([self], 0.1)
+        return super().result(timeout)
+
+
 class _Child:
     """The process, with a thread that writes to it and one that reads, so that no caller waits on a pipe."""
 
     def __init__(self) -> None:
-        self.load_failure: Future[str | None] = Future()
+        self.load_failure: Future[str | None] = _Interruptible()
         self._end: str | None = None  # why the process ended
         self._lock = threading.Lock()
         self._numbers = itertools.count()
@@ -138,7 +148,7 @@ class _Child:
         return bool(self._pending)
 
     def submit(self, job: dict[str, Any], rows: Rows, check: Rows | None) -> Future[Booster]:
-        future: Future[Booster] = Future()
+        future: Future[Booster] = _Interruptible()
         future.set_running_or_notify_cancel()
         with self._lock:
             if self._end is not None:
