@@ -20,7 +20,7 @@ from propsage.discovery.measures import (
     whole_days,
 )
 from propsage.discovery.samples import Database, times_at
-from propsage.discovery.stamps import Stamp, amend_format, sample_stamp
+from propsage.discovery.stamps import Stamp, count_as_empty, sample_stamp
 from propsage.discovery.time_names import Role
 from propsage.values.numeric_times import DAY, HOUR
 
@@ -133,7 +133,7 @@ def _is_arrival(database: Database, draft: Draft, stamp: Stamp, filled_later: li
     if evidence or in_use or _is_the_rows_own_day(stamp) or draft.time is None:
         return False
     if backfill_end:
-        amend_format(draft, stamp.name, earliest=date(1970, 1, 1) + timedelta(microseconds=backfill_end))
+        count_as_empty(draft, stamp.name, before=date(1970, 1, 1) + timedelta(microseconds=backfill_end))
     return True
 
 

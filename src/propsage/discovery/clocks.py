@@ -54,7 +54,7 @@ def _is_for_times(fmt: str) -> bool:
 def read_dates(draft: Draft, label_time: str | None = None) -> None:
     """Find the columns that hold times, and how each is written."""
     stated = draft.stated
-    declared = {*(stated.time or ()), stated.arrival, label_time, *(set(stated.known.values()) - {NEVER})}
+    declared = {*(stated.time or ())[:1], stated.arrival, label_time, *(set(stated.known.values()) - {NEVER})}
     declared |= {name for name, kind in stated.columns.items() if kind == "date"}
     # An ignored date may still show that other columns are filled in later.
     free = draft.columns.keys() - draft.reserved - (stated.columns.keys() - draft.ignored)
@@ -63,6 +63,8 @@ def read_dates(draft: Draft, label_time: str | None = None) -> None:
         time_format = stated.formats.get(column.name)
         if time_format and _is_for_times(time_format):
             draft.dates[column.name] = Spelling(time_format)
+        elif stated.time and len(stated.time) > 1 and column.name == stated.time[0]:
+            draft.dates[column.name] = Spelling("YYYY")
         elif column.name in declared or column.shape == "date":
             draft.dates[column.name] = dates.stated_spelling(column, columns)
         elif spelling := dates.numeric_spelling(column, named=time_names.mentions_time(column.name)):
@@ -202,10 +204,22 @@ def _check_one_clock(drafts: Drafts) -> None:
             f"{clocks[True]} holds whole numbers and {clocks[False]} holds dates, so their rows cannot be put in one "
             "order. Write both the same way, or set `time: null` for one of the tables in the schema."
         )
-    for draft in drafts.values() if True in clocks else ():
-        if draft.time:
-            draft.dates[draft.time] = Spelling(STEPS)
-        for column in draft.open if draft.time else ():
+    if True in clocks:
+        _count_in_steps([draft for draft in drafts.values() if draft.time])
+
+
+def _count_in_steps(drafts: list[Draft]) -> None:
+    """Steps are used as given, so warn if they are plainly epochs in different units."""
+    units: dict[str | None, str] = {}
+    for draft in drafts:
+        time = draft.columns[draft.time or ""]
+        draft.dates[time.name] = Spelling(STEPS)
+        if (spelling := dates.numeric_spelling(time, named=True)) and spelling.format in EPOCH_UNITS:
+            for unit, place in units.items() if spelling.format not in units else ():
+                text = f"it looks like {spelling.format}, and {place} like {unit}. Remove `steps` from their formats"
+                draft.warn(time.name, text)
+            units[spelling.format] = time.place
+        for column in draft.open:
             if column.shape == "whole" and time_names.is_counter(column.name) and column.name not in draft.linked:
                 draft.dates.setdefault(column.name, Spelling(STEPS))
 
@@ -223,6 +237,7 @@ def find_times(drafts: Drafts) -> None:
     for draft in drafts.values():
         if draft.stated.time:
             draft.time = draft.stated.time[0]
+            draft.time_parts = draft.stated.time[1:]
         elif draft.stated.time is None and draft.versions:
             draft.time = draft.versions.start
             draft.reasons[draft.time] = "each version starts at it"
@@ -232,6 +247,8 @@ def find_times(drafts: Drafts) -> None:
         if not any(map(_counts, with_rows)):
             for draft in (draft for draft in group if draft.time is None):
                 choose_date(draft, drafts, is_parent=draft.name in parents)
+                if draft.time is None and (draft.reserved or (draft.links and draft.name not in parents)):
+                    counters.choose_year_and_month(draft)
         no_dates = all(_counts(draft) for draft in with_rows if draft.time)
         for draft in (draft for draft in group if draft.time is None):
             counters.choose_counter(draft, drafts, allowed=no_dates)

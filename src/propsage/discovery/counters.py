@@ -10,6 +10,7 @@ from propsage.discovery.profiles import Column
 from propsage.discovery.samples import rows_with
 from propsage.discovery.time_names import Role
 from propsage.tables import squash
+from propsage.values.times import MONTH_NAME
 
 _MOST_COLUMNS = 20  # that are tried as a panel's periods
 
@@ -44,15 +45,31 @@ def _numbers_a_panel(draft: Draft, periods: pl.Series, *, named: bool) -> bool:
 def _panel_periods(draft: Draft, free: list[Column]) -> Column | None:
     whole = [column for column in free if column.shape == "whole" and not column.is_boolean]
     for column in whole[:_MOST_COLUMNS]:
-        named = time_names.mentions_time(column.name) or time_names.is_year(column.name)
-        if named or not names.is_measure(column.name):
-            periods = column.series.cast(pl.Float64, strict=False)
-            months = [other for other in whole if time_names.is_month(other.name) and other.span[1] <= 12]
-            if months and time_names.is_year(column.name):
-                periods = 12 * periods + months[0].series.cast(pl.Float64, strict=False)
-            if _numbers_a_panel(draft, periods, named=named):
-                return column
+        named = time_names.mentions_time(column.name) or time_names.calendar_part(column.name) == ("", "year")
+        periods = column.series.cast(pl.Float64, strict=False)
+        if (named or not names.is_measure(column.name)) and _numbers_a_panel(draft, periods, named=named):
+            return column
     return None
+
+
+def _within(column: Column | None, least: int, most: int) -> bool:
+    return column is not None and column.shape == "whole" and least <= column.span[0] and column.span[1] <= most
+
+
+def choose_year_and_month(draft: Draft) -> None:
+    """Take a year and a month in columns of their own as the time, with any day beside them."""
+    parts = {time_names.calendar_part(column.name): column for column in draft.open if column.filled >= 0.9}
+    for subject, _ in filter(None, parts):
+        year, month, day = (parts.get((subject, part)) for part in ("year", "month", "day"))
+        is_event = not subject or time_names.role(subject, draft.name) <= Role.EVENT
+        if not year or not month or not is_event or not _within(year, 1950, 2089):
+            continue
+        if _within(month, 1, 12) or month.share(f"(?i)^{MONTH_NAME}$") == 1:
+            draft.time = year.name
+            draft.time_parts = (month.name, day.name) if day and _within(day, 1, 31) else (month.name,)
+            draft.dates[year.name] = Spelling("YYYY")
+            draft.reasons[year.name] = f"it holds years, which go with {' and '.join(draft.time_parts)}"
+            return
 
 
 def _has_dated_parent(draft: Draft, drafts: Drafts) -> bool:
@@ -83,7 +100,9 @@ def choose_counter(draft: Draft, drafts: Drafts, *, allowed: bool) -> None:
     if not allowed:
         draft.warn(column.name, "it looks like a time, but is not on the clock of the other tables' dates")
         return
-    is_year = column.shape == "whole" and time_names.is_year(column.name) and column.span[0] > 1000
+    is_year = (
+        column.shape == "whole" and time_names.calendar_part(column.name) == ("", "year") and column.span[0] > 1000
+    )
     draft.dates[column.name] = Spelling("YYYY") if is_year else dates.stated_spelling(column, [])
     draft.time = column.name
     draft.reasons[column.name] = evidence

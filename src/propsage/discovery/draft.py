@@ -30,6 +30,7 @@ class Draft:
     notes: list[Note]  # shared by all drafts
     key: tuple[str, ...] = ()
     time: str | None = None
+    time_parts: tuple[str, ...] = ()
     links: dict[Link, str] = field(default_factory=dict)  # each with its evidence
     formats: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)  # by column
@@ -84,7 +85,17 @@ class Draft:
     def inputs(self) -> list[Column]:
         """The features and one-column links that a model would read, as things stand."""
         paired = {name for link in self.links if len(link.columns) > 1 for name in link.columns}
-        closed = {*self.key, self.time, self.arrival, *self.reserved, *self.never, *self.unread, *self.ignored, *paired}
+        closed = {
+            *self.key,
+            self.time,
+            *self.time_parts,
+            self.arrival,
+            *self.reserved,
+            *self.never,
+            *self.unread,
+            *self.ignored,
+            *paired,
+        }
         return [column for name, column in self.columns.items() if name not in closed and column.shape != "empty"]
 
     def guess(self, columns: tuple[str, ...], claim: str, evidence: str) -> None:

@@ -115,9 +115,11 @@ def _hide_in_family(database: Database, table: str, *, dated: bool) -> None:
         earlier = {holder for holder in holders if dated and _comes_after(source, holder)}
         sums_up_labels = label is not None and not source.is_first.all()
         tried = [suspect for suspect in suspects if suspect.members in earlier or sums_up_labels]
+        explained = set()  # by the plainest aggregate that fits: a count of all rows is near that of the negatives
         for suspect, evidence, of_label in _restatements(source, tried, label) if tried else ():
-            if of_label or suspect.members in earlier:
+            if suspect not in explained and (of_label or suspect.members in earlier):
                 suspect.members.draft.hide(suspect.column.name, evidence, undated_too=not dated)
+            explained.add(suspect)
 
 
 def hide_restated(database: Database, *, dated: bool) -> None:

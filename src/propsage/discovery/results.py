@@ -31,6 +31,8 @@ def _own_kind(draft: Draft, name: str, target: str | None) -> tuple[Kind, str]:
         return "date", "it is the label time"
     if given := draft.stated.columns.get(name):
         return given, "stated"
+    if name in draft.time_parts:
+        return "number" if column.shape == "whole" else "category", "it is part of the time"
     if name in draft.known.values():
         return "date", "it holds dates"
     kind, evidence = kinds.feature_kind(column, is_date=name in draft.dates)
@@ -102,6 +104,7 @@ def table_schema(draft: Draft, target: str | None) -> TableSchema:
     return TableSchema(
         key=draft.key,
         time=draft.time,
+        time_parts=draft.time_parts,
         links=tuple(draft.links),
         columns={name: "ignore" if name in hidden else kind for name, kind in own_kinds.items()},
         formats=_formats(draft, own_kinds),

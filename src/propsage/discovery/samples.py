@@ -14,7 +14,7 @@ from propsage.discovery.draft import Draft, Drafts
 from propsage.discovery.profiles import sample_rows
 from propsage.errors import DataError
 from propsage.schema import STEPS, Link
-from propsage.values import as_keys, as_times
+from propsage.values import as_keys, as_times, with_month_and_day
 from propsage.values.numeric_times import DAY
 
 EMPTY = pl.Series([""]).hash().to_numpy()[0]  # the code of an empty value
@@ -39,7 +39,10 @@ def times_at(draft: Draft, column: str, rows: np.ndarray) -> np.ndarray:
     """Read some rows of a column of times. An open end is empty, and so is a column that cannot be read."""
     time_format = draft.dates[column].format
     try:
-        times = as_times(draft.frame[column].gather(rows), column, time_format, []).cast(pl.Float64).to_numpy()
+        read = as_times(draft.frame[column].gather(rows), column, time_format, [])
+        if column == draft.time and draft.time_parts:
+            read = with_month_and_day(read, draft.frame[list(draft.time_parts)][rows], draft.time_parts, column)
+        times = read.cast(pl.Float64).to_numpy()
     except DataError:  # reported when the whole column is read
         return np.full(len(rows), np.nan)
     return times if time_format == STEPS else np.where(times < OPEN_END, times, np.nan)

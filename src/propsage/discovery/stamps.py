@@ -69,8 +69,8 @@ def sample_stamp(database: Database, draft: Draft, name: str) -> Stamp:
     return Stamp(name, time_names.role(name, draft.name), rows, times, events, has_zero_dates, is_whole_days)
 
 
-def amend_format(draft: Draft, name: str, *, earliest: date | None = None, end_of_day: bool = False) -> None:
-    """Add to a date column's format, where it does not already say as much."""
+def count_as_empty(draft: Draft, name: str, before: date) -> None:
+    """Have a column's early dates read as empty, unless its stated format already says which are."""
     parts = split_format(draft.dates[name].format)
-    amended = parts._replace(earliest=parts.earliest or earliest, end_of_day=parts.end_of_day or end_of_day)
-    draft.dates[name] = replace(draft.dates[name], format=join_format(amended) or None)
+    if parts.earliest is None:
+        draft.dates[name] = replace(draft.dates[name], format=join_format(parts._replace(earliest=before)))

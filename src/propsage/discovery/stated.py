@@ -48,7 +48,7 @@ def _resolved(table: PartialTable, columns: Collection[str], tables: Collection[
     resolved = replace(
         table,
         key=table.key and _columns(table.key, columns, f"{place}.key"),
-        time=table.time and (_column(table.time[0], columns, f"{place}.time"),),
+        time=table.time and _columns(table.time, columns, f"{place}.time"),
         links={
             _columns(names, columns, f"{place}.links"): other and (match_name(other, tables) or other)
             for names, other in table.links.items()
@@ -72,7 +72,7 @@ def _resolved(table: PartialTable, columns: Collection[str], tables: Collection[
         if resolved.columns.get(date, "date") not in ("date", "ignore"):
             raise SchemaError(f"{place}: {date!r} says when something is known, so its kind must be date.")
     if both := sorted(name for name in _structure(resolved) if resolved.columns.get(name, "ignore") != "ignore"):
-        if both != list(resolved.time or ()) or resolved.columns[both[0]] != "date":
+        if both != list(resolved.time or ())[:1] or resolved.columns[both[0]] != "date":
             raise SchemaError(f"{place}: {both[0]!r} is under columns, and also the key, the time or a link. Keep one.")
         del resolved.columns[both[0]]
     return resolved
@@ -80,7 +80,7 @@ def _resolved(table: PartialTable, columns: Collection[str], tables: Collection[
 
 def _structure(table: PartialTable) -> set[str]:
     linked = (name for names, other in table.links.items() if other for name in names)
-    return {*(table.key or ()), *(table.time or ()), *linked}
+    return {*(table.key or ()), *(table.time or ())[:1], *linked}
 
 
 def without_roles(table: PartialTable, names: Collection[str]) -> PartialTable:

@@ -37,6 +37,12 @@ _TIME_WORD = re.compile(
     any_of("""ts dt at on utc day week month period epoch unix created updated when ym yyyymm yymmdd fecha data mes
     mois monat jour tag semana woche""")
 )
+_CALENDAR_PARTS = {
+    "year": any_of("year yr fy jahr a[nñ]o anio anno ann[eé]e jaar"),
+    "month": any_of("month mo monat m[eê]s mese mois maand"),
+    "day": any_of("day tag d[ií]a giorno jour dag"),
+}
+_CALENDARS = ("fiscal", "calendar", "report", "snapshot", "period")
 _OUTCOME = re.compile(any_of("status state$ outcome verdict result resolution decision disposition reason"))
 
 
@@ -100,21 +106,17 @@ def is_counter(column: str) -> bool:
     return bool(_COUNTER.search(squash(column))) or words(column)[-1] in ("dt", "ts", "at", "step")
 
 
-def is_year(column: str) -> bool:
-    return bool(
-        re.fullmatch(
-            r"(?:fiscal|calendar|report)?" + any_of("year yr fy jahr a[nñ]o anno ann[eé]e jaar"), squash(column)
-        )
-    )
+def calendar_part(column: str) -> tuple[str, str] | None:
+    """For a column that is named as one part of a date: what the date is of, and which part.
 
-
-def is_month(column: str) -> bool:
-    return bool(
-        re.fullmatch(
-            r"(?:fiscal|calendar|report)?" + any_of("month mo monat m[eê]s mese mois maand") + "(?:num|number|no)?",
-            squash(column),
-        )
-    )
+    >>> calendar_part("Year"), calendar_part("order_month")
+    (('', 'year'), ('order', 'month'))
+    """
+    *subject, last = words(column)
+    for part, pattern in _CALENDAR_PARTS.items():
+        if re.fullmatch(pattern, last):
+            return "".join(word for word in subject if word not in _CALENDARS), part
+    return None
 
 
 def is_outcome(column: str) -> bool:

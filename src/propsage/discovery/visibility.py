@@ -7,9 +7,8 @@ import numpy as np
 
 from propsage.discovery import arrivals, by_products, clocks, filled_in, history, parents, periods, restated, time_names
 from propsage.discovery.draft import Draft
-from propsage.discovery.measures import whole_days
 from propsage.discovery.samples import Database
-from propsage.discovery.stamps import amend_format, sample_stamp
+from propsage.discovery.stamps import count_as_empty, sample_stamp
 from propsage.discovery.time_names import Role
 from propsage.errors import Note
 from propsage.schema import NEVER, STEPS, TableSchema
@@ -37,6 +36,18 @@ def _apply_stated(draft: Draft) -> None:
         draft.set_arrival(draft.stated.arrival, "the schema says so")
 
 
+def _date_an_undated_log(database: Database, draft: Draft) -> None:
+    """A file that lists a whole log may give it no time beside its `updated_at`. Its values are no older for that."""
+    is_listed = draft.stated.time == () and draft.stated.key is not None and not draft.singled_out
+    if not is_listed or not draft.links or database.children[draft.name] or draft is database.examples:
+        return
+    for stamp in draft.inputs:
+        is_late = time_names.role(stamp.name, draft.name) in (Role.UPDATE, Role.ENDING)
+        if stamp.name in draft.dates and is_late and stamp.filled == 1 and draft.may_hide(stamp.name):
+            for column in draft.inputs:
+                draft.hide_until(column.name, stamp.name, f"the table is a log that only {stamp.name} dates")
+
+
 def _read_other_dates(database: Database, draft: Draft, examples: np.ndarray) -> None:
     """Work out what each of a table's other dates means. `examples` is a sample of the examples' times."""
     taken = {*draft.key, draft.time, *draft.linked, *draft.never, *draft.unread}
@@ -45,7 +56,8 @@ def _read_other_dates(database: Database, draft: Draft, examples: np.ndarray) ->
         for name, spelling in draft.dates.items()
         if name not in taken and (spelling.format == STEPS) == database.in_steps
     ]
-    later = [stamp for stamp in stamps if stamp.name != draft.arrival and stamp.comes_later(examples)]
+    dates_its_links = {draft.arrival, *(draft.known.get(link.name) for link in draft.links if not draft.time)}
+    later = [stamp for stamp in stamps if stamp.name not in dates_its_links and stamp.comes_later(examples)]
     later = [stamp for stamp in later if stamp.name == draft.version_end or not stamp.is_plan()]
     updates = [one for one in later if one.role in (Role.UPDATE, Role.LATEST) and one.name != draft.version_end]
     others = [stamp for stamp in later if stamp not in updates]
@@ -58,10 +70,8 @@ def _read_other_dates(database: Database, draft: Draft, examples: np.ndarray) ->
     for name in sorted(draft.ignored & set(draft.known.values())):
         draft.set_never(name, "it is ignored")
     for stamp in stamps:
-        if stamp.name in (draft.arrival, *draft.known.values()):
-            earliest = _AFTER_ZERO_DATES if stamp.has_zero_dates else None
-            end_of_day = stamp.is_whole_days and not whole_days(examples)
-            amend_format(draft, stamp.name, earliest=earliest, end_of_day=end_of_day)
+        if stamp.has_zero_dates and stamp.name in (draft.arrival, *draft.known.values()):
+            count_as_empty(draft, stamp.name, before=_AFTER_ZERO_DATES)
 
 
 def _hide_deletion_flags(draft: Draft) -> None:
@@ -94,6 +104,7 @@ def find_when_known(database: Database) -> None:
         examples = database.example_times()
         for draft in database.drafts.values():
             _apply_stated(draft)
+            _date_an_undated_log(database, draft)
             _read_other_dates(database, draft, examples)
             _hide_deletion_flags(draft)
     elif database.examples:

@@ -94,11 +94,12 @@ def _parse_writes(frame: pl.DataFrame, earlier: int, name: str, plan: IngestPlan
     number = layout.numbers[name]
     table = plan.schema.tables[name]
     columns = read_features(frame, name, table, plan.hidden(name), notes)
-    instants = None
+    instants = times = None  # the time column, which may be part of the key, and the whole time
     if table.time:
         place = f"{name}.{table.time}"
         instants = read_times(frame[table.time], place, table.formats.get(table.time), notes)
-        if empty := instants.null_count():
+        times = values.with_month_and_day(instants, frame, table.time_parts, place)
+        if empty := times.null_count():
             notes.append(Note("warning", place, f"{empty:,} rows have no time, so no dated example sees them", empty))
     pieces = in_pieces(frame, instants)
     links = {at: _parents(pieces, link, layout) for at, link in enumerate(layout.links) if link.table == number}
@@ -112,11 +113,11 @@ def _parse_writes(frame: pl.DataFrame, earlier: int, name: str, plan: IngestPlan
     parsed = Parsed(
         table=number,
         digests=digests,
-        times=always if instants is None else spool.kept(values.filled(instants, UNKNOWN)),
+        times=always if times is None else spool.kept(values.filled(times, UNKNOWN)),
         arrivals=always,
         links=links,
         columns=columns,
-        calendar={} if instants is None else calendar(instants, table.formats.get(instants.name)),
+        calendar={} if times is None else calendar(times, table.formats.get(times.name)),
     )
     labels = plan.labels_of(name)
     if labels and _has_values(frame, labels.label):

@@ -263,7 +263,7 @@ class Question(ABC):
         digests = ingest.named_digests(named, naming, plan.layout.tables[table], place)
         graph, nodes = ingest.add_keys(graph, table, digests)
         times = None
-        if naming.time and naming.time in named.columns:
+        if naming.time and naming.time in named.columns and not naming.time_parts:  # a year alone is no time to ask at
             spelling = naming.formats.get(naming.time)
             times = values.filled(
                 ingest.read_times(named[naming.time], f"{place}.{naming.time}", spelling, notes), UNKNOWN

@@ -33,7 +33,7 @@ class ColumnQuestion(Question):
 
     def naming(self, schema: Schema) -> TableSchema:
         table = schema.tables[self.table]
-        return TableSchema(key=table.key, time=table.time, formats=table.formats)
+        return TableSchema(key=table.key, time=table.time, time_parts=table.time_parts, formats=table.formats)
 
     def read_split(self, labelled: pl.DataFrame) -> np.ndarray:
         return np.full(labelled.height, TRAIN, np.int8)

@@ -44,7 +44,8 @@ class LabelsQuestion(_FileQuestion):
 
     def naming(self, schema: Schema) -> TableSchema:
         table = schema.tables.get(self.table, self.file)
-        return TableSchema(key=self.file.links[0].columns, time=table.time, formats=table.formats)
+        key = self.file.links[0].columns
+        return TableSchema(key=key, time=table.time, time_parts=table.time_parts, formats=table.formats)
 
     def training_nodes(
         self, plan: IngestPlan, built: Received, labelled: pl.DataFrame, rows: np.ndarray, notes: list[Note]

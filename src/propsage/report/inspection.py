@@ -29,7 +29,11 @@ def _count(number: int, noun: str) -> str:
 
 
 def _role(column: str, table: TableSchema) -> str:
-    held = {"key": column in table.key, "time": column == table.time, "arrival": column == table.arrival}
+    held = {
+        "key": column in table.key,
+        "time": column in (table.time, *table.time_parts),
+        "arrival": column == table.arrival,
+    }
     roles = [role for role, holds in held.items() if holds]
     for link in table.links:
         if column in link.columns:
@@ -50,28 +54,31 @@ def grid(*headings: str) -> Table:
 def _show_table(name: str, table: TableSchema, facts: TableFacts, console: Console) -> None:
     console.print(Text.assemble("\n", plain(name, "bold"), f"  {_count(facts.rows, 'row')}"))
     listing = grid("column", "is", "empty", "example", "why")
-    hidden = set(list(table.columns)[_MAX_FEATURES:])
+    unlisted = set(list(table.columns)[_MAX_FEATURES:])
     linked = {column for link in table.links for column in link.columns}
-    for column, found in facts.columns.items():
-        if column not in hidden:
+    for column, about in facts.columns.items():
+        if column not in unlisted:
             style = {None: "cyan", "ignore": "dim"}.get(table.columns.get(column), "")
-            why = "see Links" if column in linked and column not in table.key else found.reason
-            empty = _percent(found.empty) if found.empty else ""
-            example = plain(found.example or "", limit=20)
+            why = "see Links" if column in linked and column not in table.key else about.reason
+            empty = _percent(about.empty) if about.empty else ""
+            example = plain(about.example or "", limit=20)
             listing.add_row(plain(column), plain(_role(column, table), style), empty, example, plain(why, "dim"))
     console.print(Padding(listing, (0, 0, 0, 2), expand=False))
-    if hidden:
-        console.print(Text(f"  and {_count(len(hidden), 'more column')}, which the schema file lists", "dim"))
+    if unlisted:
+        console.print(Text(f"  and {_count(len(unlisted), 'more column')}, which the schema file lists", "dim"))
 
 
 def _show_links(links: list[tuple[str, LinkFacts]], schema: Schema, console: Console) -> None:
     console.print(Text("\nLinks", "bold"))
     listing = grid("from", "to", "matched", "why")
-    for name, found in links:
-        made = "" if found.link.table in schema.tables else " (no table)"
-        matched = "" if found.matched is None else _percent(found.matched)
+    for name, link_facts in links:
+        made = "" if link_facts.link.table in schema.tables else " (no table)"
+        matched = "" if link_facts.matched is None else _percent(link_facts.matched)
         listing.add_row(
-            plain(f"{name}.{found.link.name}"), plain(found.link.table + made), matched, plain(found.reason, "dim")
+            plain(f"{name}.{link_facts.link.name}"),
+            plain(link_facts.link.table + made),
+            matched,
+            plain(link_facts.reason, "dim"),
         )
     console.print(Padding(listing, (0, 0, 0, 2), expand=False))
 
@@ -89,10 +96,10 @@ def tolerate_any_letter(console: Console) -> None:
 
 
 def show(discovery: Discovery, console: Console) -> None:
-    """Print each table's columns, then links, hubs, likely leaks and warnings."""
+    """Print each table's columns, then links, hubs, what is hidden, likely leaks and warnings."""
     tolerate_any_letter(console)
     schema, facts = discovery.schema, discovery.facts
-    links = [(name, found) for name, table in facts.items() for found in table.links]
+    links = [(name, link_facts) for name, table in facts.items() for link_facts in table.links]
     rows = sum(table.rows for table in facts.values())
     console.print(Text(f"{_count(len(facts), 'table')}, {_count(rows, 'row')}, {_count(len(links), 'link')}", "bold"))
     if any(table.sampled for table in facts.values()):
@@ -104,11 +111,11 @@ def show(discovery: Discovery, console: Console) -> None:
     hubs = (
         Note(
             "warning",
-            f"{name}.{found.link.name}",
-            f"{found.busiest!r} is in {_percent(found.busiest_share)} of the rows",
+            f"{name}.{link_facts.link.name}",
+            f"{link_facts.busiest!r} is in {_percent(link_facts.busiest_share)} of the rows",
         )
-        for name, found in links
-        if found.is_hub
+        for name, link_facts in links
+        if link_facts.is_hub
     )
     notes = dict.fromkeys([*discovery.reading, *discovery.notes])
     show_notes("Hubs", hubs, "cyan", console)

@@ -38,15 +38,14 @@ def _short(name: str) -> str:
 def _boxes(discovery: Discovery) -> dict[str, _Box]:
     boxes = {}
     for name, table in discovery.schema.tables.items():
-        lines = [f"{_short('+'.join(table.key))}: key"] * bool(table.key) + [
-            f"{_short(table.time or '')}: time"
-        ] * bool(table.time)
+        roles = {"key": "+".join(table.key), "time": table.time, "arrival": table.arrival}
+        lines = [f"{_short(column)}: {role}" for role, column in roles.items() if column]
         arrows = tuple((len(lines) + at, link.table) for at, link in enumerate(table.links))
         lines += [f"{_short(link.name)}: link" for link in table.links]
         features = [f"{_short(column)}: {kind}" for column, kind in table.columns.items() if kind != "ignore"]
-        lines += features[:_MAX_FEATURES] + [f"and {len(features) - _MAX_FEATURES} more"] * (
-            len(features) > _MAX_FEATURES
-        )
+        lines += features[:_MAX_FEATURES]
+        if len(features) > _MAX_FEATURES:
+            lines.append(f"and {len(features) - _MAX_FEATURES} more")
         boxes[name] = _Box(f"{_short(name)} ({discovery.facts[name].rows:,})", tuple(lines), arrows, made=False)
     made = (table for box in boxes.values() for _, table in box.arrows if table not in boxes)
     return boxes | {table: _Box(_short(table), ("(no table)",), (), made=True) for table in made}
@@ -54,7 +53,8 @@ def _boxes(discovery: Discovery) -> dict[str, _Box]:
 
 def _columns(boxes: dict[str, _Box]) -> list[list[str]]:
     """Tables in columns, so that arrows run from left to right, except round a cycle."""
-    columns, left = [], list(boxes)
+    columns = []
+    left = list(boxes)
     while left:
         pointed_at = {table for name in left for _, table in boxes[name].arrows if table != name}
         columns.append([name for name in left if name not in pointed_at] or left[:1])
@@ -81,8 +81,10 @@ def _corners(boxes: dict[str, _Box]) -> dict[str, tuple[int, int]]:
 
 
 def _svg_arrow(box: _Box, corner: tuple[int, int], line: int, target: tuple[int, int]) -> str:
-    x, y = corner[0] + box.width, corner[1] + (line + 2) * _LINE - 4
-    to_x, to_y = (x if target == corner else target[0]), target[1] + _LINE - 4
+    x = corner[0] + box.width
+    y = corner[1] + (line + 2) * _LINE - 4
+    to_x = x if target == corner else target[0]
+    to_y = target[1] + _LINE - 4
     pull = _GAP_X // 2
     curve = f"M{x},{y} C{x + pull},{y} {to_x + (pull if target == corner else -pull)},{to_y} {to_x},{to_y}"
     return f'<path d="{curve}" fill="none" stroke="#5b6b7c" marker-end="url(#head)"/>'

@@ -143,8 +143,8 @@ def _table(value: object, place: str) -> PartialTable:
     }
     formats = _entries(stated.get("formats"), f"{place}.formats", "{paid_on: day first}")
     time = _names(stated["time"], f"{place}.time") if "time" in stated else None
-    if time and len(time) > 1:
-        raise SchemaError(f"{place}.time should be one column, not {len(time)}.")
+    if time and len(time) > 3:
+        raise SchemaError(f"{place}.time should be one column, or a year, a month and a day, and not {len(time)}.")
     collation: Any = stated.get("collation")
     if collation is not None:
         collation = _choice(collation, get_args(Collation), f"{place}.collation", "a collation")
@@ -179,7 +179,7 @@ def _plain(table: TableSchema) -> dict[str, Any]:
     }
     key = list(table.key) if len(table.key) > 1 else next(iter(table.key), None)
     written = {entry: value or None for entry, value in optional.items() if value or entry in table.declined}
-    return {"key": key, "time": table.time} | written
+    return {"key": key, "time": [table.time, *table.time_parts] if table.time_parts else table.time} | written
 
 
 def _document(schema: Schema) -> dict[str, Any]:

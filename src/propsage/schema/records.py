@@ -31,27 +31,22 @@ class DateFormat(NamedTuple):
 
     spelling: str | None
     earliest: date | None = None  # dates before this count as empty
-    end_of_day: bool = False  # a date with no time of day stands for that day's last instant
 
 
 def split_format(fmt: str | None) -> DateFormat:
     """Read the parts of a date column's format.
 
     >>> split_format("epoch seconds, empty before 1971-01-01")
-    DateFormat(spelling='epoch seconds', earliest=datetime.date(1971, 1, 1), end_of_day=False)
+    DateFormat(spelling='epoch seconds', earliest=datetime.date(1971, 1, 1))
     """
-    if fmt is None:
-        return DateFormat(None)
-    rest, ends = re.subn(r"(?:^|, *)end of day\b", "", fmt)
-    earliest = re.search(r"(?:^|, *)empty before (\d{4}-\d\d-\d\d)$", rest)
-    spelling = rest[: earliest.start()] if earliest else rest
-    return DateFormat(spelling or None, date.fromisoformat(earliest[1]) if earliest else None, bool(ends))
+    match = re.fullmatch(r"(?:(.+), *)?empty before (\d{4}-\d\d-\d\d)", fmt) if fmt else None
+    return DateFormat(match[1], date.fromisoformat(match[2])) if match else DateFormat(fmt)
 
 
 def join_format(parts: DateFormat) -> str:
     """The inverse of `split_format`."""
     earliest = f"empty before {parts.earliest}" if parts.earliest else None
-    return ", ".join(filter(None, [parts.spelling, "end of day" if parts.end_of_day else None, earliest]))
+    return ", ".join(filter(None, [parts.spelling, earliest]))
 
 
 class Link(BaseModel):
@@ -72,6 +67,7 @@ class TableSchema(BaseModel):
 
     key: tuple[str, ...] = ()  # empty when rows have no key
     time: str | None = None
+    time_parts: tuple[str, ...] = ()  # where `time` holds a year: the `columns` with its month, and perhaps its day
     links: tuple[Link, ...] = ()
     columns: dict[str, Kind] = {}  # every column that is not part of the key, the time or a link
     formats: dict[str, str] = {}  # how a column's values are spelt, where that had to be guessed
@@ -111,7 +107,7 @@ class PartialTable:
     """What has been stated about a table. The rest is inferred."""
 
     key: tuple[str, ...] | None = None  # () says that there is none
-    time: tuple[str, ...] | None = None  # one column, or () for none
+    time: tuple[str, ...] | None = None  # one column, or those of a year, a month and a day, or () for none
     links: dict[tuple[str, ...], str | None] = field(default_factory=dict)  # None says "not a link"
     columns: dict[str, Kind] = field(default_factory=dict)
     formats: dict[str, str] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from propsage.values.collation import collated
 from propsage.values.delays import parse_delay
 from propsage.values.numbers import as_booleans, as_numbers, as_vectors, is_boolean
 from propsage.values.text import as_categories, as_keys, as_lists, as_text, as_words
-from propsage.values.times import AmbiguousDateError, as_times
+from propsage.values.times import AmbiguousDateError, as_times, with_month_and_day
 
 __all__ = [
     "FEW",
@@ -27,4 +27,5 @@ __all__ = [
     "plain_column",
     "plain_value",
     "present",
+    "with_month_and_day",
 ]

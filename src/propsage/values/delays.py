@@ -34,7 +34,7 @@ def parse_delay(text: str, time_format: str | None) -> int:
     """
     match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *([a-z]*)", str(text).strip().lower())
     amount, unit = match.groups() if match else ("", "?")
-    if time_format in (STEPS, True):
+    if time_format == STEPS:
         if unit or not amount.isdigit():
             raise SettingError(f"The times are whole numbers, so a delay is one too, such as 30, and not {text!r}.")
         return int(amount)

@@ -1,6 +1,7 @@
 """Dates and times in any usual spelling, on one scale: microseconds since 1970 in UTC."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 
 import polars as pl
@@ -17,7 +18,7 @@ _YEAR_1000 = -30_610_224_000 * SECOND
 # Ways to write "no time": the usual words, MySQL's zero dates, and PostgreSQL's end that never comes.
 _NO_TIME = rf"^(?:{'|'.join(map(pl.escape_regex, MISSING))}|NA|0+|0000-00-00(?:[ T][0:.]+)?|(?i:\+?infinity))$"
 
-_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
+MONTH_NAME = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 # Other layouts, rewritten as three parts and a clock: 20240131T101500, 2024-01, Jan 2024, and C's asctime.
 _REWRITES = (
     (r"^-infinity$", "0001-01-01"),
@@ -29,13 +30,13 @@ _REWRITES = (
     (r"^((?:19|2\d|99)\d\d)(\d\d)(\d\d)$", "$1-$2-$3"),
     (r"^((?:19|20)\d\d)[-/m年](\d\d?)月?$", "$1-$2-01"),
     (r"^(\d\d?)[-/]((?:19|20)\d\d)$", "$2-$1-01"),
-    (rf"^({_MONTH})[- ](\d{{4}})$", "1 $1 $2"),
-    (rf"^({_MONTH}) +(\d\d?) ([\d:]+(?: \S+)?) (\d{{4}})$", "$1 $2 $4 $3"),
-    (rf"^(\d\d?)({_MONTH})(\d{{2,4}})", "$1 $2 $3"),
+    (rf"^({MONTH_NAME})[- ](\d{{4}})$", "1 $1 $2"),
+    (rf"^({MONTH_NAME}) +(\d\d?) ([\d:]+(?: \S+)?) (\d{{4}})$", "$1 $2 $4 $3"),
+    (rf"^(\d\d?)({MONTH_NAME})(\d{{2,4}})", "$1 $2 $3"),
     (r"^(\d{4})年(\d\d?)月(\d\d?)日", "$1-$2-$3"),
 )
 _LAYOUT = (
-    rf"^(?<a>\d{{4}}|\d\d?|{_MONTH})(?:st|nd|rd|th)?(?:[-/. ] ?| of )(?<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?"
+    rf"^(?<a>\d{{4}}|\d\d?|{MONTH_NAME})(?:st|nd|rd|th)?(?:[-/. ] ?| of )(?<b>\d\d?|{MONTH_NAME})(?:st|nd|rd|th)?"
     r"(?:[-/., ] ?)(?<c>\d{4}|\d\d?)"
     r"(?:(?:t|:|,? +(?:at )?)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?"
     r"\s*(?:(?<half>[ap])\.?m\.?)?)?"
@@ -227,15 +228,29 @@ def as_times(
     """
     if fmt == STEPS:
         return _as_steps(series, place)
-    fmt, earliest, end_of_day = split_format(fmt)
+    fmt, earliest = split_format(fmt)
     if isinstance(series.dtype, pl.Datetime) and series.dtype.time_unit == "us":
         times = series.cast(pl.Int64)
     elif series.dtype in (pl.Datetime, pl.Date):
         times = series.dt.epoch("us")
     else:
         times = _from_text(series, place, fmt, notes, as_recorded=as_recorded)
-    if earliest:
-        times = apply(times, pl.when(_value >= (earliest - date(1970, 1, 1)).days * DAY).then(_value))
-    if end_of_day:
-        times = apply(times, pl.when(_value % DAY == 0).then(_value + (DAY - 1)).otherwise(_value))
-    return times
+    if earliest is None:
+        return times
+    return apply(times, pl.when(_value >= (earliest - date(1970, 1, 1)).days * DAY).then(_value))
+
+
+def with_month_and_day(years: pl.Series, frame: pl.DataFrame, parts: Sequence[str], place: str) -> pl.Series:
+    """Move times that are the starts of years on to the month, and perhaps the day, in other columns of their rows.
+
+    >>> with_month_and_day(pl.Series([0, 0]), pl.DataFrame({"m": ["Feb", None]}), ["m"], "t").to_list()
+    [2678400000000, None]
+    """
+    if not parts:
+        return years
+    month, *days = (
+        as_text(frame[name]) if name in frame.columns else years.clear(len(years)).cast(str) for name in parts
+    )
+    year = years.cast(pl.Datetime("us")).dt.year().cast(pl.String)
+    written = (days[0] if days else "1") + " " + month + " " + year
+    return as_times(written.alias(years.name), f"{place}+{'+'.join(parts)}", DAY_FIRST, [], as_recorded=True)
