@@ -157,7 +157,7 @@ def test_a_pair_is_learnt_from_a_rule_over_thousands_of_constants_and_scores_ali
     pairs = np.random.default_rng(0).permutation(5000)[:400].reshape(-1, 2)
     pos = [f"wins(b{one},b{other})" for one, other in pairs if one > other]
     neg = [f"wins(b{one},b{other})" for one, other in pairs if one < other]
-    model = propsage.fit(write({"bk.pl": program}), pos=pos, neg=neg, epochs=10, settings={"learning_rate": 0.02})
+    model = propsage.fit(write({"bk.pl": program}), pos=pos, neg=neg, epochs=50, settings={"learning_rate": 0.02})
     asked = ["wins(b11,b10)", "wins(b10,b11)", "wins(b11,b4000)", "wins(b4000,b10)"]
     scores = model.predict(at=asked)["probability"]
     assert (scores > 0.5).to_list() == [True, False, False, True]
