@@ -170,7 +170,7 @@ def _mark_if_unused(predicate: Predicate, mapping: GraphMapping) -> Predicate:
     elif predicate.count:
         problem = "relates only values, which the model reads directly"
     elif predicate.has_several_inputs:
-        problem = "has no answers for inputs that meet in one example. Check that modes lead to them, or raise i"
+        problem = "has no answers for inputs that meet in one example. Modes must lead to them within set(i, N) steps"
     else:
         problem = "has no answers"
     return replace(predicate, status="left", problem=problem)
