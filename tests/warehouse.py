@@ -90,8 +90,8 @@ def later_link(shop):
     rows = shop.suspects()
     rows = rows.with_columns(refund_id=shop.ids("r", rows), created_at=shop.after(rows, 3, 20))
     shop.add("refunds", rows.select("refund_id", "created_at"), time="created_at")
-    links = rows.select("payment_id", refund_id=shop.once("created_at", "refund_id"))
-    shop.extend("payments", links, late_links={"refund_id"})
+    late = {"refund_id": shop.once("created_at", "refund_id"), "repaid": shop.once("created_at", "amount")}
+    shop.extend("payments", rows.select("payment_id", **late), late_links={"refund_id"}, never={"repaid"})
 
 
 def later_link_in_a_parent(shop):

@@ -178,6 +178,25 @@ def test_an_undated_question_loses_only_what_restates_its_label():
     assert users.columns == {"age": "number", "orders": "number", "spent": "number", "frauds": "ignore"}
 
 
+def test_a_placeholder_in_a_late_link_is_as_good_as_empty():
+    tables = make_shop([warehouse.later_link]).tables
+    tables["payments"] = tables["payments"].with_columns(pl.col("refund_id").fill_null("0"))
+    schema = discover(read(tables), target=TARGET).schema
+    assert (schema.tables["payments"].late_links, schema.tables["refunds"].time) == (("refund_id",), "created_at")
+
+
+@pytest.mark.parametrize("summary", [pl.len(), pl.lit("banned")])
+def test_a_summary_of_most_frauds_is_never_read_though_its_source_is_not_in_the_data(summary):
+    shop = make_shop([], payments=4500)
+    shop.random = np.random.default_rng(0)
+    shop.payments = shop.payments.gather_every(2)
+    tables = {
+        "payments": shop.payments,
+        "users": shop.users.join(shop.per_user(shop.suspects(), None, c3=summary), "user_id"),
+    }
+    assert set(discover(read(tables), target=TARGET).schema.tables["users"].never) == {"c3"}
+
+
 def test_the_target_and_its_label_time_are_never_hidden():
     habits = [warehouse.filled_in_later_in_the_own_row]
     inspected = discovered(habits, target=None).schema

@@ -31,7 +31,7 @@ def _set_by_updates(draft: Draft, stamp: Stamp) -> list[str]:
     if stamp.empty.all() or is_bulk(stamp.times, stamp.events):
         return []
     untouched = ~(lags > np.nanquantile(lags, 0.25))
-    columns = filled_in.set_only_after(draft, stamp, untouched)
+    columns = filled_in.set_only_after(draft, stamp.rows, stamp.events, untouched)
     return [name for name in columns if name not in draft.known and name not in draft.linked]
 
 

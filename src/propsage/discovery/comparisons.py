@@ -20,7 +20,7 @@ class Suspect:
     members: Members
     column: Column
     codes: np.ndarray  # uint64
-    numbers: np.ndarray  # float64: times for a date, and all NaN for text
+    numbers: np.ndarray  # float64: times for a date; for a category, 1 unless it holds its commonest value
 
     @property
     def present(self) -> np.ndarray:
@@ -29,6 +29,10 @@ class Suspect:
     @property
     def is_date(self) -> bool:
         return self.column.name in self.members.draft.dates
+
+    @property
+    def is_flag(self) -> bool:
+        return len(self.column.distinct) <= 2 or self.column.shape == "string"
 
     @cached_property
     def ranks(self) -> np.ndarray:
@@ -84,7 +88,7 @@ def counts_some_rows(suspect: Suspect, source: Members) -> bool:
     values = np.nan_to_num(suspect.numbers[suspect.present])
     sizes = np.bincount(source.owners, minlength=source.entities)[suspect.present]
     by_chance = np.searchsorted(np.sort(sizes), values).sum() / len(sizes)
-    is_count = suspect.column.shape == "whole" and values.min() == 0
+    is_count = (suspect.is_flag or suspect.column.shape == "whole") and values.min() == 0
     return is_count and by_chance >= 2 * ENOUGH and (values > sizes).sum() <= by_chance / 20
 
 

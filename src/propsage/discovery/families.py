@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from propsage.discovery.draft import Draft
-from propsage.discovery.measures import ENOUGH, share
+from propsage.discovery.measures import ENOUGH, commonest, share
 from propsage.discovery.profiles import Column
 from propsage.discovery.samples import EMPTY, Database, codes_at, keys_at, rows_of, rows_with, times_at
 from propsage.errors import DataError
@@ -90,8 +90,7 @@ class Members:
         """Of the entities with several rows and an uncommon value, the share whose rows differ; None if too few."""
         if column not in self._variations:
             codes = self.codes(column)
-            values, counts = np.unique(codes, return_counts=True)
-            telling = self.has(~self.is_first) & self.has(codes != values[counts.argmax()])
+            telling = self.has(~self.is_first) & self.has(codes != commonest(codes))
             differing = self.has(codes != codes[self.firsts])
             self._variations[column] = share(differing[telling]) if telling.sum() >= ENOUGH else None
         return self._variations[column]
@@ -120,8 +119,7 @@ def _sampled_keys(database: Database, table: str) -> pl.Series:
         rows = rows_of(child)
         if child is database.examples and database.target:
             labels = codes_at(child, database.target, rows)
-            values, counts = np.unique(labels, return_counts=True)
-            rows = rows[labels != values[counts.argmax()]]
+            rows = rows[labels != commonest(labels)]
         elif child.frame.height > holder.frame.height / 10:
             continue
         keys.append(keys_at(child, link.columns, rows[:: len(rows) // _RARE + 1]).drop_nulls())

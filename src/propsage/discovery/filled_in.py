@@ -31,19 +31,19 @@ def _surprise(waiting: np.ndarray, done: np.ndarray) -> float:
     return min(by_waiting, by_changed)
 
 
-def set_only_after(draft: Draft, stamp: Stamp, waiting: np.ndarray) -> list[str]:
-    """The columns and links that keep a default on the waiting rows of a stamp's sample, and not on the others."""
+def set_only_after(draft: Draft, rows: np.ndarray, times: np.ndarray, waiting: np.ndarray) -> list[str]:
+    """The columns and links that keep a default on the `waiting` ones of some rows, and not on the others."""
     done = ~waiting
     if not waiting.any() or not done.any():
         return []
     # Waiting rows are mostly the newest, so a column that merely drifts must not pass among rows of the same age.
-    events = np.nan_to_num(stamp.events)
+    events = np.nan_to_num(times)
     newest_done = np.sort(events[done])[-max(int(waiting.sum()), 100) :]
     same_age = done & (events >= min(np.quantile(events[waiting], 0.1), newest_done[0]))
     columns = []
     for column in draft.inputs:
         if column.name not in draft.dates and column.name != draft.history:
-            codes = codes_at(draft, column.name, stamp.rows)
+            codes = codes_at(draft, column.name, rows)
             overall = _surprise(codes[waiting], codes[done])
             if overall >= _SURPRISE and _surprise(codes[waiting], codes[same_age]) >= _SURPRISE / 3:
                 columns.append(column.name)
@@ -55,7 +55,7 @@ def hide_filled_in(draft: Draft, stamps: list[Stamp]) -> list[Stamp]:
     best: dict[str, tuple[float, str]] = {}
     filled_later = []
     for stamp in sorted(stamps, key=lambda stamp: np.median(stamp.lags) if len(stamp.lags) else 0):
-        partners = set_only_after(draft, stamp, stamp.empty)
+        partners = set_only_after(draft, stamp.rows, stamp.events, stamp.empty)
         for name in partners:
             # Of several dates, the best is the one whose empty rows are most nearly those that hold the default.
             codes = codes_at(draft, name, stamp.rows)

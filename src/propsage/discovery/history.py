@@ -22,7 +22,7 @@ _HISTORY_AFFIX = re.compile(r"(?i)^(?:hist|snap|scd2?)[_ -]|[_ -]?(?:history|his
 
 
 def _ids(draft: Draft) -> list[Column]:
-    """The columns that could name the entity: values that repeat, but only a few times each."""
+    """The columns that could name the entity: filled, varied and repeating, with ids first."""
     closed = {*draft.dates, *draft.reserved, *draft.stated.columns}
     possible = (column for name, column in draft.columns.items() if name not in closed and column.filled == 1)
     many = [column for column in possible if column.shape in ("whole", "string") and len(column.distinct) > 2]
@@ -102,11 +102,8 @@ def _link_entity(draft: Draft, entity: Column, drafts: Drafts) -> None:
     draft.guess_link((entity.name,), table, evidence)
     for other in drafts.values():
         for column in other.linkable:
-            if (
-                column.name not in other.dates
-                and (other.key != (column.name,) or column.name == entity.name)
-                and links.points_at(column, key)
-            ):
+            is_own_key = other.key == (column.name,) and column.name != entity.name
+            if column.name not in other.dates and not is_own_key and links.points_at(column, key):
                 other.guess_link((column.name,), table, evidence)
 
 

@@ -38,6 +38,11 @@ def correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(standard_ranks(first) @ standard_ranks(second))
 
 
+def commonest(values: np.ndarray) -> np.generic:
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[counts.argmax()]
+
+
 def top_share(values: np.ndarray, count: int) -> float:
     """The share of filled rows that hold one of the `count` commonest values."""
     counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]

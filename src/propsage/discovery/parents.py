@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 import numpy as np
+import polars as pl
 
-from propsage.discovery import clocks, names, time_names
+from propsage.discovery import clocks, filled_in, names, time_names
 from propsage.discovery.draft import Draft
 from propsage.discovery.measures import (
     ENOUGH,
@@ -18,7 +19,7 @@ from propsage.discovery.measures import (
     top_share,
     whole_days,
 )
-from propsage.discovery.samples import Database, Mentions, filled_share, parent_rows, rows_of, times_at
+from propsage.discovery.samples import Database, Mentions, naming_share, parent_rows, rows_of, times_at
 from propsage.discovery.time_names import Role
 from propsage.schema import Link
 from propsage.values.numeric_times import DAY
@@ -26,18 +27,15 @@ from propsage.values.numeric_times import DAY
 
 def _is_long_lived(mentions: Mentions) -> bool:
     """Whether rows point at one parent over a long time, as at a customer, and not in one batch, as at a payout."""
-    if filled_share(mentions.child, mentions.link) < 0.5:
+    if not mentions.is_usual:
         return False
     if names.is_actor(names.stem(mentions.link.name)):
         return True
-    order = np.argsort(mentions.rows, kind="stable")
-    gaps = np.abs(np.diff(mentions.times[order]))[np.diff(mentions.rows[order]) == 0]
-    if len(gaps) < ENOUGH:
+    by_parent = pl.DataFrame({"row": mentions.rows, "time": mentions.times}).group_by("row")
+    lives = by_parent.agg(pl.len(), life=pl.max("time") - pl.min("time")).filter(pl.col("len") > 1)["life"]
+    if len(lives) < 3:
         return mentions.child.columns[mentions.link.columns[0]].repeats
-    ordered = np.lexsort((mentions.times, mentions.rows))
-    starts = np.flatnonzero(np.diff(mentions.rows[ordered], prepend=-1))
-    lives = np.maximum.reduceat(mentions.times[ordered], starts) - mentions.times[ordered][starts]
-    return bool(np.median(lives[np.diff(starts, append=len(ordered)) > 1]) > spread(mentions.times) / 8)
+    return bool(np.median(lives.to_numpy()) > spread(mentions.times) / 8)
 
 
 def _why_not_its_time(database: Database, draft: Draft, time: str) -> str | None:
@@ -45,7 +43,7 @@ def _why_not_its_time(database: Database, draft: Draft, time: str) -> str | None
     for mentions in database.mentions(draft):
         own, theirs = both_filled(times_at(draft, time, mentions.rows), mentions.times)
         after = own > theirs + (0 if database.in_steps else DAY)
-        if after.sum() < ENOUGH or share(after) < SOME or filled_share(mentions.child, mentions.link) < 0.5:
+        if after.sum() < ENOUGH or share(after) < SOME or not mentions.is_usual:
             continue
         evidence = f"{share(after):.0%} of the rows of {mentions.child.name} come before it"
         few_instants = top_share(own[after] // DAY, 5) >= 0.8 and len(np.unique(mentions.rows)) > 2 * ENOUGH
@@ -117,31 +115,26 @@ def reject_false_times(database: Database) -> None:
 
 def _linked_times(database: Database, draft: Draft, link: Link, parent: Draft) -> tuple[np.ndarray, np.ndarray]:
     """For a sample of a link's rows: when each was, or was first in use, and the time of the row that it names."""
-    rows = rows_of(draft, link.columns[0])
-    if draft.time:
-        own = database.times(draft, rows)
-    elif mentions := [
-        one
-        for one in database.mentions(draft)
-        if one.child is not draft and (one.child.time or one.child is not database.examples)
-    ]:
+    mentions = [] if draft.time else [one for one in database.mentions(draft) if one.child.time]
+    if mentions:
         rows = np.concatenate([one.rows for one in mentions])
         own = np.concatenate([one.times for one in mentions])
-    elif filled_share(draft, link) < 0.9:
-        draft.late_links.append(link.name)  # so that its time comes from its other links alone
-        own = database.times(draft, rows)
-        draft.late_links.pop()
     else:
-        own = np.full(len(rows), np.nan)
+        rows = rows_of(draft, link.columns[0])
+        own = database.times(draft, rows, but=link)
     named = parent_rows(draft, link, parent, rows)
     return both_filled(own[named >= 0], database.times(parent, named[named >= 0]))
 
 
 def _why_late(database: Database, draft: Draft, link: Link, parent: Draft) -> str | None:
-    """Why a link was empty when its row was made. A placeholder that names no row is as good as empty."""
-    naming = share(parent_rows(draft, link, parent, rows_of(draft)) >= 0)
+    """Why a link was empty when its row was made."""
+    naming = naming_share(draft, link, parent)
+    is_entity = any(map(_is_long_lived, database.mentions(draft)))
     # Were an event's link set later, its newest rows would still lack it. This one names something that was planned.
-    if naming == 1 and draft.time and not any(map(_is_long_lived, database.mentions(draft))):
+    if naming == 1 and draft.time and not is_entity:
+        return None
+    # An undated row that nearly always has this link takes its time from it.
+    if naming >= 0.9 and not draft.time and (draft is database.examples or not is_entity):
         return None
     own, theirs = _linked_times(database, draft, link, parent)
     if len(own) < ENOUGH:
@@ -154,6 +147,15 @@ def _why_late(database: Database, draft: Draft, link: Link, parent: Draft) -> st
     if later >= SOME and (naming < 0.9 or not draft.time or share(theirs < own) < 0.1):
         return f"{later:.0%} of the rows of {link.table} that it names are made later"
     return None
+
+
+def _hide_what_comes_with(database: Database, draft: Draft, link: Link, parent: Draft) -> None:
+    """Hide the columns that are set with a late link, as a `refund_reason` is. No date in their row can date them."""
+    rows = rows_of(draft, link.columns[0])
+    waiting = parent_rows(draft, link, parent, rows) < 0
+    for name in filled_in.set_only_after(draft, rows, database.times(draft, rows), waiting):
+        if name not in draft.linked:
+            draft.hide(name, f"it is empty, or keeps a default, on the rows where {link.name} is")
 
 
 def find_late_links(database: Database) -> None:
@@ -172,6 +174,7 @@ def find_late_links(database: Database) -> None:
             if evidence := _why_late(database, draft, link, parent):
                 draft.late_links.append(link.name)
                 draft.report(link.name, "empty until the row that it names can be seen", evidence)
+                _hide_what_comes_with(database, draft, link, parent)
 
 
 def find_rows_written_together(database: Database) -> None:

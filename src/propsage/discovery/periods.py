@@ -27,12 +27,9 @@ def grain(times: np.ndarray) -> Period | None:
     clock_times = np.unique(distinct % DAY)
     if not len(distinct) or (clock_times % (HOUR // 4)).any():
         return None
-    # Midnight in another zone is one time of day, or two an hour apart.
-    if (
-        not set(np.diff(clock_times)) <= {HOUR, 23 * HOUR}
-        or len(clock_times) > 2
-        or (clock_times.any() and len(distinct) < 5)
-    ):
+    # Midnight in another zone is one time of day, or two an hour apart. It takes several days to show that.
+    one_time_of_day = len(clock_times) <= 2 and set(np.diff(clock_times)) <= {HOUR, 23 * HOUR}
+    if not one_time_of_day or (clock_times.any() and len(distinct) < 5):
         return None if (clock_times % HOUR).any() else "hour"
     days = np.unique(np.round(distinct / DAY) * DAY)
     for period in _MONTHS:
@@ -55,11 +52,8 @@ def _proven_by_children(database: Database, draft: Draft, time: str, period: Per
     for mentions in database.mentions(draft):
         own, theirs = both_filled(times_at(draft, time, mentions.rows), mentions.times)
         sums_them_up = period not in ("hour", "day") and share(theirs - own < _LONGEST[period]) >= NEARLY_ALL
-        if (
-            len(own)
-            and not sums_them_up
-            and (mentions.child is database.examples or _falls_inside(theirs, own, period))
-        ):
+        is_finer = mentions.child is database.examples or _falls_inside(theirs, own, period)
+        if len(own) and is_finer and not sums_them_up:
             return True
     return False
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from propsage.discovery import comparisons, history
-from propsage.discovery.aggregates import Aggregate, aggregates
+from propsage.discovery.aggregates import FEW_VALUES, Aggregate, aggregates
 from propsage.discovery.comparisons import Suspect
 from propsage.discovery.families import Members, sample_family
-from propsage.discovery.measures import ENOUGH, share, standard_ranks
+from propsage.discovery.measures import ENOUGH, commonest, share, standard_ranks
 from propsage.discovery.samples import Database, times_at
 
 _MOST_COLUMNS = 200  # of one table
@@ -30,6 +30,8 @@ def _suspects(members: Members) -> Iterator[Suspect]:
             continue
         if one_row_each or members.variation(name) == 0:
             numbers = times_at(draft, name, members.rows) if name in draft.dates else members.numbers(column)
+            if np.isnan(numbers).all() and len(column.distinct) <= FEW_VALUES:  # a status is as good as a flag
+                numbers = (members.codes(name) != commonest(members.codes(name))).astype(np.float64)
             codes = members.by_entity(members.codes(name), members.is_first)
             yield Suspect(members, column, codes, members.by_entity(numbers, members.is_first))
 
@@ -43,14 +45,13 @@ def _why_restated(suspect: Suspect, aggregate: Aggregate, alike: float, label: s
         return f"it follows the time of the latest row of {source.draft.name}"
     if suspect.is_date:
         return None
-    # Where all of an entity's rows have one label, a flag that agrees may as well be its cause.
-    may_be_cause = label is not None and of_label and not source.varies(label)
-    if may_be_cause and len(suspect.column.distinct) <= 2:
-        return None
     is_rescaled = is_count and alike >= 0.995 and len(np.unique(aggregate.final)) >= 5
-    if is_rescaled or (alike >= 0.5 and comparisons.equals(suspect, aggregate, of_label=of_label)):
+    if is_rescaled or (
+        alike >= 0.5 and not suspect.is_flag and comparisons.equals(suspect, aggregate, of_label=of_label)
+    ):
         return f"it restates {aggregate.description} over all time"
-    if not is_count or may_be_cause:
+    # Where all of an entity's rows have one label, a flag that agrees may as well be its cause.
+    if not is_count or (label and of_label and not source.varies(label)):
         return None
     if comparisons.flags_a_count(suspect, aggregate):
         return f"it says whether {aggregate.description} is ever above zero"
@@ -93,8 +94,7 @@ def _hide_current_flags(members: Members) -> None:
     for column in draft.features:
         if len(column.distinct) <= 2 and column.name not in draft.known:
             codes = members.codes(column.name)
-            newest = np.sort(codes[members.is_last])
-            current = codes == newest[len(newest) // 2]
+            current = codes == commonest(codes[members.is_last])
             if min(share(current[members.is_last]), share(~current[~members.is_last])) >= 0.98:
                 marks = f"marks the newest row of each {members.link.name}"
                 draft.hide(column.name, f"it {marks}")

@@ -11,6 +11,7 @@ import polars as pl
 from propsage.arrays import spool
 from propsage.discovery.dates import OPEN_END
 from propsage.discovery.draft import Draft, Drafts
+from propsage.discovery.measures import share
 from propsage.discovery.profiles import sample_rows
 from propsage.errors import DataError
 from propsage.schema import STEPS, Link
@@ -89,8 +90,9 @@ def parent_rows(draft: Draft, link: Link, parent: Draft, rows: np.ndarray) -> np
     return keys.replace_strict(distinct.gather(places), held, default=-1, return_dtype=pl.Int64).to_numpy()
 
 
-def filled_share(draft: Draft, link: Link) -> float:
-    return min(draft.columns[name].filled for name in link.columns)
+def naming_share(draft: Draft, link: Link, parent: Draft) -> float:
+    """The share of the rows whose link names a row. A placeholder such as 0 is as good as empty."""
+    return share(parent_rows(draft, link, parent, rows_of(draft)) >= 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,7 @@ class Mentions:
     times: np.ndarray  # float64 [mentions]
     child: Draft
     link: Link  # the last one on the way
+    is_usual: bool  # whether most of the child's rows have that link
 
 
 @dataclass(eq=False)
@@ -126,17 +129,19 @@ class Database:
         tables = filter(None, [*self.drafts.values(), self.examples])
         return any(draft.time and draft.dates[draft.time].format == STEPS for draft in tables)
 
-    def times(self, draft: Draft, rows: np.ndarray, depth: int = _MOST_LINKS) -> np.ndarray:
-        """The rows' own times, or else the latest that they take from the rows that they link to."""
+    def times(self, draft: Draft, rows: np.ndarray, *, depth: int = _MOST_LINKS, but: Link | None = None) -> np.ndarray:
+        """The rows' own times, or else the latest that they take from the rows that they link to, `but` for one."""
         if draft.time:
             return times_at(draft, draft.time, rows)
         latest = np.full(len(rows), np.nan)
         for link in draft.links if depth else ():
             parent = self.drafts.get(link.table)
-            if parent is None or parent is draft or link.name in draft.late_links or not self.is_dated(parent):
+            if parent is draft or link == but or link.name in draft.late_links:
+                continue
+            if parent is None or not self.is_dated(parent):
                 continue
             named = parent_rows(draft, link, parent, rows)
-            latest[named >= 0] = np.fmax(latest[named >= 0], self.times(parent, named[named >= 0], depth - 1))
+            latest[named >= 0] = np.fmax(latest[named >= 0], self.times(parent, named[named >= 0], depth=depth - 1))
         return latest
 
     def is_dated(self, draft: Draft) -> bool:
@@ -163,11 +168,12 @@ class Database:
                 samples = [(rows, self.times(child, rows))]
             else:
                 samples = [(lower.rows, lower.times) for lower in self.mentions(child, depth - 1)] if depth > 1 else []
+            is_usual = bool(samples) and naming_share(child, link, draft) >= 0.5
             for rows, times in samples:
                 named = parent_rows(child, link, draft, rows)
                 usable = (named >= 0) & ~np.isnan(times)
                 if usable.any():
-                    mentions.append(Mentions(named[usable], times[usable], child, link))
+                    mentions.append(Mentions(named[usable], times[usable], child, link, is_usual))
         return mentions
 
     def example_times(self) -> np.ndarray:
