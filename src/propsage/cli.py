@@ -16,6 +16,7 @@ import typer.core
 
 import propsage
 from propsage.errors import Note, PropsageError, SettingError, command_line
+from propsage.interrupts import raise_if_interrupted
 
 
 def _without_passwords(message: str) -> str:
@@ -366,5 +367,6 @@ def main() -> None:
         with command_line():
             app()
     except PropsageError as error:
+        raise_if_interrupted()  # which a reader may have taken for a fault of its file
         _say([f"Error: {_without_passwords(str(error))}"], error=True)
         sys.exit(2)

@@ -1,4 +1,4 @@
-"""How a fit tells of its progress."""
+"""The callbacks through which a fit reports its progress."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from propsage.errors import Note
 
 @dataclass(frozen=True)
 class Epoch:
+    """An epoch's losses, and the headline `metric` with its `score` on the validation rows."""
+
     number: int
     loss: float
     validation_loss: float
@@ -15,13 +17,13 @@ class Epoch:
 
 
 class Watcher:
-    """Hears how a fit is going. This one ignores it all."""
+    """Receives a fit's progress. This base class ignores it, so a subclass overrides only what it shows."""
 
     def stage(self, text: str) -> None:
-        """Something other than an epoch has begun."""
+        """A stage of the fit, such as reading, has begun."""
 
     def warn(self, note: Note) -> None:
-        """Something that the user should know before training starts."""
+        """There is a warning that the user should see before training starts."""
 
     def step(self, done: float, planned: int) -> None:
         """`done` epochs have run, out of `planned` unless the validation loss improves again."""

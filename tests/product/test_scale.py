@@ -1,5 +1,7 @@
 """What large fits need: checkpoints, and partitions of a graph that is too large for METIS."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -49,6 +51,21 @@ def test_a_killed_fit_resumes_and_ends_with_the_same_model(shop, tmp_path, monke
     assert resumed.report == wanted.report
     assert resumed.predict(new).equals(wanted.predict(new))
     assert not (tmp_path / "saved").exists()
+
+
+@pytest.mark.parametrize("zeroed", [slice(0, 40), slice(300, 400), slice(-20_000, None), slice(None)])
+def test_a_damaged_checkpoint_is_passed_over(shop, tmp_path, monkeypatch, zeroed):
+    monkeypatch.setattr("propsage.training.checkpoints._EVERY", 0)
+    monkeypatch.setattr("propsage.training.checkpoints.clear", lambda folder: None)
+    fit = partial(propsage.fit, shop[0], "payments.is_fraud", epochs=1, settings={"width": 16}, checkpoints=tmp_path)
+    wanted = fit()
+    (file,) = tmp_path.iterdir()
+    sound = file.read_bytes()
+    damaged = np.frombuffer(sound, np.uint8).copy()
+    damaged[zeroed] = 0
+    damaged.tofile(file)
+    assert fit().predict(shop[1]).equals(wanted.predict(shop[1]))
+    assert file.read_bytes() == sound
 
 
 @pytest.mark.parametrize("nested", [False, True])

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from commands import run
 
 import propsage
 from propsage import questions
-from propsage.cluster import Cluster, Team
+from propsage.cluster import Cluster, WorkerGroup
 from propsage.cluster.session import connected, private_home
 from propsage.progress import Watcher
 from propsage.training.learner import find_gradients
@@ -46,29 +47,32 @@ def test_two_workers_find_the_gradients_of_one(model, cluster):
     )
     rows = questions.Labelled(examples, truth, weights)
 
-    def gradients(bundle, watcher, team, folder):
+    def gradients(bundle, watcher, workers, folder):
         network, found = bundle.network.members[0].train(), []
         # The oldest rows have no neighbours' labels, so some weights are used by one worker alone, or by none.
         for picks in (np.arange(-51, 0), np.array([0, -1]), np.array([0])):
-            own, share = own_part(rows.take(picks), team)
+            own, share = own_part(rows.take(picks), workers)
             step = Step(bundle.description.sampler(bundle.graph).batch(own.examples), own, share)
-            loss = find_gradients(network, bundle.description.task, step, team)
+            loss = find_gradients(network, bundle.description.task, step, workers)
             found.append((loss, [weight.grad for weight in network.parameters()]))
         network.eval()
-        return team.size, found
+        return workers.size, found
 
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
     size, shared = cluster.together(partial(gradients, bundle), Watcher())
-    alone = gradients(bundle, None, Team(), None)[1]
+    alone = gradients(bundle, None, WorkerGroup(), None)[1]
     assert size == 2 and any(gradient is None for gradient in alone[2][1])
     torch.testing.assert_close(shared, alone, atol=1e-6, rtol=1e-4)
 
 
-def test_two_workers_fit_the_model_of_one(shop, cluster):
+def test_two_workers_fit_the_model_of_one(shop, cluster, tmp_path):
     """Without dropout and forgetting, which each worker draws for itself."""
     settings = SMALL | {"dropout": 0, "forget": 0}
     fit = partial(propsage.fit, shop[0], "payments.is_fraud", label_delay="1d", epochs=1, settings=settings)
-    shared, alone = fit(workers=2), fit()
+    storage = tmp_path / "a space, 100% é#?"
+    storage.mkdir()
+    shared = fit(workers=2, ray_storage=storage)
+    alone = fit()
     assert shared.report.networks[0].epochs[0].loss == pytest.approx(alone.report.networks[0].epochs[0].loss, abs=1e-5)
     got, wanted = (model.predict(shop[1])["probability"].to_numpy() for model in (shared, alone))
     assert got == pytest.approx(wanted, abs=1e-3) and np.ptp(wanted) > 1e-2
@@ -88,6 +92,21 @@ def test_two_workers_give_the_answers_of_one(model, shop, cluster, tmp_path, com
     assert not list(tmp_path.glob("propsage-*"))
 
 
+def test_ctrl_c_among_workers_is_an_interrupt(cluster):
+    class Interrupting(Watcher):
+        def stage(self, text):
+            os.kill(os.getpid(), signal.SIGINT)
+
+    def endless(watcher, workers, folder):
+        watcher.stage("Training")
+        time.sleep(600)
+
+    handler = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        cluster.together(endless, Interrupting())
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
 def test_ray_listens_on_loopback_alone_and_asks_no_cloud(cluster):
     assert {node["NodeManagerAddress"] for node in ray.nodes()} == {"127.0.0.1"}
     found = ray.remote(lambda: (os.environ["RAY_USAGE_STATS_ENABLED"], os.listdir(os.environ["HOME"]))).remote()  # noqa: PTH208
@@ -98,9 +117,9 @@ def test_ray_listens_on_loopback_alone_and_asks_no_cloud(cluster):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"workers": 0}, "--workers must be"),
+        ({"workers": 0}, "workers= must be"),
         ({"workers": 999}, "has [0-9]+ cores"),
-        ({"workers": 2, "ray_storage": "/no/such/folder"}, "--ray-storage"),
+        ({"workers": 2, "ray_storage": "/no/such/folder"}, "ray_storage="),
         ({"workers": 2, "settings": {"mode": "whole"}}, "sampled batches"),
     ],
 )
@@ -127,7 +146,7 @@ def test_a_second_node_and_a_killed_worker(shop, cluster, tmp_path, monkeypatch)
         options = {"epochs": 3, "settings": SMALL, "workers": cores + 1, "ray_address": address}
         wanted = propsage.fit(shop[0], "payments.is_fraud", label_delay="1d", **options)
 
-        def dying(work, watcher, team, folder):
+        def dying(work, watcher, workers, folder):
             from propsage.training import checkpoints, learner
 
             checkpoints._EVERY, epoch = 0, learner.Learner.epoch
@@ -136,13 +155,13 @@ def test_a_second_node_and_a_killed_worker(shop, cluster, tmp_path, monkeypatch)
                 (
                     tmp_path / f"{os.getpid()} ran epoch {self.epochs} on {ray.get_runtime_context().get_node_id()}"
                 ).touch()
-                if team.rank == 1 and self.epochs == 2 and not (tmp_path / "killed").exists():
+                if workers.rank == 1 and self.epochs == 2 and not (tmp_path / "killed").exists():
                     (tmp_path / "killed").touch()
                     os.kill(os.getpid(), signal.SIGKILL)
                 return epoch(self, report)
 
             learner.Learner.epoch = run_or_die
-            return work(watcher, team, folder)
+            return work(watcher, workers, folder)
 
         ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
         together = Cluster.together

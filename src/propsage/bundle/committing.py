@@ -21,6 +21,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from propsage.errors import ModelError, nearest
+from propsage.interrupts import raise_if_interrupted
 
 FORMAT = 2
 MANIFEST = "propsage.json"
@@ -130,7 +131,9 @@ def commit(path: Path, write: Callable[[Path], None], *, model_id: str | None = 
             try:
                 draft.mkdir()
                 write(draft)
-                _seal(draft, model_id, old).replace(folder / MANIFEST)
+                manifest = _seal(draft, model_id, old)
+                raise_if_interrupted()
+                manifest.replace(folder / MANIFEST)
                 _sync(folder)
                 _sync(folder.parent)
             finally:

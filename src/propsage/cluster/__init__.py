@@ -1,6 +1,6 @@
 """Ray: several processes that train one network, or score pieces of one set of rows."""
 
+from propsage.cluster.group import WorkerGroup
 from propsage.cluster.jobs import Cluster
-from propsage.cluster.team import Team
 
-__all__ = ["Cluster", "Team"]
+__all__ = ["Cluster", "WorkerGroup"]

@@ -1,13 +1,14 @@
-"""Runs one function on every worker of a team with Ray Train, or on pieces of some rows with Ray Data."""
+"""Runs one function on every worker with Ray Train, or on pieces of some rows with Ray Data."""
 
 import os
 import pickle
 import secrets
+import signal
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -16,10 +17,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from propsage.cluster.parcels import Parcel
-from propsage.cluster.session import connected, cores_each, load_ray
-from propsage.cluster.team import Team
-from propsage.errors import PropsageError, SettingError
+from propsage.cluster.group import WorkerGroup
+from propsage.cluster.session import connected, cores_per_worker, load_ray
+from propsage.cluster.shared import SharedObject
+from propsage.errors import PropsageError, SettingError, argument
 from propsage.kernels.launch import limit_threads
 from propsage.progress import Epoch, Watcher
 from propsage.sources import local_path
@@ -31,7 +32,7 @@ _RESTARTS = 3
 
 @dataclass(frozen=True)
 class Cluster:
-    """One worker with no address is this process, and needs no Ray."""
+    """Where work runs. One worker with no address is this process, and needs no Ray."""
 
     workers: int = 1
     address: str | None = None
@@ -39,135 +40,174 @@ class Cluster:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.workers, Integral) and 1 <= self.workers <= 1024):
-            raise SettingError(f"--workers must be a whole number from 1 to 1024, not {self.workers!r}.")
+            raise SettingError(f"{argument('workers')} must be a whole number from 1 to 1024, not {self.workers!r}.")
         if self.storage is not None and not os.access(local_path(self.storage, "Ray's storage") / ".", os.W_OK):
-            raise SettingError(f"--ray-storage names {self.storage}, which is not a folder that you may write in.")
+            raise SettingError(
+                f"{argument('ray_storage')} names {self.storage}, which is not a folder that you may write in."
+            )
         if not self.alone:
             load_ray()
 
     @property
     def alone(self) -> bool:
+        """Whether this process does all the work."""
         return self.workers == 1 and self.address is None
 
-    def together(self, work: Callable[[Watcher, Team, Path | None], T], watcher: Watcher) -> T:
-        """The first worker's result. If one dies, all start again; the folder that they are given outlasts that."""
+    def together(self, work: Callable[[Watcher, WorkerGroup, Path | None], T], watcher: Watcher) -> T:
+        """Run `work` on every worker, and return the first one's result.
+
+        If a worker dies, all start again. The folder that they are given outlasts that, so it can hold checkpoints.
+        """
         if self.alone:
-            return work(watcher, Team(), None)
-        with self._running(work) as (parcel, cores):
+            return work(watcher, WorkerGroup(), None)
+        with self._running(work) as (shared, cores):
             from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
             from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
             from ray.util.queue import Queue
 
-            news, results = Queue(actor_options={"num_cpus": 0}), list[Any]()
-            listener = threading.Thread(target=_listen, args=(news, watcher, results), daemon=True)
+            messages = Queue(actor_options={"num_cpus": 0})
+            results: list[bytes] = []
+            listener = threading.Thread(target=_listen, args=(messages, watcher, results), daemon=True)
             listener.start()
             trainer = DataParallelTrainer(
-                partial(_work_together, parcel, cores, news),
+                partial(_train_worker, shared, cores, messages),
                 scaling_config=ScalingConfig(num_workers=int(self.workers), resources_per_worker={"CPU": cores}),
-                run_config=RunConfig(storage_path=str(parcel.path.parent), failure_config=FailureConfig(_RESTARTS)),
+                run_config=RunConfig(storage_path=str(shared.folder), failure_config=FailureConfig(_RESTARTS)),
             )
             try:
-                trainer.fit()
+                with _interruptible():
+                    trainer.fit()
             except TrainingFailedError:
                 if not results:
                     raise
             listener.join()
-            news.shutdown()
-        return _unwrapped(results[0])
+            messages.shutdown()
+        return _result_or_raise(results[0])
 
     def map(self, work: Callable[[slice], T], pieces: Sequence[slice]) -> Iterator[T]:
-        """Each piece's result, in order."""
+        """Share the pieces among the workers, and yield each one's result, in order."""
         if self.alone:
             yield from map(work, pieces)
             return
-        with self._running(work) as (parcel, cores):
+        with self._running(work) as (shared, cores):
             import ray.data
 
             spans = [{"start": piece.start, "stop": piece.stop} for piece in pieces]
             rows = ray.data.from_items(spans, override_num_blocks=len(spans))
             rows.context.execution_options.preserve_order = True
             pool = ray.data.ActorPoolStrategy(size=min(int(self.workers), len(spans)))
-            for row in rows.map(_Mapper, compute=pool, fn_constructor_args=(parcel, cores), num_cpus=cores).iter_rows():
-                yield _unwrapped(row["result"])
+            mapped = rows.map(_Mapper, compute=pool, fn_constructor_args=(shared, cores), num_cpus=cores)
+            for row in mapped.iter_rows():
+                yield _result_or_raise(row["result"])
 
     @contextmanager
-    def _running(self, work: object) -> Iterator[tuple[Parcel, int]]:
+    def _running(self, work: object) -> Iterator[tuple[SharedObject, int]]:
+        """With Ray connected: the work in a folder that the workers share, and the cores that each of them gets."""
         storage = None if self.storage is None else Path(self.storage).expanduser().resolve()
         with (
-            tempfile.TemporaryDirectory(prefix="propsage-", dir=storage) as folder,
+            # On Windows, a worker that outlives the block may still have the file mapped.
+            tempfile.TemporaryDirectory(prefix="propsage-", dir=storage, ignore_cleanup_errors=True) as folder,
             connected(self.address, int(self.workers)) as ray,
         ):
-            cores = cores_each(ray, self.workers)
-            yield Parcel.of(work, Path(folder)), cores
+            cores = cores_per_worker(ray, self.workers)
+            yield SharedObject.write(work, Path(folder)), cores
 
 
-def _wrapped(work: Callable[[], object]) -> bytes:
-    """A user's mistake is a result, or Ray would try again and then bury it in a traceback."""
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ray Train answers Ctrl-C by exiting as if all were well, and leaves its handler in place when it is done."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as stop:
+        if stop.code:
+            raise
+        raise KeyboardInterrupt from None
+    finally:
+        if signal.getsignal(signal.SIGINT) is not handler:
+            signal.signal(signal.SIGINT, handler)
+
+
+def _pickled_result(work: Callable[[], object]) -> bytes:
+    """Run `work`. A user's mistake is returned as its result, or Ray would retry and then bury it in a traceback."""
     try:
         return pickle.dumps(work())
     except PropsageError as error:
         return pickle.dumps(error)
 
 
-def _unwrapped(content: bytes) -> Any:
-    if isinstance(result := pickle.loads(content), PropsageError):
+def _result_or_raise(pickled: bytes) -> Any:
+    result = pickle.loads(pickled)
+    if isinstance(result, PropsageError):
         raise result
     return result
 
 
 class _Mapper:
-    def __init__(self, parcel: Parcel, cores: int) -> None:
+    """A Ray Data actor. It loads the work on its first call, where an error can be returned."""
+
+    def __init__(self, shared: SharedObject, cores: int) -> None:
         limit_threads(cores)
-        self._parcel, self._work = parcel, None
+        self._shared = shared
+        self._work: Callable[[slice], object] | None = None
 
     def __call__(self, row: dict[str, np.integer]) -> dict[str, bytes]:
         def work() -> object:
-            self._work = self._work or self._parcel.open()
+            self._work = self._work or self._shared.load()
             return self._work(slice(int(row["start"]), int(row["stop"])))
 
-        return {"result": _wrapped(work)}
+        return {"result": _pickled_result(work)}
 
 
-class _Relay(Watcher):
-    def __init__(self, news: Any) -> None:
-        self._news, self._told = news, 0.0
+class _RemoteWatcher(Watcher):
+    """Sends a worker's progress to `_listen`, as the names and arguments of a watcher's methods."""
+
+    def __init__(self, messages: Any) -> None:
+        self._messages = messages
+        self._last_step = 0.0  # when it was sent
 
     def stage(self, text: str) -> None:
-        self._news.put(("stage", text))
+        self._messages.put(("stage", text))
 
     def step(self, done: float, planned: int) -> None:
-        if time.monotonic() - self._told > 1:
-            self._news.put(("step", done, planned))
-            self._told = time.monotonic()
+        if time.monotonic() - self._last_step > 1:
+            self._messages.put(("step", done, planned))
+            self._last_step = time.monotonic()
 
     def epoch(self, epoch: Epoch) -> None:
-        self._news.put(("epoch", epoch))
+        self._messages.put(("epoch", epoch))
 
 
-def _listen(news: Any, watcher: Watcher, results: list[Any]) -> None:
+def _listen(messages: Any, watcher: Watcher, results: list[bytes]) -> None:
+    """Pass the first worker's progress on to the watcher, until its result comes."""
     from ray.exceptions import RayError
 
-    try:
-        while (message := news.get())[0] != "result":
-            getattr(watcher, message[0])(*message[1:])
-    except RayError:  # the fit has failed, and says why itself
-        return
-    results.append(message[1])
+    # After a RayError the fit has failed, and says why itself. Ctrl-C is the main thread's to report.
+    with suppress(RayError, KeyboardInterrupt):
+        while not results:
+            kind, *arguments = messages.get()
+            if kind == "result":
+                results += arguments
+            else:
+                getattr(watcher, kind)(*arguments)
 
 
-def _work_together(parcel: Parcel, cores: int, news: Any) -> None:
+def _train_worker(shared: SharedObject, cores: int, messages: Any) -> None:
+    """What each Ray Train worker runs."""
     import ray.train
     from ray.train.collective import broadcast_from_rank_zero
 
-    context, folder = ray.train.get_context(), parcel.path.parent
-    team = Team(context.get_world_rank(), context.get_world_size())
+    context = ray.train.get_context()
+    workers = WorkerGroup(context.get_world_rank(), context.get_world_size())
     limit_threads(cores)
     try:
-        work = parcel.open()
+        work = shared.load()
     except SettingError as error:
-        news.put(("result", pickle.dumps(error)))
+        messages.put(("result", pickle.dumps(error)))
         raise
-    team.meet(folder / broadcast_from_rank_zero(secrets.token_hex(8)), ray.util.get_node_ip_address() == "127.0.0.1")
-    result = _wrapped(partial(work, Watcher() if team.rank else _Relay(news), team, folder))
-    if not team.rank:
-        news.put(("result", result))
+    rendezvous = shared.folder / broadcast_from_rank_zero(secrets.token_hex(8))
+    workers.connect(rendezvous, loopback=ray.util.get_node_ip_address() == "127.0.0.1")
+    watcher = _RemoteWatcher(messages) if workers.rank == 0 else Watcher()
+    result = _pickled_result(partial(work, watcher, workers, shared.folder))
+    if workers.rank == 0:
+        messages.put(("result", result))

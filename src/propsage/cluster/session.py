@@ -1,23 +1,27 @@
 """Joins a Ray cluster, or starts one on this machine that talks to nothing else."""
 
 import atexit
+import importlib
 import logging
 import os
 import site
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-from propsage.errors import SettingError
+from propsage.errors import SettingError, argument
 from propsage.extras import load
 from propsage.kernels.launch import threads
 
-_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TRAIN_V2_ENABLED": "1", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
-_QUIET |= {"RAY_BACKEND_LOG_LEVEL": "warning"}
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_TRAIN_V2_ENABLED": "1",
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    "RAY_BACKEND_LOG_LEVEL": "warning",
+}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this keeps Ray on 127.0.0.1
 
 
@@ -28,19 +32,23 @@ def load_ray() -> Any:
 @contextmanager
 def connected(address: str | None, cpus: int) -> Iterator[Any]:
     """Ray, for as long as the block lasts. A connection that the caller has made is used, and left open."""
-    ray, quiet = load_ray(), {"logging_level": logging.ERROR, "log_to_driver": False}
+    ray = load_ray()
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     if ray.is_initialized():
         yield ray
         return
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _QUIET))
+        stack.enter_context(_environment(_QUIET))
         if address is None or address.startswith(("127.0.0.1:", "localhost:")):
-            stack.enter_context(patch.dict(os.environ, _LOOPBACK))
-            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))  # read at import
+            stack.enter_context(_environment(_LOOPBACK))
+            # This process read that variable when it imported Ray.
+            constants = importlib.import_module("ray._private.ray_constants")
+            stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
+            constants.ENABLE_RAY_CLUSTER = False  # type: ignore[attr-defined]
         stack.callback(ray.shutdown)
         try:
             if address is None:
-                with patch.dict(os.environ, _moved_home()):
+                with _environment(_private_home_variables()):
                     ray.init("local", num_cpus=max(cpus, threads()), include_dashboard=False, **quiet)
             else:
                 ray.init(address, **quiet)
@@ -59,16 +67,30 @@ def private_home() -> tempfile.TemporaryDirectory[str]:
     return home
 
 
-def _moved_home() -> dict[str, str]:
-    kernels = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+@contextmanager
+def _environment(changes: Mapping[str, str]) -> Iterator[None]:
+    """Set some variables for the block. Afterwards the whole environment is put back, whatever Ray has set in it."""
+    before = dict(os.environ)
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _private_home_variables() -> dict[str, str]:
+    """Move the home folder, but not the user's packages or compiled kernels, which are found through it."""
+    cache_folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     homes = dict.fromkeys(("HOME", "USERPROFILE"), private_home().name)
-    return homes | {"PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": kernels}
+    return homes | {"PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": cache_folder}
 
 
-def cores_each(ray: Any, workers: int) -> int:
-    """The most that every worker can have."""
-    cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    fitting = [each for each in range(1, max(cores) + 1) if sum(count // each for count in cores) >= workers]
-    if not fitting:
-        raise SettingError(f"--workers is {workers}, but the Ray cluster has {sum(cores)} cores. Ask for fewer.")
-    return fitting[-1]
+def cores_per_worker(ray: Any, workers: int) -> int:
+    """The most cores that every worker can have, given that a worker's cores are all on one node."""
+    node_cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+    for cores in range(max(node_cores), 0, -1):
+        if sum(available // cores for available in node_cores) >= workers:
+            return cores
+    raise SettingError(f"{argument('workers', workers)} is too many, as the Ray cluster has {sum(node_cores)} cores.")

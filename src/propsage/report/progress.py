@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from propsage.errors import Note
+from propsage.interrupts import raise_if_interrupted
 from propsage.progress import Epoch, Watcher
 from propsage.report.summary import METRIC_NAMES, spell_metric
 
@@ -15,13 +16,16 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class ProgressBar(Watcher):
+    """Shows a fit's progress on the standard error, while its `with` block lasts."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("", total=None)
-        self._first: tuple[float, float] | None = None  # the clock and the epochs done, once compilation is over
-        self._score, self._printed = "", -float(_SECONDS_BETWEEN_LINES)
+        self._first_step: tuple[float, float] | None = None  # the clock and the epochs done, once compilation is over
+        self._score = ""
+        self._last_printed = -float(_SECONDS_BETWEEN_LINES)
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -32,7 +36,9 @@ class ProgressBar(Watcher):
             self._bar.stop()
 
     def stage(self, text: str) -> None:
-        self._first, self._score = None, ""
+        raise_if_interrupted()
+        self._first_step = None
+        self._score = ""
         self._bar.update(self._task, description=text)
         if not self._console.is_terminal:
             self._console.print(text)
@@ -41,15 +47,18 @@ class ProgressBar(Watcher):
         self._console.print(f"Warning: {note}.", style="yellow")
 
     def step(self, done: float, planned: int) -> None:
+        raise_if_interrupted()
         now = time.monotonic()
-        since, before = self._first = self._first or (now, done)
-        if done == before:
+        self._first_step = self._first_step or (now, done)
+        start_time, start_epochs = self._first_step
+        if done == start_epochs:
             return
-        left = timedelta(seconds=round((now - since) / (done - before) * (planned - done)))
+        seconds_per_epoch = (now - start_time) / (done - start_epochs)
+        left = timedelta(seconds=round(seconds_per_epoch * (planned - done)))
         text = f"Epoch {int(done)} of {planned}{self._score}, {left} left"
         self._bar.update(self._task, description=text, completed=done, total=planned)
-        if not self._console.is_terminal and self._score and now - self._printed >= _SECONDS_BETWEEN_LINES:
-            self._printed = now
+        if not self._console.is_terminal and self._score and now - self._last_printed >= _SECONDS_BETWEEN_LINES:
+            self._last_printed = now
             self._console.print(text)
 
     def epoch(self, epoch: Epoch) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from propsage.errors import SettingError
+from propsage.interrupts import raise_if_interrupted
 
 
 def check_writable(path: Path) -> None:
@@ -25,6 +26,7 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{secrets.token_hex(8)}{path.suffix}")
     try:
         yield scratch
+        raise_if_interrupted()
         scratch.replace(path)
     except OSError as error:
         raise SettingError(f"{path} cannot be written: {error.strerror or error}.") from None

@@ -12,6 +12,7 @@ from propsage.arrays import spool
 from propsage.bundle import Bundle
 from propsage.cluster import Cluster
 from propsage.graph import Graph
+from propsage.interrupts import raise_if_interrupted
 from propsage.questions import Asked
 from propsage.sampling import Examples
 from propsage.scoring.outputs import run_networks, score
@@ -28,6 +29,7 @@ def answer(bundle: Bundle, asked: Asked, wanted: Wanted, cluster: Cluster) -> It
     pieces = spool.spans(count, count if bundle.description.scope.whole_graph else min(_PIECE, share))
     work = partial(_columns, replace(bundle, keys={}), asked.graph, asked.examples, wanted)
     for columns, piece in zip(cluster.map(work, pieces), pieces, strict=True):
+        raise_if_interrupted()
         yield asked.keys[piece].hstack(columns)
 
 

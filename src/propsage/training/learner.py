@@ -10,7 +10,7 @@ from torch import Tensor
 
 from propsage import tasks
 from propsage.bundle import Description
-from propsage.cluster import Team
+from propsage.cluster import WorkerGroup
 from propsage.config import Settings
 from propsage.nn.layers import Dropout
 from propsage.nn.network import Network
@@ -26,30 +26,43 @@ def _optimizer(parameters: Iterable[Tensor], settings: Settings) -> torch.optim.
     return torch.optim.AdamW(parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
 
 
-def find_gradients(network: Network, task: tasks.Task, step: Step, team: Team) -> float:
-    """Leave in the network the gradients of the whole team's loss, and return that."""
+def find_gradients(network: Network, task: tasks.Task, step: Step, workers: WorkerGroup) -> float:
+    """Leave in the network the gradients of all the workers' loss, and return that."""
     network.zero_grad()
     loss = losses.loss(task, network(step.batch), step.rows.truth, step.rows.weights)
-    if team.size == 1:
+    if workers.size == 1:
         loss.backward()
         return loss.item()
     (loss * step.share).backward()
-    # A relation that no worker's batch has leaves its weights with no gradient, as it does in one process.
-    weights, means = list(network.parameters()), [kept for kept in network.buffers() if kept.is_floating_point()]
+    return _sum_over_workers(network, loss.item() * step.share, workers)
+
+
+def _sum_over_workers(network: Network, loss: float, workers: WorkerGroup) -> float:
+    """In one exchange, sum the gradients and the loss, and average the buffers, such as batch norm's statistics."""
+    weights = list(network.parameters())
+    buffers = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
     parts = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
-    parts += [kept / team.size for kept in means]
-    parts.append(torch.tensor([*(weight.grad is not None for weight in weights), loss.item() * step.share]))
-    *sums, used = team.add_up(torch.cat([part.flatten() for part in parts])).split([part.numel() for part in parts])
-    for weight, total, count in zip(weights, sums, used.tolist(), strict=False):
+    parts += [buffer / workers.size for buffer in buffers]
+    parts.append(torch.tensor([float(weight.grad is not None) for weight in weights]))
+    parts.append(torch.tensor([loss]))
+    flat = workers.all_reduce(torch.cat([part.flatten() for part in parts]))
+    *sums, gradient_counts, total_loss = flat.split([part.numel() for part in parts])
+    for weight, total, count in zip(weights, sums[: len(weights)], gradient_counts.tolist(), strict=True):
+        # A relation that no worker's batch has leaves its weights with no gradient, as it does in one process.
         weight.grad = total.view_as(weight) if count else None
-    for kept, total in zip(means, sums[len(weights) :], strict=True):
-        kept.copy_(total.view_as(kept))
-    return used[-1].item()
+    for buffer, mean in zip(buffers, sums[len(weights) :], strict=True):
+        buffer.copy_(mean.view_as(buffer))
+    return total_loss.item()
 
 
 class Learner:
+    """Trains a network an epoch at a time, from its start or from a `saved` state."""
+
     def __init__(self, network: Network, description: Description, steps: Steps, saved: State | None) -> None:
-        self._network, self._settings, self._task, self._steps = network, description.settings, description.task, steps
+        self._network = network
+        self._settings = description.settings
+        self._task = description.task
+        self._steps = steps
         network.to(self._settings.device)
         with torch.no_grad():
             network.decoder.bias.copy_(losses.starting_outputs(self._task))
@@ -57,71 +70,89 @@ class Learner:
                 network.tally.overall.copy_(torch.tensor(self._task.prior))
         self._optimizer = _optimizer(network.parameters(), self._settings)
         self.averaged = copy.deepcopy(network) if self._settings.average else network
-        self._live, self._kept = list(network.state_dict().values()), list(self.averaged.state_dict().values())
-        self._best = [weight.clone() for weight in self._kept]
+        self._weights = list(network.state_dict().values())
+        self._averages = list(self.averaged.state_dict().values())
+        self._best = [weight.clone() for weight in self._averages]
         self._dropouts = [module for module in network.modules() if isinstance(module, Dropout)]
         self.history: list[Epoch] = []
-        self.epochs = self.best_epoch = self._taken = 0
+        self.epochs = 0
+        self.best_epoch = 0
+        self._steps_taken = 0
         if saved is not None:
             self._resume(*saved)
 
     def epoch(self, report: Callable[[float], None]) -> float:
-        """The mean loss. `report` is told how many epochs are done, with part of this one."""
+        """Train for an epoch, and return its mean loss. `report` is told the epochs done after each step."""
         self._network.train()
         total = 0.0
         for done, step in enumerate(self._steps.epoch(self._network), 1):
-            total += find_gradients(self._network, self._task, step, self._steps.team)
+            total += find_gradients(self._network, self._task, step, self._steps.workers)
             self._optimizer.step()
-            self._taken += 1
+            self._steps_taken += 1
             if self._settings.average:
-                _move(self._kept, self._live, max(1 - self._settings.average, 2 / (self._taken + 1)))
+                _move_toward(
+                    self._averages, self._weights, max(1 - self._settings.average, 2 / (self._steps_taken + 1))
+                )
             report(self.epochs + done / self._steps.per_epoch)
         self.epochs += 1
         return total / self._steps.per_epoch
 
     def record(self, epoch: Epoch) -> None:
+        """Add an epoch to the history, and remember its weights if its validation loss is the least so far."""
         least = self.history[self.best_epoch - 1].validation_loss if self.best_epoch else math.inf
         self.history.append(epoch)
         if epoch.validation_loss < least - 1e-5:
             self.best_epoch = len(self.history)
-            _move(self._best, self._kept, 1)
+            _move_toward(self._best, self._averages, 1)
 
     def at_its_best(self) -> Network:
-        _move(self._kept, self._best, 1)
+        """The network, with the weights of its best epoch put back."""
+        _move_toward(self._averages, self._best, 1)
         return self.averaged
 
     def state(self) -> State:
         """All that later epochs depend on, random draws included."""
-        tensors = {f"weight {at}": weight for at, weight in enumerate([*self._live, *self._kept, *self._best])}
+        tensors = {f"weight {at}": weight for at, weight in enumerate([*self._weights, *self._averages, *self._best])}
         tensors |= {f"mask {at}": dropout.mask for at, dropout in enumerate(self._dropouts)}
         for at, moments in self._optimizer.state_dict()["state"].items():
             tensors |= {f"moment {at} {name}": moment for name, moment in moments.items()}
         tensors["random cpu"] = torch.get_rng_state()
         if self._settings.device == "cuda":
             tensors["random cuda"] = torch.cuda.get_rng_state()
-        counts, history = [self.epochs, self.best_epoch, self._taken], [*map(astuple, self.history)]
-        return tensors, {"counts": counts, "history": history, "draws": self._steps.generator.bit_generator.state}
+        facts = {
+            "epochs": self.epochs,
+            "best_epoch": self.best_epoch,
+            "steps_taken": self._steps_taken,
+            "history": [astuple(epoch) for epoch in self.history],
+            "generator": self._steps.generator.bit_generator.state,
+        }
+        return tensors, facts
 
     def _resume(self, tensors: dict[str, Tensor], facts: dict) -> None:
-        for at, weight in enumerate([*self._live, *self._kept, *self._best]):
+        for at, weight in enumerate([*self._weights, *self._averages, *self._best]):
             weight.copy_(tensors[f"weight {at}"])
         for at, dropout in enumerate(self._dropouts):
             dropout.mask = tensors[f"mask {at}"].to(self._settings.device)
         moments: dict[int, dict[str, Tensor]] = {}
-        for kind, number, *name in map(str.split, tensors):
-            if kind == "moment":
-                moments.setdefault(int(number), {})[name[0]] = tensors[f"moment {number} {name[0]}"]
+        for label, tensor in tensors.items():
+            if label.startswith("moment "):
+                _, number, name = label.split()
+                moments.setdefault(int(number), {})[name] = tensor
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
         torch.set_rng_state(tensors["random cpu"])
         if "random cuda" in tensors:
             torch.cuda.set_rng_state(tensors["random cuda"])
-        self.epochs, self.best_epoch, self._taken = facts["counts"]
-        self.history, self._steps.generator.bit_generator.state = (
-            [Epoch(*one) for one in facts["history"]],
-            facts["draws"],
-        )
+        self.epochs = facts["epochs"]
+        self.best_epoch = facts["best_epoch"]
+        self._steps_taken = facts["steps_taken"]
+        self.history = [Epoch(*fields) for fields in facts["history"]]
+        self._steps.generator.bit_generator.state = facts["generator"]
 
 
-def _move(kept: list[Tensor], live: list[Tensor], share: float) -> None:
-    for old, new in zip(kept, live, strict=True):
-        old.lerp_(new, share) if share < 1 and old.is_floating_point() else old.copy_(new)
+def _move_toward(weights: list[Tensor], goals: list[Tensor], share: float) -> None:
+    """Move weights, in place, a share of the way toward others. Counters are copied."""
+    for weight, goal in zip(weights, goals, strict=True):
+        if share < 1 and weight.is_floating_point():
+            weight.lerp_(goal, share)
+        else:
+            weight.copy_(goal)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from propsage import tasks
 from propsage.bundle import Description, NetworkRun, build_network
-from propsage.cluster import Team
+from propsage.cluster import WorkerGroup
 from propsage.errors import SettingError
 from propsage.nn.network import Blend, Network
 from propsage.nn.threads import torch_on_one_thread
@@ -51,15 +51,17 @@ def _seeded(seed: int, device: str) -> Iterator[None]:
 
 
 @torch_on_one_thread()
-def train(job: NetworkJob, held: Labelled, watcher: Watcher, team: Team, spare: Path | None) -> tuple[Blend, Runs]:
+def train(
+    job: NetworkJob, held: Labelled, watcher: Watcher, workers: WorkerGroup, spare: Path | None
+) -> tuple[Blend, Runs]:
     """Each network of the blend as it was at its best epoch, weighted by the validation rows.
 
     Checkpoints go in the `spare` folder if the job names none.
     """
     description, settings, blend = job.description, job.description.settings, build_network(job.description)
-    sampler, checkpoints = description.sampler(job.graph), Checkpoints(job, team, spare)
-    validation = Validation(sampler, held, description.task, settings, description.seed, team)
-    steps = Steps(sampler, job.rows, description.task, settings, job.epochs is not None, description.seed, team)
+    sampler, checkpoints = description.sampler(job.graph), Checkpoints(job, workers, spare)
+    validation = Validation(sampler, held, description.task, settings, description.seed, workers)
+    steps = Steps(sampler, job.rows, description.task, settings, job.epochs is not None, description.seed, workers)
     found, outputs = [], []
     with _seeded(description.seed, settings.device), torch.enable_grad():
         for place, network in enumerate(list(blend.members)[: blend.originals]):
@@ -83,11 +85,13 @@ def train(job: NetworkJob, held: Labelled, watcher: Watcher, team: Team, spare: 
 
 
 @torch_on_one_thread()
-def train_twins(job: NetworkJob, blend: Blend, runs: Runs, watcher: Watcher, team: Team, spare: Path | None) -> Blend:
+def train_twins(
+    job: NetworkJob, blend: Blend, runs: Runs, watcher: Watcher, workers: WorkerGroup, spare: Path | None
+) -> Blend:
     """A copy in which each network in use shares its part with twins, trained for as long, on the job's rows."""
     description, settings, blend = job.description, job.description.settings, copy.deepcopy(blend)
-    sampler, checkpoints = description.sampler(job.graph), Checkpoints(job, team, spare)
-    steps = Steps(sampler, job.rows, description.task, settings, False, description.seed + 1, team)
+    sampler, checkpoints = description.sampler(job.graph), Checkpoints(job, workers, spare)
+    steps = Steps(sampler, job.rows, description.task, settings, False, description.seed + 1, workers)
     with _seeded(description.seed + 1, settings.device), torch.enable_grad():
         for place in range(len(runs), len(blend.members)):
             twin, run = blend.members[place], runs[place % len(runs)]

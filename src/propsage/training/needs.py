@@ -19,7 +19,10 @@ _GB = 1e9
 
 @dataclass(frozen=True)
 class Needs:
-    """The bytes for each thing follow from the graph's arrays, and those of memory from `benchmarks/paper_size.py`."""
+    """A graph's size, and the bytes that it takes.
+
+    Those on disk follow from the graph's arrays. Those of memory were measured with `benchmarks/paper_size.py`.
+    """
 
     nodes: int
     links: int
@@ -40,25 +43,33 @@ class Needs:
 
 
 def estimate(job: Job) -> Needs:
+    """Count a job's graph from its frames, without building it."""
     nodes = links = cells = 0
-    made: dict[str, int] = {}
+    implied_rows: dict[str, int] = {}  # of the tables that are made from an id column's values
     for name, table in job.problem.schema.tables.items():
         frame = job.problem.frames[name]
         nodes += frame.height
-        cells += frame.height * (sum(kind != "ignore" for kind in table.columns.values()) + 3 * bool(table.time))
+        columns = sum(kind != "ignore" for kind in table.columns.values())
+        calendar_columns = 3 if table.time else 0
+        cells += frame.height * (columns + calendar_columns)
         for link in table.links:
             links += frame[link.columns[0]].count()
             if link.table not in job.problem.schema.tables:
                 distinct = frame.select(pl.col(link.columns[0]).to_physical().approx_n_unique()).item()
-                made[link.table] = max(made.get(link.table, 0), distinct)
-    return Needs(nodes + sum(made.values()), links, cells, job.problem.labelled[job.problem.question.column].count())
+                implied_rows[link.table] = max(implied_rows.get(link.table, 0), distinct)
+    examples = job.problem.labelled[job.problem.question.column].count()
+    return Needs(nodes + sum(implied_rows.values()), links, cells, examples)
 
 
 def check_needs(job: Job, watcher: Watcher) -> None:
-    """The model is taken to go beside its checkpoints, as it does from the command line."""
+    """Say what a large fit needs, or refuse it if the machine lacks that.
+
+    The model is taken to go beside its checkpoints, as it does from the command line.
+    """
     if sum(frame.height * frame.width for frame in job.problem.frames.values()) < _WORTH_CHECKING:
         return
-    needs, (folder, free) = estimate(job), spool.free_space()
+    needs = estimate(job)
+    folder, free = spool.free_space()
     text = (
         f"About {needs.nodes:,} nodes and {needs.links:,} links need {needs.memory / _GB:.1f} GB of memory, "
         f"{needs.temporary / _GB:.1f} GB of temporary files in {folder}, and {needs.model / _GB:.1f} GB for the model"
@@ -71,16 +82,18 @@ def check_needs(job: Job, watcher: Watcher) -> None:
         raise DataError(f"{text}. {folder} has {free / _GB:.1f} GB free. Make room, or name another folder in TMPDIR.")
     if job.checkpoints:
         beside = next(parent for parent in job.checkpoints.resolve().parents if parent.exists())
-        room = shutil.disk_usage(beside).free - needs.temporary * (beside.stat().st_dev == Path(folder).stat().st_dev)
+        room = shutil.disk_usage(beside).free
+        if beside.stat().st_dev == Path(folder).stat().st_dev:
+            room -= needs.temporary
         if needs.model > room:
             raise DataError(f"{text}. {beside} would have {room / _GB:.1f} GB free for it. Make room there.")
     watcher.stage(text)
 
 
 def _memory() -> float:
-    """The machine's, or a container's limit."""
-    found = [float("inf")]
+    """The machine's bytes of memory, or a container's limit. It is infinite where neither can be read."""
+    limits = [float("inf")]
     with suppress(AttributeError, ValueError, OSError):
-        found.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        found.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(found)
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from propsage import tasks
-from propsage.cluster import Team
+from propsage.cluster import WorkerGroup
 from propsage.config import Settings
 from propsage.nn.network import Network
 from propsage.questions import Labelled
@@ -41,17 +41,17 @@ class Step(NamedTuple):
     share: float = 1.0  # of the weight of all the workers' rows in this step
 
 
-def own_part(rows: Labelled, team: Team) -> tuple[Labelled, float]:
+def own_part(rows: Labelled, workers: WorkerGroup) -> tuple[Labelled, float]:
     """This worker's rows of a step, and their share. One that is left with none borrows a row for nothing."""
-    if team.size == 1:
+    if workers.size == 1:
         return rows, 1.0
-    own = np.arange(team.rank, len(rows), team.size)
+    own = np.arange(workers.rank, len(rows), workers.size)
     share = float(rows.weights[own].sum() / (rows.weights.sum() or 1))
     return rows.take(own if len(own) else np.zeros(1, int)), share
 
 
 class Steps:
-    """Yields the batches of one epoch after another. Every worker of a team draws the same rows, and takes a part."""
+    """Yields the batches of one epoch after another. Every worker draws the same rows, and takes a part."""
 
     def __init__(
         self,
@@ -61,9 +61,9 @@ class Steps:
         settings: Settings,
         exact: bool,
         seed: int,
-        team: Team,
+        workers: WorkerGroup,
     ) -> None:
-        self.sampler, self.train, self.task, self.settings, self.team = sampler, train, task, settings, team
+        self.sampler, self.train, self.task, self.settings, self.workers = sampler, train, task, settings, workers
         self.generator = np.random.default_rng(seed)
         self.whole = sampler.batch(train.examples) if sampler.scope.whole_graph else None
         self.size = len(train) if exact else min(len(train), settings.epoch_size or len(train))
@@ -76,11 +76,11 @@ class Steps:
             yield Step(*self._mask(batch)) if network.labelled else Step(batch, self.train)
             return
         rows = draw(self.train, self.size, self.task, self.generator)
-        if self.team.size > 1:  # what differs between workers follows from the shared state, so one checkpoint does
-            own = np.random.default_rng([int(self.generator.integers(2**63)), self.team.rank])
+        if self.workers.size > 1:  # what differs between workers follows from the shared state, so one checkpoint does
+            own = np.random.default_rng([int(self.generator.integers(2**63)), self.workers.rank])
             network.reseed(int(own.integers(2**63)))
         groups = np.array_split(np.arange(len(rows)), self.per_epoch)
-        parts, asked = tee(own_part(rows.take(group), self.team) for group in groups)
+        parts, asked = tee(own_part(rows.take(group), self.workers) for group in groups)
         sampled = batches(self.sampler, (part.examples for part, _ in asked), [network])
         for batch, part in zip(sampled, parts, strict=True):
             yield Step(self._forget(batch, own) if forget else batch, *part)
@@ -103,12 +103,12 @@ class Steps:
 
 class Validation:
     def __init__(
-        self, sampler: Sampler, held: Labelled, task: tasks.Task, settings: Settings, seed: int, team: Team
+        self, sampler: Sampler, held: Labelled, task: tasks.Task, settings: Settings, seed: int, workers: WorkerGroup
     ) -> None:
         if not sampler.scope.whole_graph and len(held) > settings.epoch_size // 2 > 0:
             held = draw(held, settings.epoch_size // 2, task, np.random.default_rng(seed))
-        self.sampler, self.rows, self.team = sampler, held, team
-        own = held.examples.take(np.arange(team.rank, len(held), team.size))
+        self.sampler, self.rows, self.workers = sampler, held, workers
+        own = held.examples.take(np.arange(workers.rank, len(held), workers.size))
         self.groups = [own] if sampler.scope.whole_graph else own.in_groups(BATCH)
         self.kept = (
             list(map(sampler.batch, self.groups)) if sampler.scope.whole_graph or len(own) <= _MOST_KEPT else None
@@ -119,5 +119,5 @@ class Validation:
         network.eval()
         out = torch.zeros(self.rows.truth.shape, dtype=torch.float32)
         if found := [network(batch) for batch in self.kept or batches(self.sampler, self.groups, [network])]:
-            out[self.team.rank :: self.team.size] = torch.cat(found).cpu()
-        return self.team.add_up(out)
+            out[self.workers.rank :: self.workers.size] = torch.cat(found).cpu()
+        return self.workers.all_reduce(out)

@@ -10,21 +10,25 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
-    """This process's place among those that train one network."""
+class WorkerGroup:
+    """This process's place among those that train one network. The default is a process on its own."""
 
     rank: int = 0
     size: int = 1
 
-    def meet(self, file: Path, loopback: bool) -> None:
-        """Through a new file, since torch's own meeting place listens on every address."""
+    def connect(self, rendezvous: Path, *, loopback: bool) -> None:
+        """Start torch's process group. The workers find each other through a new file, whose name they all know.
+
+        Torch's usual TCP rendezvous listens on every address, and its `file://` one cannot spell a space.
+        """
         import torch.distributed
 
         if loopback:
             os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)
-        torch.distributed.init_process_group("gloo", file.as_uri(), world_size=self.size, rank=self.rank)
+        store = torch.distributed.FileStore(str(rendezvous), self.size)
+        torch.distributed.init_process_group("gloo", store=store, world_size=self.size, rank=self.rank)
 
-    def add_up(self, tensor: T) -> T:
+    def all_reduce(self, tensor: T) -> T:
         """The sum of every worker's tensor, in place."""
         if self.size > 1:
             import torch.distributed
@@ -32,7 +36,8 @@ class Team:
             torch.distributed.all_reduce(tensor)
         return tensor
 
-    def from_first(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
+        """The first worker's value."""
         values = [value]
         if self.size > 1:
             import torch.distributed
