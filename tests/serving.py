@@ -1,4 +1,4 @@
-"""A real `propsage serve` on loopback, and a client for it."""
+"""A real `propsage serve` on loopback, a client for it, and what tests of live rows share."""
 
 import http.client
 import json
@@ -7,6 +7,23 @@ import re
 import subprocess
 import sys
 from contextlib import closing
+
+from propsage import store
+
+
+def numbers(answer):
+    return [score["probability"] for score in answer.scores]
+
+
+def stored(folder, table):
+    """Every version that the store beside a model has of a table's rows."""
+    with store.reading(folder.with_name(f"{folder.name}.store")) as log:
+        return [write.values for writes in log.writes(table=table) for write in writes]
+
+
+def on_disk(folder):
+    """The bytes of all a folder's files. Another process reads them, or this one would lose its locks on a store."""
+    return subprocess.run(["find", folder, "-type", "f", "-exec", "cat", "{}", "+"], capture_output=True).stdout
 
 
 class Server:

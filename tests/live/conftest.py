@@ -39,6 +39,18 @@ def fit_shop(shop):
 
 
 @pytest.fixture(scope="session")
+def fit_quickly():
+    def fit(data, partitions=2, **options):
+        """One small network, for tests of which rows a model has."""
+        options = {"target": "payments.is_fraud", "label_time": "known_at"} | options
+        settings = {"width": 4, "partitions": partitions, "layers": 2, "study": False, "trees": False}
+        with warnings.catch_warnings(action="ignore"):
+            return propsage.fit(data, epochs=1, settings=settings, **options)
+
+    return fit
+
+
+@pytest.fixture(scope="session")
 def saved(fit_shop, tmp_path_factory):
     fit_shop().save(path := tmp_path_factory.mktemp("live") / "model")
     return path

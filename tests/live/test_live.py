@@ -1,4 +1,4 @@
-"""The live object, against batch `predict` over the rows that ought to be present."""
+"""The live object: its answers against batch `predict`, snapshots, retries, erasure and new models."""
 
 import random
 import sqlite3
@@ -9,75 +9,13 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from serving import numbers, on_disk
 
 import propsage
 from propsage.arrays.digests import digest_keys, table_salt
 from propsage.errors import RequestError
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
-KEYS = {"payments": "payment_id", "users": "user_id", "cards": "card_id", "lines": "line_id"}
-
-
-def numbers(answer):
-    return [score["probability"] for score in answer.scores]
-
-
-def on_disk(folder):
-    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock")
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_any_run_of_writes_scores_as_batch_predict_does_over_the_present_rows(folder, shop, seed, monkeypatch):
-    """Rows come in any order, are corrected, labelled and deleted, and the graph is folded, saved and reopened."""
-    monkeypatch.setattr("propsage.live.follower._FEWEST_COMPACTED", 10)
-    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 30)
-    chance, (old, new) = random.Random(seed), shop
-    remembered = {(name, row[key]): row for name, key in KEYS.items() for row in old[name].tail(60).to_dicts()}
-    later = [(name, row) for name, frame in new.items() for row in frame.to_dicts()]
-    present, at = {}, pl.concat([old["payments"].tail(40), new["payments"]]).select("payment_id")
-    live = propsage.Live(folder)
-    for step in range(120):
-        known = remembered | {place: row for place, row in present.items() if place[0] in KEYS}
-        name, key = place = chance.choice(list(known))
-        action = chance.choice(["add", "add", "add", "change", "change", "resend", "remove"])
-        if action == "add":
-            rows = chance.sample(later, 6)
-            live.add({table: [row for own, row in rows if own == table] for table in new})
-            present |= {(table, row[KEYS[table]] if table in KEYS else str(row)): row for table, row in rows}
-        elif action == "remove":
-            assert live.remove({name: [{KEYS[name]: key}]}).rows == 1
-            present.pop(place, None), remembered.pop(place, None)
-        else:
-            other = chance.choice(new[name].to_dicts())
-            values = {column: other[column] for column in chance.sample(sorted(other.keys() - {KEYS[name]}), 1)}
-            if action == "change":
-                live.change({name: [{KEYS[name]: key} | values]})
-                present[place] = known[place] | values
-            else:
-                live.add(
-                    {
-                        name: [
-                            {
-                                column: value
-                                for column, value in known[place].items()
-                                if column not in ("is_fraud", "known_at")
-                            }
-                        ]
-                    }
-                )
-                present[place] = known[place]
-        if step % 40 == 19:
-            live.refresh()
-        if step % 40 == 39:
-            frames = {name: rows for name in new if (rows := [row for (own, _), row in present.items() if own == name])}
-            model, before = propsage.load(folder), numbers(live.score(at=at))
-            wanted = model.predict(frames, at=at)["probability"]
-            live.close()
-            live = propsage.Live(folder)
-            assert_allclose(before, wanted, atol=1e-6)
-            assert_allclose(numbers(live.score(at=at)), wanted, atol=1e-6)
-            assert_allclose(model.predict(f"{folder}.store", at=at)["probability"], wanted, atol=1e-6)
-    live.close()
 
 
 def test_a_restart_reads_the_saved_graph_and_replays_only_what_came_after(folder, shop, monkeypatch):

@@ -18,10 +18,9 @@ from browser import rendered
 from commands import run
 from numpy.testing import assert_allclose
 from prometheus_client.parser import text_string_to_metric_families
-from serving import Server
+from serving import Server, stored
 
 import propsage
-from propsage import store
 from propsage.errors import RequestError
 from propsage.server.queues import MOST_WAITING, Worker
 
@@ -37,11 +36,6 @@ def server(saved, tmp_path_factory):
 @pytest.fixture
 def row(shop):
     return shop[1]["payments"].to_dicts()[0]
-
-
-def stored(folder, name):
-    with store.reading(folder.with_name("model.store")) as log:
-        return [write.values for writes in log.writes(table=name) for write in writes]
 
 
 def test_rows_sent_one_by_one_across_a_kill_and_a_new_model_score_as_one_file(folder, shop, fit_shop):
@@ -237,6 +231,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_that_the_document_lack
         "--checks not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,"
         "negative_data_rejection --max-examples 25 --seed 1 --generation-database none --phases coverage,fuzzing"
     )
+    (tmp_path / "schemathesis.toml").write_text('[checks.negative_data_rejection]\nexpected-statuses = ["4xx"]\n')
     with Server(folder) as server:
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options.split()]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

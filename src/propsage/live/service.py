@@ -71,7 +71,7 @@ class Live:
         self, model: str | os.PathLike[str], store: str | os.PathLike[str] | None = None, *, watch: Watch | None = None
     ) -> None:
         # It is not resolved, since a link may be pointed at a new model.
-        folder = Path(os.path.abspath(sources.local_path(model, "The model")))  # noqa: PTH100
+        folder = Path(os.path.abspath(sources.local_path(model, "A model")))  # noqa: PTH100
         path = folder.with_name(f"{folder.name}.store") if store is None else sources.local_path(store, "The store")
         path = path.resolve()
         if path.is_relative_to(folder.resolve()):
@@ -194,15 +194,8 @@ class Live:
             request_id: Makes a retry safe: the same id and rows change nothing.
             wait: Whether to return only once the rows are erased, which can take as long as saving the model.
         """
-        notes: list[Note] = []
-        count = 0
-        with self._follower.updating() as update:
-            model = update.state.model
-            checked = model.validator.check(rows, "remove", notes)
-            if not writing.is_retry(update.log, request_id, "remove", checked):
-                update.graph, count = writing.delete(update.state, update.log, checked, notes)
+        removal = self._delete(rows, request_id)  # apart, so that nothing here keeps the old files mapped
         self._follower.wake()
-        removal = Removal(model.id, rows=count, notes=notes)
         return self.wait_for_erasure(removal) if wait else removal
 
     def wait_for_erasure(self, removal: Removal) -> Removal:
@@ -247,6 +240,16 @@ class Live:
 
         title = ", ".join(map(str, parts))
         return evaluation.explain(model.bundle, asked.graph, asked.examples.take(slice(1)), title, find_keys)
+
+    def _delete(self, rows: Any, request_id: str | None) -> Removal:
+        notes: list[Note] = []
+        with self._follower.updating() as update:
+            model = update.state.model
+            checked = model.validator.check(rows, "remove", notes)
+            if writing.is_retry(update.log, request_id, "remove", checked):
+                return Removal(model.id)
+            update.graph, count = writing.delete(update.state, update.log, checked, notes)
+        return Removal(model.id, rows=count, notes=notes)
 
     def _score_unstored(self, state: State, checked: RowsByTable, rows: Any, at: Any, notes: list[Note]) -> Answer:
         wanted = scoring.find_wanted(state.model, writing.with_unstored(state, checked, notes), rows, at, notes)
