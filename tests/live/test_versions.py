@@ -144,10 +144,12 @@ def test_rows_at_one_instant_with_their_own_parents_and_children_score_as_in_a_b
     assert_allclose(served, batch["probability"], atol=1e-6)
 
 
-def test_one_row_dated_2062_does_not_make_the_rows_after_it_late(folder, payments):
-    outlier = payments.head(1).with_columns(payment_id=pl.lit("typo"), created_at=datetime(2062, 3, 1))
+@pytest.mark.parametrize(("year", "count"), [(2027, 1), (2062, 1), (9999, 40)])
+def test_rows_dated_far_ahead_do_not_make_the_rows_after_them_late(folder, payments, year, count):
     with propsage.Live(folder) as live:
-        live.score({"payments": outlier}, store=True)
+        for key in range(count):
+            outlier = payments.head(1).with_columns(payment_id=key, created_at=datetime(year, 3, 1))
+            live.score({"payments": outlier}, store=True)
     with propsage.Live(folder) as live:
         served = score_in_order(live, payments)
     assert_allclose(served, propsage.load(folder).predict({"payments": payments})["probability"], atol=1e-6)

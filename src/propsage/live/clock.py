@@ -4,6 +4,7 @@ A write arrives at this time, so no example that was scored before it can read i
 rows that are replayed in order would then all be late, and could never score as they do in a batch.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
@@ -31,6 +32,7 @@ class Clock:
 
     history_end: int  # where the model's own rows stop
     longest_leap: int
+    steps: bool = True  # if not, times are microseconds, and nothing makes one far in the future credible
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
@@ -43,19 +45,20 @@ class Clock:
         leap = end - start
         if not bundle.description.steps:
             leap = min(leap, max(_HALF_A_YEAR, leap // 10))
-        return cls(history_end=end, longest_leap=leap)
+        return cls(history_end=end, longest_leap=leap, steps=bundle.description.steps)
 
     def now(self, recent: Sequence[int]) -> int:
         """The arrival of the next write, or ALWAYS if no example has come before it."""
         usual = self.history_end
         if len(recent) >= _FEWEST_TO_AGREE:
             usual = max(usual, median_low(recent))
-        return max((time for time in recent if time <= usual + self.longest_leap), default=ALWAYS)
+        return max((example for example in recent if example <= usual + self.longest_leap), default=ALWAYS)
 
     def after(self, recent: Sequence[int], times: np.ndarray) -> list[int]:
         """The recent examples once these are among them. A backfill of older ones does not turn the clock back."""
         oldest = min(recent) if len(recent) >= _FEWEST_TO_AGREE else ALWAYS
-        later = sorted(time for time in _instants(times).tolist() if time >= oldest)
+        ceiling = UNKNOWN if self.steps else max(self.history_end, time.time_ns() // 1000) + self.longest_leap
+        later = sorted(example for example in _instants(times).tolist() if oldest <= example <= ceiling)
         return [*recent, *later[-_KEPT_FROM_A_REQUEST:]][-_KEPT:]
 
 

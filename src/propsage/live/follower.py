@@ -208,7 +208,9 @@ class Follower:
         while True:
             model = self.state.model
             with self.store.reading() as log:
-                tombstones = log.tombstones(replay.starting_point(model.bundle.description, log).position)
+                start = replay.starting_point(model.bundle.description, log).position
+                # What was read back is checked in full, as someone may have saved the whole model again meanwhile.
+                tombstones = log.tombstones(start if was_rewritten else max(start, self._erased))
             nodes = replay.deleted_nodes(model.bundle, model.bundle.graph, tombstones, [])
             if not len(nodes):
                 return was_rewritten

@@ -9,7 +9,8 @@ from itertools import groupby
 from pydantic_core import from_json
 
 from propsage.graph import ALWAYS
-from propsage.schema import TableSchema
+from propsage.schema import HEX, TableSchema
+from propsage.store.columns import columns_of
 from propsage.store.log import Receipt, StoredTable, Write, as_digests
 from propsage.store.sqlite_log import SqliteLog, create_tables
 from propsage.store.writes import next_values
@@ -26,7 +27,7 @@ def convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
     create_tables(new)
     log = SqliteLog(new, _token(old))
     tables = {
-        name: StoredTable(name, salt, TableSchema.model_validate_json(schema), tuple(from_json(labels)))
+        name: StoredTable(name, salt, _as_schema(schema), tuple(from_json(labels)))
         for name, salt, schema, labels in old.execute("SELECT name, salt, schema, labels FROM tables")
     }
     for table in tables.values():
@@ -46,6 +47,13 @@ def convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
     if new is old:
         for name in _OLD_TABLES:
             old.execute(f"DROP TABLE {name}")
+
+
+def _as_schema(stored: str) -> TableSchema:
+    """Format 1 spelt every key of bytes in hexadecimal, even a UUID."""
+    table = TableSchema.model_validate_json(stored)
+    keys = [name for name, column in columns_of(table).items() if column.type == "key"]
+    return table.model_copy(update={"formats": dict.fromkeys(keys, HEX) | table.formats})
 
 
 def _as_writes(table: StoredTable, digest: bytes, whole: str | None, patch: str | None) -> Iterator[Write]:

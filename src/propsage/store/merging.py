@@ -12,7 +12,7 @@ from propsage import values
 from propsage.arrays.digests import find, index_digests, number_distinct
 from propsage.errors import DataError, Note
 from propsage.graph import ALWAYS
-from propsage.schema import PartialTable
+from propsage.schema import HEX, PartialTable
 from propsage.sources.frames import stack
 from propsage.store.columns import Column, as_frame, columns_of
 from propsage.store.log import Log, StoredTable, Tombstones, as_digests, newest_descriptions
@@ -49,17 +49,23 @@ def merge(tables: Tables, path: Path) -> Tables:
     for name, table in newest_descriptions(described).items():
         own_name = match_name(name, tables.frames) or name
         columns = _all_columns(name, described)
-        frame = frames.get(own_name)
-        if frame is not None:
-            frame = _parsed(frame, name, columns, notes)
-            frame = _without_deleted(frame, [each for each in tombstones if each.table.name == name], notes)
-            frames[own_name] = frame
-        if (writes := stored[name]) is not None and (frame is not None or writes.whole.any()):
-            frame = writes.values.clear() if frame is None else frame
-            frames[own_name], versions[own_name] = _with_writes(frame, writes, table, notes)
-        if own_name in frames:
-            stated = declared.get(own_name, PartialTable())
-            declared[own_name] = replace(stated, formats=_formats(frames[own_name], columns) | stated.formats)
+        writes = stored[name]
+        if own_name not in frames:
+            if writes is None or not writes.whole.any():
+                continue
+            frames[own_name] = writes.values.clear()
+        frame = frames[own_name]
+        frame = frame.rename({own: column for column, own in match_names(columns, frame.columns).items()})
+        formats = _formats(frame, columns)
+        frame = frame.with_columns(
+            values.plain_column(frame[column], HEX) for column in formats if formats[column] == HEX
+        )
+        frame = _without_deleted(frame, [each for each in tombstones if each.table.name == name], notes)
+        if writes is not None:
+            frame, versions[own_name] = _with_writes(_parsed(frame, name, columns, notes), writes, table, notes)
+        frames[own_name] = frame
+        stated = declared.get(own_name, PartialTable())
+        declared[own_name] = replace(stated, formats=formats | stated.formats)
     if not frames:
         raise DataError(f"{path} has no rows yet. Name the data that the model was fitted on as well.")
     return replace(
@@ -77,12 +83,14 @@ def _all_columns(name: str, described: Sequence[StoredTable]) -> dict[str, Colum
 
 
 def _formats(frame: pl.DataFrame, columns: Mapping[str, Column]) -> dict[str, str]:
-    """The formats of the parsed columns. The new model can no longer see them, and later rows will be spelt so."""
-    return {
-        name: column.format
-        for name, column in columns.items()
-        if column.format and column.type in _PARSED_TYPES and name in frame.columns
-    }
+    """The formats that a new model has to keep: it cannot guess them from parsed values, and later rows will use them."""
+    formats = {}
+    for name, column in columns.items():
+        if column.format is not None and name in frame.columns:
+            is_kept = frame[name].dtype == pl.Binary if column.format == HEX else column.type in _PARSED_TYPES
+            if is_kept:
+                formats[name] = column.format
+    return formats
 
 
 def _read_writes(log: Log, name: str, described: Sequence[StoredTable]) -> _Writes | None:
@@ -108,21 +116,13 @@ def _read_writes(log: Log, name: str, described: Sequence[StoredTable]) -> _Writ
 
 
 def _parsed(frame: pl.DataFrame, name: str, columns: Mapping[str, Column], notes: list[Note]) -> pl.DataFrame:
-    """The files' rows under the store's column names, with numbers and times read as the served model read them."""
-    frame = frame.rename({own: column for column, own in match_names(columns, frame.columns).items()})
+    """The files' rows, with numbers and times read as the served model read them."""
     for series in frame:
-        if (column := columns.get(series.name)) is None:
-            continue
-        place = f"{name}.{series.name}"
-        if column.type == "number":
-            parsed = values.as_numbers(series, place, column.format, notes)
-        elif column.type == "steps":
-            parsed = values.as_times(series, place, column.format, notes)
-        elif column.type == "time":
-            parsed = values.as_times(series, place, column.format, notes).cast(pl.Datetime("us"))
-        else:
-            parsed = values.plain_column(series, column.format) if series.dtype == pl.Binary else series
-        frame = frame.with_columns(parsed.alias(series.name))
+        column = columns.get(series.name)
+        if column is not None and column.type in _PARSED_TYPES:
+            read = values.as_numbers if column.type == "number" else values.as_times
+            parsed = read(series, f"{name}.{series.name}", column.format, notes).alias(series.name)
+            frame = frame.with_columns(parsed.cast(pl.Datetime("us")) if column.type == "time" else parsed)
     return frame
 
 
