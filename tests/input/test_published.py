@@ -87,3 +87,34 @@ def test_the_f1_examples_are_about_drivers(published):
         frame, _ = read_table(published / f"tasks/f1/driver-{task}.csv")
         examples = discover_examples(frame, schema, tables, place=task)
         assert (examples.links[0].table, examples.time, examples.columns["label"]) == ("drivers", "date", kind)
+
+
+# The question, if there is one, and what is hidden.
+HIDDEN = {
+    "chinook/Chinook_Sqlite.sqlite": (None, []),
+    "northwind": (None, ["Orders.ShippedDate", "Product.UnitPrice", "Shipments.ShippedDate"]),
+    "ergast": (None, []),
+    "tasks/f1/db": ("tasks/f1/driver-dnf.csv", []),
+    "tasks/flights/history": (("flights", "late"), ["flights.late_known_at"]),
+    "tasks/cloudwalk/history": (("transactions", "has_cbk"), []),
+    "tasks/handbook/history": (("transactions", "tx_fraud"), []),
+    "tasks/ffsd/history": (("payments", "fraud"), []),
+    "tasks/reviews/history": (("reviews", "unhappy"), []),
+    "tasks/tolokers/tables": ("tasks/tolokers/labels0.parquet", []),
+    "tasks/retail/history": (None, []),
+    "tasks/cdnow/history": (None, []),
+    "tasks/wikipedia/history": (None, []),
+    "tasks/gowalla/tables": (None, []),
+    "tasks/acm/tables": (("paper", "label"), []),
+    "tasks/dblp/tables": (("author", "label"), []),
+    "tasks/imdb/tables": (("movie", "label"), []),
+}
+
+
+@pytest.mark.parametrize("folder", HIDDEN)
+def test_nothing_honest_is_hidden(folder, published):
+    if folder == "northwind":
+        pytest.importorskip("fastexcel")
+    question, hidden = HIDDEN[folder]
+    options = {"labels": read_table(published / question)[0]} if isinstance(question, str) else {"target": question}
+    assert sorted(entry.place for entry in discover(read(published / folder), **options).hidden) == hidden

@@ -1,6 +1,7 @@
 """When each value is known, as discovery infers it under many names and units."""
 
 import io
+from contextlib import suppress
 from datetime import date
 
 import numpy as np
@@ -11,7 +12,7 @@ from rich.console import Console
 from warehouse import HABITS, VOCABULARIES, Dialect, make_shop
 
 from propsage.discovery import discover
-from propsage.errors import SchemaError
+from propsage.errors import DataError, SchemaError
 from propsage.report.inspection import show
 from propsage.schema import write_schema
 from propsage.sources import read
@@ -329,3 +330,37 @@ def test_a_history_stands_in_for_its_entity(table, entity, ends):
     assert (history.key, history.time, history.history) == ((), "valid_from", entity)
     assert history.links[0].table == schema.tables["payments"].links[0].table != table
     assert "is_current" in {*history.known, *history.never}
+
+
+def _damaged(frame, random):
+    """A table with few rows or none, and with columns that are emptied, made constant, shuffled or made extreme."""
+    frame = frame.head(random.choice([0, 1, 2, 12, 60, 1000, 1000, 1000]))
+    for name in frame.columns[1:]:
+        column = pl.col(name)
+        extreme = float("inf") if frame[name].dtype.is_numeric() else column.max()
+        changes = [
+            pl.when(False).then(column),
+            pl.when(pl.int_range(pl.len()) == 0).then(column),
+            pl.when(pl.int_range(pl.len()) % 3 > 0).then(column),
+            pl.when(pl.int_range(pl.len()) > 0).then(column).otherwise(extreme),
+            column.first(),
+            column.shuffle(0),
+        ]
+        if random.random() < 0.25:
+            frame = frame.with_columns(changes[random.integers(len(changes))].alias(name))
+    return frame
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(30))
+def test_damaged_tables_give_a_sound_schema_or_a_clear_error(seed):
+    random = np.random.default_rng(seed)
+    dialect = Dialect(random.choice(VOCABULARIES), seed)
+    shop = make_shop(HABITS[random.integers(6) :: 6], seed, payments=300)
+    tables = read(dialect.write({name: _damaged(frame, random) for name, frame in shop.tables.items()}))
+    with suppress(DataError, SchemaError):
+        schema = discover(tables, target=("payments", dialect.name("is_fraud")) if seed % 3 else None).schema
+        for table in schema.tables.values():
+            assert all(table.columns[date] == "date" for date in table.known.values())
+            assert table.time or not (table.arrival or table.period or table.history or table.with_parent)
+            assert table.arrival not in table.columns
