@@ -95,7 +95,7 @@ HIDDEN = {
     "northwind": (None, ["Orders.ShippedDate", "Product.UnitPrice", "Shipments.ShippedDate"]),
     "ergast": (None, []),
     "tasks/f1/db": ("tasks/f1/driver-dnf.csv", []),
-    "tasks/flights/history": (("flights", "late"), ["flights.late_known_at"]),
+    "tasks/flights/history": (("flights", "late"), []),
     "tasks/cloudwalk/history": (("transactions", "has_cbk"), []),
     "tasks/handbook/history": (("transactions", "tx_fraud"), []),
     "tasks/ffsd/history": (("payments", "fraud"), []),

@@ -18,6 +18,7 @@ from propsage.values import as_numbers
 _ENTITIES = 3000
 _RARE = 300  # more entities, from those that a rare child or label concerns
 _ROWS = 60_000  # of each table
+_LARGEST = 1e15  # a larger number would drown the others in a running sum
 _FRESH = 0.7  # a stale aggregate was computed after this share of the rows
 
 
@@ -83,7 +84,8 @@ class Members:
         """A column's values as floats, which are all NaN unless it holds numbers."""
         if column.shape in ("whole", "decimal") and column.name not in {*self.draft.linked, *self.draft.dates}:
             with suppress(DataError):  # reported when the whole column is read
-                return as_numbers(column.series.gather(self.rows), column.place, column.decimal_mark, []).to_numpy()
+                numbers = as_numbers(column.series.gather(self.rows), column.place, column.decimal_mark, []).to_numpy()
+                return np.where(np.abs(numbers) < _LARGEST, numbers, np.nan)
         return np.full(len(self.rows), np.nan)
 
     def variation(self, column: str) -> float | None:

@@ -45,7 +45,7 @@ def _why_restated(suspect: Suspect, aggregate: Aggregate, alike: float, label: s
         return f"it follows the time of the latest row of {source.draft.name}"
     if suspect.is_date:
         return None
-    is_rescaled = is_count and alike >= 0.995 and len(np.unique(aggregate.final)) >= 5
+    is_rescaled = is_count and not suspect.is_flag and alike >= 0.995 and len(np.unique(aggregate.final)) >= 5
     if is_rescaled or (
         alike >= 0.5 and not suspect.is_flag and comparisons.equals(suspect, aggregate, of_label=of_label)
     ):
