@@ -188,6 +188,7 @@ def fit(
     """Train a model, and write it to a folder."""
     from propsage.bundle import check_destination
     from propsage.report import summary
+    from propsage.report.audit import audit_lines
 
     settings, limits = _assignments("--set", "width=64", changes), _assignments("--budget", "seconds=600", budget)
     _check_paths(output)
@@ -221,18 +222,14 @@ def fit(
         progress=True,
     )
     model.save(output)
-    report, page = model.report, str(output / "report.html")
+    report = model.report
     asked = "--at KEYS " if labels else "" if target else "--at ATOMS "
     following = f"propsage predict {shlex.quote(str(output))} NEW_DATA {asked}-o scores.csv"
-    _say([*summary.note_lines(report.notes, page), "", *summary.fact_lines(report), ""])
-    _say(
-        [
-            *summary.metric_lines(summary.held_out(report)),
-            *summary.verdict_lines(report),
-            "",
-            f"Wrote {output}. Next: {following}",
-        ]
-    )
+    _say(["Will the figure hold?", *(f"  {line}" for line in audit_lines(report)), ""])
+    _say([*summary.note_lines(report.notes, str(output / "report.html")), ""])
+    _say([*summary.fact_lines(report), ""])
+    _say([*summary.metric_lines(summary.held_out(report)), *summary.verdict_lines(report), ""])
+    _say([f"Wrote {output}. Next: {following}"])
 
 
 def _write(what: Any, model: Path, output: str, data: list[str] | None, **options: Any) -> None:

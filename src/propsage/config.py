@@ -48,6 +48,7 @@ class Settings(BaseModel):
     tree_rows: int = Field(400_000, ge=10, description="The trees read at most this many of the newest training rows.")
     calibrate: bool = Field(True, description="Scale outputs so that probabilities hold on the validation rows.")
     study: bool = Field(True, description="Measure importance, and trees on the target's own columns, for the report.")
+    audit: bool = Field(True, description="Train quick trees to measure inputs of unknown time, and new entities.")
     effort: Literal["low", "medium", "high"] = Field("medium", description="How much work the default plans.")
 
     mode: Literal["auto", "whole", "sampled"] = Field("auto", description="The whole graph, or a subgraph each.")

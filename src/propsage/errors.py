@@ -57,6 +57,7 @@ class Note:
         return f"{self.place}: {self.text}"
 
 
+_SEVERITY = "warning", "dropped", "coerced", "unmatched", "guessed"
 _on_command_line = ContextVar("on_command_line", default=False)
 _FLAGS = {"settings": "set"}
 
@@ -88,6 +89,11 @@ def argument(name: str, value: object = None) -> str:
     if value is None:
         return f"{name}="
     return f'{name}="{value}"' if isinstance(value, str) else f"{name}={value!r}"
+
+
+def worst_first(notes: Iterable[Note]) -> list[Note]:
+    """Distinct notes: warnings first and guesses last, and within a kind those that touch the most rows first."""
+    return sorted(dict.fromkeys(notes), key=lambda note: (_SEVERITY.index(note.kind), -(note.count or 0)))
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

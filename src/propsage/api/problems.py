@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from propsage import discovery, interchange, logic, questions
+import polars as pl
+
+from propsage import discovery, interchange, logic, questions, values
 from propsage.api.inspecting import read_with_schema
 from propsage.errors import DataError, Note, SettingError, argument, nearest
 from propsage.graph import dated_tables
@@ -56,7 +58,7 @@ def from_tables(
             notes.append(Note("dropped", place, f"the columns {', '.join(unused)} are not read", len(unused)))
     return Problem(
         frames=tables.frames,
-        schema=discovered.schema,
+        schema=_with_two_words_as_classes(discovered.schema, question, labelled),
         question=question,
         labelled=labelled,
         versions=tables.versions,
@@ -158,6 +160,18 @@ def _column_question(tables: Tables, target: str, label_time: str | None) -> Col
             f"{argument('label_time')} names the target itself. Name the column that says when {column} was known."
         )
     return ColumnQuestion(table=table, column=column, label_time=label_time)
+
+
+def _with_two_words_as_classes(schema: Schema, question: questions.Question, labelled: pl.DataFrame) -> Schema:
+    """A target that is stated to be boolean may hold any two words. They are read as classes, of which one is yes."""
+    table = schema.tables.get(question.table)
+    if question.label_columns is None or table is None or table.columns.get(question.column) != "boolean":
+        return schema
+    words = values.as_categories(labelled[question.column].unique()).drop_nulls().unique()
+    if len(words) != 2 or values.is_boolean(words):
+        return schema
+    table = table.model_copy(update={"columns": table.columns | {question.column: "category"}})
+    return Schema(tables=schema.tables | {question.table: table})
 
 
 def _find_beside(name: str, option: str, table: str, columns: list[str]) -> str:

@@ -3,12 +3,14 @@
 from propsage.bundle.committing import FORMAT, check_destination, read_stamp, sweep
 from propsage.bundle.folder import load, load_graph, save, save_graph
 from propsage.bundle.records import Bundle, Description, Weights, build_network
-from propsage.bundle.results import DriftReference, Evaluation, NetworkRun, Report, Slice, Study, TreeRun
+from propsage.bundle.results import Audit, Doubt, DriftReference, Evaluation, NetworkRun, Report, Slice, Study, TreeRun
 
 __all__ = [
     "FORMAT",
+    "Audit",
     "Bundle",
     "Description",
+    "Doubt",
     "DriftReference",
     "Evaluation",
     "NetworkRun",

@@ -66,8 +66,10 @@ _VISIBILITY = _Record(Visibility, "table events labels label_delay ignored_relat
 _SAMPLING = _Record(Scope, "hops whole_graph fanout budget partitions_after")
 _ENCODING = _Record(Encoding, "age_slots count_slots spans size tick dated")
 _ENCODER = _Record(Encoder, "table column kind first size calendar bent knots scores vocabulary scale")
-_TASK = _Record(Task, "kind classes typed center scale prior slope shift threshold never_empty")
-_TREES = _Record(Trees, "share columns forests")
+_TASK = _Record(
+    Task, "kind prior classes typed slope shift threshold never_empty estimates center scale variance floor stretch"
+)
+_TREES = _Record(Trees, "share columns boosters log_floor")
 
 # The file of each column of `Rows`. A ragged one has three: NAME.offsets, NAME.slots and NAME.values.
 _COLUMN_FILES = {

@@ -36,9 +36,11 @@ def from_format_1(old: Content, keys: pl.DataFrame) -> Content:
         table["with_parent"] = ["+".join(link["columns"]) for link in table["links"]]
     if target["examples"]:
         _keep_spellings(target["table"], target["examples"], model, arrays)
-    converted = {name: model[name] for name in ("schema", "task", "preset", "settings", "seed", "encoding", "cutoff")}
+    converted = {name: model[name] for name in ("schema", "preset", "seed", "encoding", "cutoff")}
     converted |= {
         "question": _question(target, listed=scope["listed"], of_program="program.json" in old.logic),
+        "settings": model["settings"] | {"audit": False},
+        "task": _task(model["task"]),
         "layout": layout,
         "visibility": {
             "table": scope["table"],
@@ -61,7 +63,7 @@ def from_format_1(old: Content, keys: pl.DataFrame) -> Content:
     return Content(
         model=converted,
         report=old.report,
-        trees=old.trees,
+        trees=old.trees and _trees(old.trees),
         weights=old.weights,
         arrays=arrays,
         keys={subject: keys},
@@ -80,6 +82,18 @@ def _layout(layout: Json) -> Json:
             link | {"with_parent": True, "late": False, "history": False, "category": False} for link in layout["links"]
         ],
     }
+
+
+def _task(task: Json) -> Json:
+    """A number had one estimate, which was its median, and no floor."""
+    estimates = ["prediction"] if task["kind"] == "regression" else []
+    return task | {"estimates": estimates, "variance": 1.0, "floor": None, "stretch": 1.0}
+
+
+def _trees(trees: Json) -> Json:
+    """Boosters were listed forest by forest, and not head by head."""
+    boosters = [list(head) for head in zip(*trees["forests"], strict=True)]
+    return {"share": trees["share"], "columns": trees["columns"], "boosters": boosters, "log_floor": None}
 
 
 def _question(target: Json, *, listed: bool, of_program: bool) -> Json:

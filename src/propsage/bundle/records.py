@@ -122,6 +122,7 @@ def build_network(description: Description) -> "Blend":
         slots=encoding.size,
         column_slots=max((encoder.slots.stop for encoder in encoding.encoders), default=0),
         outputs=description.task.outputs,
+        heads=description.task.heads,
     )
     return Blend.seeded(shape, description.settings, description.seed)
 

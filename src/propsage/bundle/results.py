@@ -1,9 +1,13 @@
 """What a fit found out, as `report.json` holds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from propsage.errors import Note
 from propsage.progress import Epoch
+from propsage.schema.findings import Hidden
+
+FEWEST_TO_JUDGE = 10  # rows of the rarer of yes and no
 
 
 @dataclass(frozen=True)
@@ -11,7 +15,7 @@ class NetworkRun:
     """How one network of the blend was trained."""
 
     name: str
-    share: float
+    share: float  # of the networks' part in the blend
     best_epoch: int
     epochs: tuple[Epoch, ...]
 
@@ -21,12 +25,14 @@ class TreeRun:
     """The trees' part in the blend."""
 
     share: float
-    summaries: int
+    summaries: int  # how many they read
     score: float | None  # their own headline metric on the validation rows, before any refit
 
 
 @dataclass(frozen=True)
 class Slice:
+    """Some of the rows that were judged: a period, or those whose parent training had or had not met."""
+
     name: str
     rows: int
     score: float | None  # the headline metric
@@ -34,7 +40,7 @@ class Slice:
 
 @dataclass(frozen=True)
 class Study:
-    """Measured on the validation rows."""
+    """What the model leans on and how a plain table would do, measured on the validation rows."""
 
     own_columns: float | None  # the headline metric of trees on the target's own columns, if it has any
     precision_recall: tuple[tuple[float, float], ...]  # recall, then precision
@@ -45,14 +51,46 @@ class Study:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores on labelled rows, beside those of the trivial answer."""
+    """Scores on labelled rows, beside those of the trivial answer. It is what `Model.evaluate` returns."""
 
     rows: int
-    metrics: dict[str, float | None]
+    metrics: dict[str, float | None]  # the headline first; None where the labels leave one undefined
     baseline: dict[str, float | None]
-    intervals: dict[str, tuple[float, float]]  # 95%
-    slices: tuple[Slice, ...]  # by time, and by whether training had met each parent
+    intervals: dict[str, tuple[float, float]]  # 95%; none if there are too few of yes or of no
+    slices: tuple[Slice, ...]
     in_sample: int  # how many of the rows the model was fitted on, or are no later than its cutoff
+    positives: int | None = None  # how many of the rows are yes
+    dates: int | None = None  # how many dates there are, if rows were ranked only within each
+    resampled: str | None = None  # the link whose entities the intervals resample, if not rows
+
+    @property
+    def is_too_small(self) -> bool:
+        """Whether yes or no is too rare among the rows for any conclusion."""
+        return self.positives is not None and min(self.positives, self.rows - self.positives) < FEWEST_TO_JUDGE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Doubt:
+    """What the inputs whose time is unknown are worth, as quick trees on the summaries measure it."""
+
+    inputs: tuple[str, ...]  # the tables that have them
+    score_with: float | None  # the headline metric
+    score_without: float | None
+    carriers: tuple[str, ...]  # the columns and tables that make the difference, if there is a clear one
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """Whether the validation figure will hold."""
+
+    split: Literal["time", "random", "given"]
+    gap_rows: int  # labelled too late to be trained on before the validation rows
+    doubt: Doubt | None  # None if every input has a time, or the examples have none
+    near_perfect: tuple[str, ...]  # the inputs that carry the figure, if it is nearly perfect
+    new_entities: dict[str, dict[str, float | None]]  # per link column, the metrics where training never met its value
+    new_entity_rows: dict[str, int] = field(default_factory=dict)  # how many rows each of those is measured on
+    estimated: tuple[str, ...] = ()  # the links for which validation had too few, so quick trees held entities out
+    hidden: tuple[Hidden, ...] = ()  # what examples do not see, or see later, and how to have it back
 
 
 @dataclass(frozen=True)
@@ -67,11 +105,14 @@ class DriftReference:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
+    """All that a fit found out. It is `Model.report`."""
+
     target: str
     task: str
+    audit: Audit | None = None  # a model of format 1 has none
     mode: str
-    split: str  # how rows were held out
-    cutoff: str | None
+    split: str  # how rows were held out, in words
+    cutoff: str | None  # the time of the last row that was fitted on
     training_rows: int
     validation: Evaluation
     study: Study | None
@@ -85,4 +126,4 @@ class Report:
     networks: tuple[NetworkRun, ...]
     trees: TreeRun | None
     refitted: bool  # with the validation rows, whose scores are from before that
-    notes: tuple[Note, ...]
+    notes: tuple[Note, ...]  # the worst first

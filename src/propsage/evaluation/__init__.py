@@ -1,6 +1,6 @@
 """Judging a model: its metrics, what moved a score, and how scored rows drift."""
 
-from propsage.evaluation.assessment import assess, count_in_sample, evaluate
+from propsage.evaluation.assessment import assess, count_in_sample, evaluate, judge
 from propsage.evaluation.drift import Observed, drift_reference, observe
 from propsage.evaluation.explaining import Explanation, Factor, explain
 
@@ -13,5 +13,6 @@ __all__ = [
     "drift_reference",
     "evaluate",
     "explain",
+    "judge",
     "observe",
 ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from propsage import tasks
 from propsage.bundle import Description, DriftReference
 from propsage.graph import Graph
 from propsage.sampling import Examples
@@ -29,7 +30,7 @@ def observe(description: Description, graph: Graph, examples: Examples, scores: 
         siblings -= 1
     unknown = np.bincount(links.slots[siblings <= 0], minlength=len(layout.links))
     return Observed(
-        scores=scores.max(1) * task.scale + task.center,
+        scores=scores[np.arange(len(scores)), tasks.leading_heads(task, scores)] * task.scale + task.center,
         unseen={
             encoder.column: int(slot_counts[encoder.first + 1])
             for encoder in description.encoding.encoders

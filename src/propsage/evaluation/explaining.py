@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from propsage import scoring
+from propsage import scoring, tasks
 from propsage.arrays.ragged import Ragged
 from propsage.bundle import Bundle
 from propsage.features import Encoder
@@ -68,7 +68,7 @@ def explain(bundle: Bundle, graph: Graph, example: Examples, key: str, find_keys
     """Explain one example's score. `find_keys` gives the user's key for any nodes whose key is at hand."""
     task = bundle.description.task
     scores = scoring.score(bundle, graph, example)[0]
-    output = int(scores.argmax())
+    output = int(tasks.leading_heads(task, scores[None])[0])
     nearby = _Neighbourhood(bundle, graph, example, find_keys)
     factors = []
     for removal in (*nearby.columns(), *nearby.relations(), *nearby.children()):

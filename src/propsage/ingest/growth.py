@@ -185,8 +185,9 @@ def _labels(rows: Parsed, plan: IngestPlan, notes: list[Note]) -> Iterator[Ragge
     if rows.labels is None or plan.labels is None or plan.task is None:
         yield Ragged.empty(len(rows), np.float32)
         return
-    filled, labels = values.present(rows.labels)
-    truth = plan.task.truth(labels, f"{plan.labels.table}.{plan.labels.label}", notes)
+    place = f"{plan.labels.table}.{plan.labels.label}"
+    filled, labels = values.present(plan.task.recognised(rows.labels, place, notes))
+    truth = plan.task.truth(labels, place, notes)
     for span in spool.spans(len(rows)):
         inside = slice(*filled.searchsorted([span.start, span.stop]))
         yield plan.task.as_inputs(truth[inside]).scatter(filled[inside] - span.start, span.stop - span.start)

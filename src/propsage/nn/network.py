@@ -26,7 +26,8 @@ class Shape:
     channels: int
     slots: int
     column_slots: int  # how many of them, at the start, a network with no features passes over
-    outputs: int
+    outputs: int  # of a label
+    heads: int  # of the decoder
 
 
 def run_layers(layers: nn.ModuleList, states: Tensor, topology: Topology, after: int) -> Tensor:
@@ -71,7 +72,7 @@ class Network(nn.Module):
         self.slope = 1.0 if settings.residual else LEAK
         self.norm = nn.LayerNorm(width) if settings.residual else nn.Identity()
         self.dropout = Dropout(settings.dropout)
-        self.decoder = nn.Linear(width, shape.outputs)
+        self.decoder = nn.Linear(width, shape.heads)
         if settings.residual:
             rounds = self.initializer.rounds
             self.initializer.rounds = nn.ModuleList(Residual(layer, width, 0, norm=False) for layer in rounds)

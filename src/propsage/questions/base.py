@@ -20,6 +20,8 @@ from propsage.sampling import Examples
 from propsage.schema import Link, Schema, TableSchema
 from propsage.tables import match_name, match_names
 
+_LARGE_SNAPSHOT = 100  # examples to a date that make snapshots, however many dates there are
+
 
 @dataclass(frozen=True, eq=False)
 class Remembered:
@@ -149,9 +151,18 @@ class Question(ABC):
             )
         return Labelled(examples, truth, weights.astype(np.float32), None if amounts is None else np.abs(amounts))
 
-    def judge(self, task: tasks.Task, scores: np.ndarray, rows: Labelled) -> tasks.Metrics:
-        """The metrics of some scores, the headline first."""
-        return tasks.measure(task, scores, rows.truth, rows.amounts)
+    def judged_within(self, task: tasks.Task, examples: Examples) -> np.ndarray | None:
+        """Each example's date, numbered from 0, if examples come in snapshots and are chosen among within each.
+
+        A figure that pooled them would reward a model for telling one date from another.
+        """
+        times, dates = np.unique(examples.times, return_inverse=True)
+        are_snapshots = len(times) > 1 and len(examples) >= len(times) * min(2 * len(times), _LARGE_SNAPSHOT)
+        return dates if are_snapshots and task.kind == "binary" else None
+
+    def judge(self, task: tasks.Task, scores: np.ndarray, rows: Labelled, dates: np.ndarray | None) -> tasks.Metrics:
+        """The metrics of some scores, the headline first. `dates` is what `judged_within` gave."""
+        return tasks.measure(task, scores, rows.truth, rows.amounts, dates)
 
     # What to score.
 

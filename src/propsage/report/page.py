@@ -7,6 +7,7 @@ from typing import Any
 
 from propsage.bundle import Report
 from propsage.report import summary
+from propsage.report.audit import audit_lines
 from propsage.schema import Schema
 
 Points = Sequence[tuple[float, float]]
@@ -62,6 +63,7 @@ def render_page(report: Report, schema: Schema, name: str = "page.html") -> str:
     return template(name).render(
         report=report,
         schema=schema,
+        audit=audit_lines(report),
         verdict=summary.verdict_lines(report),
         facts=summary.fact_lines(report),
         metrics=summary.metric_rows(summary.held_out(report)),

@@ -48,7 +48,7 @@ def run(network: Blend, description: Description, graph: Graph, examples: Exampl
     """The networks' outputs or, with `embed`, the vectors that their decoders read."""
     sampler = description.sampler(graph)
     forward = network.embed if embed else network
-    width = description.settings.width * network.originals if embed else description.task.outputs
+    width = description.settings.width * network.originals if embed else description.task.heads
     out = torch.empty(len(examples), width, dtype=torch.float32)
     if not len(examples):
         return out

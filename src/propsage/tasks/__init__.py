@@ -1,24 +1,27 @@
-"""The kind of question being asked: its labels, outputs, decisions and metrics."""
+"""The kind of label being predicted: its values, a model's outputs for it, decisions and metrics."""
 
-from propsage.tasks.decisions import choose_threshold, is_balanced
-from propsage.tasks.labels import Task, fit_task, read_labels, task_kind
-from propsage.tasks.metrics import Metrics, headline, intervals, measure, measure_baseline, ranked
-from propsage.tasks.outputs import activate, score_columns, score_values
+from propsage.tasks.decisions import choose_stretch, choose_threshold, is_balanced
+from propsage.tasks.labels import fit_task, read_labels, task_kind
+from propsage.tasks.metrics import Metrics, gain, headline, measure, ranked
+from propsage.tasks.outputs import activate, leading_heads, score_columns, score_names, score_values
+from propsage.tasks.task import Task
 
 __all__ = [
     "Metrics",
     "Task",
     "activate",
+    "choose_stretch",
     "choose_threshold",
     "fit_task",
+    "gain",
     "headline",
-    "intervals",
     "is_balanced",
+    "leading_heads",
     "measure",
-    "measure_baseline",
     "ranked",
     "read_labels",
     "score_columns",
+    "score_names",
     "score_values",
     "task_kind",
 ]

@@ -1,4 +1,4 @@
-"""Which probabilities mean yes, as the validation rows settle it."""
+"""What the validation rows settle: which probabilities mean yes, and how wide a number's interval is."""
 
 from dataclasses import replace
 
@@ -6,12 +6,25 @@ import numpy as np
 
 from propsage.config import Settings
 from propsage.errors import Note
-from propsage.tasks.labels import Task
-from propsage.tasks.metrics import f1, ranked
-from propsage.tasks.outputs import decide
+from propsage.tasks.metrics import coverage, f1, ranked
+from propsage.tasks.outputs import activate, decide
+from propsage.tasks.task import Task
+
+_COVERAGE = 0.8
+_STRETCHES = np.geomspace(1 / 4, 4, 81)
+
+
+def choose_stretch(task: Task, outputs: np.ndarray, truth: np.ndarray) -> float:
+    """The stretch of the interval at which it holds most nearly 80% of the rows; of several, that nearest to none."""
+    covered = np.array([coverage(activate(replace(task, stretch=one), outputs), truth[:, 0]) for one in _STRETCHES])
+    misses = np.abs(covered - _COVERAGE)
+    noise = (_COVERAGE * (1 - _COVERAGE) / len(truth)) ** 0.5 / 2
+    candidates = _STRETCHES[misses <= misses.min() + noise]
+    return float(candidates[np.abs(np.log(candidates)).argmin()])
 
 
 def is_balanced(task: Task) -> bool:
+    """Whether yes and no each have at least a quarter of the rows."""
     return task.kind == "binary" and 0.25 <= task.prior[0] <= 0.75
 
 
@@ -22,9 +35,9 @@ def choose_threshold(task: Task, scores: np.ndarray, truth: np.ndarray, settings
     if settings.threshold or task.kind not in ("binary", "multilabel") or is_balanced(task) or not truth.any():
         return settings.threshold or 0.5
     cuts = 1 / (1 + np.exp(-np.linspace(-8, 3, 111)))
-    found = np.array([f1(decide(replace(task, threshold=cut), scores), truth > 0) for cut in cuts])
+    scores_at = np.array([f1(decide(replace(task, threshold=cut), scores), truth > 0) for cut in cuts])
     # The curve is jagged on few rows, so take the top of a smoothed one, and the middle of a plateau.
-    smooth = np.convolve(np.pad(found, 4, "edge"), np.bartlett(11)[1:-1], "valid")
+    smooth = np.convolve(np.pad(scores_at, 4, "edge"), np.bartlett(11)[1:-1], "valid")
     best = np.flatnonzero(smooth >= smooth.max() - 1e-9)
     return float(cuts[best[len(best) // 2]])
 
@@ -32,11 +45,15 @@ def choose_threshold(task: Task, scores: np.ndarray, truth: np.ndarray, settings
 def _cut_for(scores: np.ndarray, truth: np.ndarray, settings: Settings, notes: list[Note]) -> float:
     cuts, rows, hits = ranked(scores, truth)
     if settings.review_rate:
-        name, allowed, nearest = "review_rate", rows <= settings.review_rate * rows[-1], 0
+        name = "review_rate"
+        allowed = rows <= settings.review_rate * rows[-1]
+        nearest = 0
     else:
+        name = "target_precision"
         precision = hits / rows
-        name, allowed, nearest = "target_precision", precision >= settings.target_precision, int(precision.argmax())
-        allowed &= np.diff(hits, prepend=0) > 0  # a lower cut that finds no more only adds false alarms
+        # A lower cut that finds no more only adds false alarms.
+        allowed = (precision >= settings.target_precision) & (np.diff(hits, prepend=0) > 0)
+        nearest = int(precision.argmax())
     if not allowed.any():
         notes.append(Note("warning", name, "no threshold meets it on the validation rows, so the nearest is used"))
     last = np.flatnonzero(allowed)[-1] if allowed.any() else nearest

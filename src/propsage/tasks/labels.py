@@ -1,17 +1,16 @@
-"""Labels as the numbers that the network is trained toward."""
+"""Reads labels, and works out from the training rows' what the task is."""
 
-from dataclasses import dataclass, replace
+import re
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from propsage import values
-from propsage.arrays.ragged import Ragged
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, SettingError, argument
 from propsage.schema import Kind
-
-TaskKind = Literal["binary", "multiclass", "multilabel", "regression"]
+from propsage.tasks.task import ESTIMATES, QUANTILES, Task, TaskKind
 
 _KINDS: dict[str, TaskKind] = {
     "boolean": "binary",
@@ -21,53 +20,13 @@ _KINDS: dict[str, TaskKind] = {
     "number": "regression",
 }
 _MOST_CLASSES = 1000
-
-
-@dataclass(frozen=True, kw_only=True)
-class Task:
-    kind: TaskKind
-    classes: tuple[str, ...] = ()  # as the user spells them; for a binary task, no and then yes
-    typed: Literal["text", "integer", "boolean"] = "text"  # what predictions are returned as
-    center: float = 0.0  # regression: the network works on (value - center) / scale
-    scale: float = 1.0
-    prior: tuple[float, ...] = ()  # the trivial answer: each class's share, or the median
-    slope: float = 1.0  # calibration: probabilities come from slope * outputs + shift
-    shift: float = 0.0
-    threshold: float = 0.5
-    never_empty: bool = False  # multi-label: every training row had a class
-
-    @property
-    def outputs(self) -> int:
-        return len(self.classes) if self.kind in ("multiclass", "multilabel") else 1
-
-    def truth(self, labels: pl.Series, place: str, notes: list[Note]) -> np.ndarray:
-        """float32 [rows, outputs], for labels from `read_labels` with no nulls. An unseen class is never right."""
-        if self.kind in ("binary", "regression"):
-            scaled = (labels.cast(pl.Float64).to_numpy() - self.center) / self.scale
-            return scaled.clip(-1e15, 1e15).astype(np.float32)[:, None]
-        rows = np.arange(len(labels))
-        if self.kind == "multilabel":
-            lengths = labels.list.len().to_numpy().astype(np.int64)
-            rows, labels = rows.repeat(lengths), labels.filter(lengths > 0).explode()
-        folded = pl.Enum(values.as_categories(pl.Series(self.classes, dtype=pl.String)))
-        codes = values.as_categories(labels).cast(folded, strict=False).to_physical()
-        if unseen := codes.null_count():
-            text = (
-                f"{unseen:,} labels, such as {labels.filter(codes.is_null())[0]!r}, are of no class that training saw"
-            )
-            notes.append(Note("unmatched", place, text, unseen))
-        truth = np.zeros((len(lengths) if self.kind == "multilabel" else len(rows), self.outputs), np.float32)
-        truth[rows[codes.is_not_null().to_numpy()], codes.drop_nulls().to_numpy()] = 1
-        return truth
-
-    def as_inputs(self, truth: np.ndarray) -> Ragged:
-        """Labels as neighbours read them: the outputs, bounded, then a one that says there is a label."""
-        dense = np.column_stack([truth.clip(-10, 10), np.ones(len(truth), np.float32)])
-        rows, slots = dense.nonzero()
-        return Ragged.from_entries(len(truth), rows, slots, dense[rows, slots])
+_YES_WORDS = {"true", "t", "yes", "y", "positive", "pos", "+", "ja", "oui", "si", "sí", "sim"}
+_NO_WORDS = {"0", "false", "no", "negative", "neg", "-", "none", "nein", "non", "não", "nao"}
+_NEGATION = r"(?:not|no|non|un|in|nicht|kein)[ _-]?"
 
 
 def task_kind(kind: Kind, place: str) -> TaskKind:
+    """The task that a column of some kind sets, unless it turns out to have just two classes."""
     if kind not in _KINDS:
         raise DataError(
             f"{place} is the target, but its kind is {kind!r}. Choose a column of yes and no, classes, lists of "
@@ -88,16 +47,54 @@ def read_labels(series: pl.Series, kind: TaskKind, place: str, spelling: str | N
     return values.as_text(series)
 
 
-def fit_task(kind: TaskKind, labels: pl.Series, given: pl.Series, place: str) -> Task:
-    """From the training rows' labels, both as `read_labels` gave them and as the user did."""
+def fit_task(
+    kind: TaskKind, labels: pl.Series, given: pl.Series, place: str, notes: list[Note], positive: str | None = None
+) -> Task:
+    """The task of some training labels, both as `read_labels` gave them and as the user did.
+
+    `positive` is the one of two values that the user says is yes.
+    """
+    classes = [] if kind == "regression" else _classes(kind, labels, given, place)
+    is_binary = kind != "multilabel" and len(classes) == 2
+    if positive is not None and not is_binary:
+        raise SettingError(f"{argument('positive')} is for a target with two values, and {place} is not one.")
     if kind == "regression":
-        numbers = labels.to_numpy()
-        center = float(np.median(numbers))
-        spread = np.abs(numbers - center)
-        if not spread.any():
-            raise DataError(f"{place} is {center:g} in every training row, so there is nothing to learn.")
-        scale = float(spread.clip(max=np.quantile(spread[spread > 0], 0.99, method="lower")).mean())
-        return Task(kind=kind, center=center, scale=scale, prior=(0.0,))
+        return _number_task(labels.to_numpy(), place)
+    is_whole = all(name.removeprefix("-").isdecimal() and len(name) < 19 and str(int(name)) == name for name in classes)
+    if is_whole:
+        classes.sort(key=int)
+    if is_binary:
+        classes = _no_then_yes(classes, labels, given.name, positive, place, notes)
+    typed: Literal["text", "integer", "boolean"] = "integer" if is_whole else "text"
+    task = Task(
+        kind="binary" if is_binary else kind,
+        classes=tuple(classes),
+        typed="boolean" if given.dtype == pl.Boolean else typed,
+    )
+    truth = task.truth(labels, place, [])
+    return replace(task, prior=tuple(truth.mean(0, np.float64).tolist()), never_empty=bool(truth.any(1).all()))
+
+
+def _number_task(numbers: np.ndarray, place: str) -> Task:
+    center = float(np.median(numbers))
+    spread = np.abs(numbers - center)
+    if not spread.any():
+        raise DataError(f"{place} is {center:g} in every training row, so there is nothing to learn.")
+    scale = float(spread.clip(max=np.quantile(spread[spread > 0], 0.99, method="lower")).mean())
+    scaled = ((numbers - center) / scale).clip(-1e15, 1e15)
+    return Task(
+        kind="regression",
+        prior=(float(scaled.mean()), *np.quantile(scaled, QUANTILES).tolist()),
+        estimates=ESTIMATES,
+        center=center,
+        scale=scale,
+        variance=float(scaled.var()),
+        floor=-center / scale if numbers.min() >= 0 else None,
+    )
+
+
+def _classes(kind: TaskKind, labels: pl.Series, given: pl.Series, place: str) -> list[str]:
+    """One spelling of each class. True comes after false."""
     if kind == "binary":
         spelt = values.as_text(given)
         classes = [str(spelt.filter(side).min()) for side in (~labels, labels) if side.any()]
@@ -114,10 +111,35 @@ def fit_task(kind: TaskKind, labels: pl.Series, given: pl.Series, place: str) ->
             f"{place} has {len(classes):,} classes, and the limit is {_MOST_CLASSES:,}. "
             "Merge rare classes, or give it the kind 'number' in the schema."
         )
-    whole = all(name.removeprefix("-").isdecimal() and len(name) < 19 and str(int(name)) == name for name in classes)
-    if whole:
-        classes.sort(key=int)
-    typed: Literal["text", "integer", "boolean"] = "integer" if whole else "text"
-    task = Task(kind=kind, classes=tuple(classes), typed="boolean" if given.dtype == pl.Boolean else typed)
-    truth = task.truth(labels, place, [])
-    return replace(task, prior=tuple(truth.mean(0, np.float64).tolist()), never_empty=bool(truth.any(1).all()))
+    return classes
+
+
+def _no_then_yes(
+    classes: list[str], labels: pl.Series, column: str, positive: str | None, place: str, notes: list[Note]
+) -> list[str]:
+    """Yes is the class that the user names, or else that the words suggest, or else the rarer."""
+    first, second, stated = values.as_categories(pl.Series([*classes, positive], dtype=pl.String)).to_list()
+    if labels.dtype == pl.Boolean:
+        truth = True if positive is None else values.as_booleans(pl.Series([positive]), place, [])[0]
+        stated = {False: first, True: second, None: stated}[truth]
+    if stated is not None:
+        if stated not in (first, second):
+            raise SettingError(f"{argument('positive')} is {positive!r}, but {place} holds {' and '.join(classes)}.")
+        return classes if stated == second else classes[::-1]
+    leaning = _sounds_like_yes(second, first, column) - _sounds_like_yes(first, second, column)
+    reason = "the words say so"
+    if not leaning:
+        leaning = 1 if 2 * (values.as_categories(labels) == second).sum() <= len(labels) else -1
+        reason = "it is the rarer"
+    no, yes = classes if leaning > 0 else classes[::-1]
+    notes.append(
+        Note("guessed", place, f"{yes} means yes, as {reason}. To change that, give {argument('positive', no)}")
+    )
+    return [no, yes]
+
+
+def _sounds_like_yes(word: str, other: str, column: str) -> int:
+    """How strongly a class's name, the other's and the column's suggest that it is the yes."""
+    if word in _YES_WORDS or other in _NO_WORDS or re.fullmatch(_NEGATION + re.escape(word), other):
+        return 2
+    return int(len(word) > 2 and word in re.findall(r"[^\W_]+", column.lower()))

@@ -54,7 +54,7 @@ class Dataset:
             keys = keyed_nodes(Received(self.graph, frames, self.nodes), self.schema, name, key)
             kept[name] = pl.DataFrame(schema={NODE: pl.Int32}) if keys is None else keys
             for column in {*kept[name].columns, *key}:
-                if column in ("prediction", "probability") or column.startswith(("probability_", "vector_")):
+                if column in tasks.score_names(self.task) or column.startswith(("probability_", "vector_")):
                     raise DataError(
                         f"{name}.{column} is the key, but the output needs that name for a column. Rename it."
                     )
@@ -102,7 +102,9 @@ def build_dataset(job: Job, schema: Schema, fold: int | None, notes: list[Note])
     strata = labels.rank("dense").to_numpy() if kind in ("binary", "multiclass") else np.zeros(len(kept))
     split = _split(job, plan, graph, examples, strata, parts[kept] == VALIDATION, delay, fold, notes)
     given = frame[question.column].gather(split.train)
-    task = tasks.fit_task(kind, labels.gather(split.train), given, question.place)
+    task = tasks.fit_task(kind, labels.gather(split.train), given, question.place, notes, job.positive)
+    if kind == "multiclass" and task.kind == "binary" and values.as_categories(labels.unique()).n_unique() > 2:
+        task = replace(task, kind="multiclass", prior=(1 - task.prior[0], task.prior[0]))  # a third class comes later
     return Dataset(
         schema=schema,
         question=question,

@@ -145,7 +145,6 @@ def _note_unused(
         text = "no training example can reach such a link, so it is ignored"
         notes.append(Note("dropped", layout.link_name(link), text))
     encoded = {(encoder.table, encoder.column) for encoder in encoding.encoders}
-    undated = []
     for rows in dataset.tables:
         table = layout.tables[rows.table]
         unread = [column for column in rows.columns if (rows.table, column) not in encoded]
@@ -154,8 +153,3 @@ def _note_unused(
         elif unread and settings.features:
             text = f"no training example can read a value of {', '.join(unread)}"
             notes.append(Note("dropped", table.name, text, len(unread)))
-        if dataset.plan.dated and not table.dated and len(unread) < len(rows.columns):
-            undated.append(table.name)
-    if undated:
-        text = "rows have no time, so every example sees today's values. Ignore any column that changes after the event"
-        notes.append(Note("warning", ", ".join(undated), text))

@@ -10,9 +10,10 @@ import polars as pl
 from propsage import evaluation, scoring, tasks
 from propsage.arrays import spool
 from propsage.bundle import Bundle, Evaluation, NetworkRun, Report, TreeRun, Weights
-from propsage.errors import Note
+from propsage.errors import Note, worst_first
 from propsage.progress import Watcher
 from propsage.training import checkpoints, losses
+from propsage.training.audit import audit
 from propsage.training.boosting import add_trees
 from propsage.training.dataset import Dataset, build_dataset
 from propsage.training.describe import describe, without_labels
@@ -44,7 +45,7 @@ class _Fitted:
 def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     """Fit a model and report on it. `notes` holds those from reading and discovery, and the report has them all."""
     asked = job.settings.settings
-    may_boost = job.settings.epochs is None and (asked.trees or asked.study)
+    may_boost = asked.audit or (job.settings.epochs is None and (asked.trees or asked.study))
     with lightgbm_started() if may_boost else nullcontext():
         return _fit_and_report(job, notes, watcher)
 
@@ -66,6 +67,7 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
     report = Report(
         target=description.question.place,
         task=task.kind,
+        audit=audit(fitted.validated, dataset, fitted.scores, job.problem.hidden),
         mode=description.settings.mode,
         split=_SPLITS[dataset.split.method],
         cutoff=None if description.cutoff is None else description.spell_time(description.cutoff),
@@ -82,7 +84,7 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
         networks=fitted.networks,
         trees=fitted.trees,
         refitted=bundle.weights is not fitted.validated.weights or bundle.trees != fitted.validated.trees,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(worst_first(notes)),
     )
     checkpoints.clear(job.checkpoints)
     return bundle, report
@@ -98,7 +100,7 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     for note in dict.fromkeys(notes):
         if note.kind == "warning" and fold is None:
             watcher.warn(note)
-    if settings.trees or settings.study:
+    if settings.trees or settings.study or settings.audit:
         check_lightgbm()
 
     split = dataset.split

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from propsage import tasks
+from propsage import evaluation, tasks
 from propsage.bundle import Description, NetworkRun, build_network
 from propsage.cluster import WorkerGroup
 from propsage.errors import SettingError
@@ -141,7 +141,7 @@ def _train_one(
             raise SettingError(
                 f"Training diverged. Try a lower setting of learning_rate than {settings.learning_rate}."
             )
-        score = tasks.headline(task, tasks.activate(task, outputs), rows.truth)
+        score = tasks.headline(evaluation.judge(description, outputs.numpy(), rows))
         learner.record(Epoch(learner.epochs, loss, held_loss, *score))
         offer()
         watcher.epoch(learner.history[-1])

@@ -8,8 +8,8 @@ import torch
 
 from propsage.config import Settings
 from propsage.errors import Note, SettingError, argument
-from propsage.training.boosting import MOST_CLASSES
 from propsage.training.dataset import Dataset
+from propsage.training.forests import MOST_CLASSES
 from propsage.training.job import Job
 
 # Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.

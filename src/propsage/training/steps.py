@@ -117,7 +117,7 @@ class Validation:
     @torch.no_grad()
     def outputs(self, network: Network) -> Tensor:
         network.eval()
-        out = torch.zeros(self.rows.truth.shape, dtype=torch.float32)
+        out = torch.zeros(len(self.rows), network.decoder.out_features, dtype=torch.float32)
         if found := [network(batch) for batch in self.kept or batches(self.sampler, self.groups, [network])]:
             out[self.workers.rank :: self.workers.size] = torch.cat(found).cpu()
         return self.workers.all_reduce(out)

@@ -4,42 +4,51 @@ from dataclasses import replace
 
 import numpy as np
 
-from propsage import scoring, tasks
+from propsage import evaluation, scoring, tasks
 from propsage.bundle import Bundle, Study
 from propsage.questions import Labelled
-from propsage.training.boosting import MOST_CLASSES, plain_trees
-from propsage.trees.window_plan import choose_slots, choose_windows
-from propsage.trees.windows import RowWindows
+from propsage.training.forests import MOST_CLASSES, Sample, grow
+from propsage.training.plain_table import PlainTable
+from propsage.training.steps import draw
 
-_SAMPLE, _MOST_COLUMNS, _MOST_TABLES = 128, 30, 20
-_POINTS, _BINS = 100, 10
+_SAMPLE = 128  # validation rows whose scores measure importance
+_MOST_COLUMNS = 30
+_MOST_TABLES = 20
+_POINTS = 100  # of the precision-recall curve
+_BINS = 10  # of the calibration curve
+_PLAIN_ROWS = 60_000
+_PLAIN = {"learning_rate": 0.1, "num_leaves": 15, "feature_fraction": 0.8, "min_data_per_group": 20, "cat_smooth": 5}
 
 
 def study(bundle: Bundle, rows: Labelled, held: Labelled, scores: np.ndarray) -> Study:
-    binary = bundle.description.task.kind == "binary"
+    """Study a model, given its training rows, and its validation rows with their scores."""
+    kind = bundle.description.task.kind
+    tables, columns = _importance(bundle, held)
     return Study(
         own_columns=_own_columns(bundle, rows, held),
-        precision_recall=_precision_recall(scores, held.truth) if binary and held.truth.any() else (),
-        calibration=_calibration(scores, held.truth) if bundle.description.task.kind != "regression" else (),
-        **_importance(bundle, held),
+        precision_recall=_precision_recall(scores, held.truth) if kind == "binary" and held.truth.any() else (),
+        calibration=() if kind == "regression" else _calibration(scores, held.truth),
+        tables=tables,
+        columns=columns,
     )
 
 
 def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None:
     """The headline metric of trees that read the target's own columns, and nothing of the graph."""
-    description, graph = bundle.description, bundle.graph
-    nodes = rows.examples.nodes
-    listed = not description.visibility.events
-    if listed:
-        nodes = np.append(nodes, graph.base.links.take(nodes).values)
-    slots = choose_slots(graph, description.encoding, nodes, most=256)
-    anchors = choose_windows(graph, description.visibility, nodes)[0]
-    anchors = tuple(anchor for anchor in anchors if anchor.origin < listed and anchor.newest < 0)
-    if description.task.outputs > MOST_CLASSES or not any(slots[anchor.table] for anchor in anchors):
+    description = bundle.description
+    task = replace(description.task, slope=1.0, shift=0.0, estimates=description.task.estimates[:1])
+    if task.outputs > MOST_CLASSES:
         return None
-    summarizer = replace(description.summarizer, families=(RowWindows(anchors=anchors, windows=(), slots=slots),))
-    outputs = plain_trees(bundle, summarizer, rows, held)
-    return tasks.headline(description.task, tasks.activate(description.task, outputs), held.truth)[1]
+    if len(rows) > _PLAIN_ROWS:
+        rows = draw(rows, _PLAIN_ROWS, task, np.random.default_rng(description.seed))
+    table = PlainTable(description, bundle.graph, rows.examples)
+    if not table.has_columns:
+        return None
+    train = Sample(table.values(rows.examples), rows)
+    check = Sample(table.values(held.examples), held)
+    params = _PLAIN | {"seed": description.seed % 2**31, "min_data_in_leaf": min(20, len(rows) // 25 + 2)}
+    forest = grow(task, params, train, 300, check, categorical=table.categorical, patience=20)
+    return tasks.headline(evaluation.judge(replace(description, task=task), forest.outputs(check.inputs), held))[1]
 
 
 def _precision_recall(scores: np.ndarray, truth: np.ndarray) -> tuple[tuple[float, float], ...]:
@@ -51,13 +60,14 @@ def _precision_recall(scores: np.ndarray, truth: np.ndarray) -> tuple[tuple[floa
 def _calibration(scores: np.ndarray, truth: np.ndarray) -> tuple[tuple[float, float], ...]:
     """Bins hold equal expected numbers of yes, so a rare label's few high scores are not lost in one."""
     order = np.argsort(scores.ravel(), kind="stable")
-    scores, truth = scores.ravel()[order], truth.ravel()[order]
+    scores = scores.ravel()[order]
+    truth = truth.ravel()[order]
     bins = np.split(np.arange(len(order)), np.cumsum(scores).searchsorted(scores.sum() * np.arange(1, _BINS) / _BINS))
     return tuple((float(scores[rows].mean()), float(truth[rows].mean())) for rows in bins if len(rows))
 
 
-def _importance(bundle: Bundle, held: Labelled) -> dict[str, dict[str, float]]:
-    """The mean change in some validation rows' scores when a link is cut, or a column is emptied."""
+def _importance(bundle: Bundle, held: Labelled) -> tuple[dict[str, float], dict[str, float]]:
+    """The mean change in some validation rows' scores when each table's links are cut, and each column is emptied."""
     description = bundle.description
     graph = bundle.graph
     layout = graph.layout
@@ -69,7 +79,8 @@ def _importance(bundle: Bundle, held: Labelled) -> dict[str, dict[str, float]]:
     scores = scoring.score(bundle, graph, examples)
 
     def change(other: Bundle) -> float:
-        return float(np.abs(scoring.score(other, graph, examples) - scores).max(1).mean() * description.task.scale)
+        moved = np.abs(scoring.score(other, graph, examples) - scores)[:, : description.task.outputs]
+        return float(moved.max(1).mean() * description.task.scale)
 
     tables = {}
     for number, table in enumerate(layout.tables[:_MOST_TABLES]):
@@ -78,11 +89,10 @@ def _importance(bundle: Bundle, held: Labelled) -> dict[str, dict[str, float]]:
         if number != description.table and cut:
             tables[table.name] = change(bundle.without(relations=cut))
     columns = {}
-    for encoder in sorted(description.encoding.encoders, key=lambda one: one.table != description.table)[
-        :_MOST_COLUMNS
-    ]:
+    encoders = sorted(description.encoding.encoders, key=lambda encoder: encoder.table != description.table)
+    for encoder in encoders[:_MOST_COLUMNS]:
         columns[f"{layout.tables[encoder.table].name}.{encoder.column}"] = change(bundle.without(columns=[encoder]))
-    return {"tables": _largest_first(tables), "columns": _largest_first(columns)}
+    return _largest_first(tables), _largest_first(columns)
 
 
 def _largest_first(changes: dict[str, float]) -> dict[str, float]:

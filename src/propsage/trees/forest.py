@@ -55,20 +55,25 @@ class Forest:
         return out
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Trees:
+    """A model's boosters."""
+
     share: float  # of the model's outputs; the networks have the rest
     columns: tuple[int, ...]  # the summaries that they read
-    forests: tuple[tuple[str, ...], ...]  # averaged; each has one booster, or one per class of a multi-label task
+    boosters: tuple[tuple[str, ...], ...]  # for each head, or once for all classes: some whose outputs are averaged
+    log_floor: float | None = None  # if set, the first head's boosters give the logarithm of its height above this
 
     @cached_property
-    def _parsed(self) -> list[list[Forest]]:
-        return [[Forest.parse(text) for text in texts] for texts in self.forests]
+    def _forests(self) -> list[list[Forest]]:
+        return [[Forest.parse(text) for text in texts] for texts in self.boosters]
 
     def outputs(self, summaries: np.ndarray) -> np.ndarray:
-        """float32 [examples, outputs], on the network's scale, from the summaries in `columns`."""
-        members = [np.hstack([forest.outputs(summaries) for forest in forests]) for forests in self._parsed]
-        return np.mean(members, 0).astype(np.float32)
+        """float32 [examples, heads], on the network's scale, from the summaries in `columns`."""
+        heads = [[forest.outputs(summaries) for forest in forests] for forests in self._forests]
+        if self.log_floor is not None:
+            heads[0] = [np.exp(logarithms) + self.log_floor for logarithms in heads[0]]
+        return np.hstack([sum(outputs) / len(outputs) for outputs in heads]).astype(np.float32)
 
     def blend(self, own: np.ndarray, networks: np.ndarray) -> np.ndarray:
         return self.share * own + (1 - self.share) * networks

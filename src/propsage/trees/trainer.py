@@ -90,7 +90,7 @@ def check_lightgbm() -> None:
     """Wait until LightGBM has loaded, or raise a `PropsageError` that says what is missing."""
     if reason := _shared.child().load_failure.result():
         remedy = _OPENMP_REMEDIES.get(sys.platform, "install it")
-        without = argument("settings", {"trees": False, "study": False})
+        without = argument("settings", {"trees": False, "study": False, "audit": False})
         raise PropsageError(
             f"LightGBM, which trains the trees, does not load: {reason}. If it is the OpenMP library that is missing, "
             f"{remedy}. Or fit without trees: {without}."
