@@ -11,6 +11,7 @@ from sklearn import metrics
 
 import propsage
 from propsage import tasks
+from propsage.evaluation.intervals import Clusters, bootstrap
 from propsage.example import make_shop, split_shop
 from propsage.questions import Labelled
 from propsage.sampling import Examples
@@ -36,7 +37,7 @@ def test_metrics_equal_scikit_learns_with_ties(seed, levels):
     assert found["average_precision"] == pytest.approx(metrics.average_precision_score(truth, scores))
     assert found["f1"] == pytest.approx(metrics.f1_score(truth, scores >= 0.5))
     assert found["amount_recall"] == pytest.approx(metrics.recall_score(truth, scores >= 0.5, sample_weight=amounts))
-    values = tasks.measure(tasks.Task(kind="regression"), scores[:, None], amounts[:, None])
+    values = tasks.measure(tasks.Task(kind="regression", estimates=("prediction",)), scores[:, None], amounts[:, None])
     assert (values["rmse"], values["r2"]) == pytest.approx(
         (metrics.root_mean_squared_error(amounts, scores), metrics.r2_score(amounts, scores))
     )
@@ -44,8 +45,13 @@ def test_metrics_equal_scikit_learns_with_ties(seed, levels):
 
 def test_an_interval_is_as_wide_as_theory_says():
     truth = (np.arange(1000) < 800).astype("f4")[:, None]
-    low, high = tasks.intervals(RARE, np.ones((1000, 1)), truth, None)["accuracy"]
-    assert (low, high) == pytest.approx((0.8 - 0.0248, 0.8 + 0.0248), abs=0.005)
+
+    def measure(rows):
+        return tasks.measure(RARE, np.ones((len(rows), 1)), truth[rows])
+
+    assert bootstrap(measure, truth.shape, None)["accuracy"] == pytest.approx((0.8 - 0.0248, 0.8 + 0.0248), abs=0.005)
+    by_fours = Clusters("patient_id", np.arange(1000) // 4)
+    assert bootstrap(measure, truth.shape, by_fours)["accuracy"] == pytest.approx((0.75, 0.85), abs=0.01)
 
 
 def test_calibration_undoes_a_known_distortion():
@@ -156,11 +162,15 @@ def test_cross_validation_tests_each_row_once_and_hides_its_folds_labels(monkeyp
             "is_fraud": (generator.random(150) < 0.5).repeat(2),
         }
     )
+    graphs, describe = [], fitting.describe
+    monkeypatch.setattr(fitting, "describe", lambda *arguments: graphs.append(describe(*arguments)) or graphs[-1])
     _, folds = fold_datasets(monkeypatch, {"payments": payments})
     assert sorted(np.concatenate([fold.split.test for fold in folds])) == list(range(300))
-    for fold in folds:
+    for fold, (_, graph) in zip(folds, graphs[1:], strict=True):
         assert not np.isin(fold.split.test, np.append(fold.split.train, fold.split.validation)).any()
-        assert np.flatnonzero(fold.known > 0).tolist() == sorted(fold.split.test)
+        assert np.flatnonzero(graph.base["label_time"][fold.rows.examples.nodes] > 0).tolist() == sorted(
+            fold.split.test
+        )
 
 
 def test_effort_plans_less_or_more_work(shop):

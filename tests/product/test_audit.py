@@ -1,4 +1,4 @@
-"""The audit inside every fit, and figures that could mislead: labels of two words, snapshots, entities and few positives."""
+"""The audit inside every fit, and figures that could mislead: two-word labels, snapshots, entities, few positives."""
 
 from datetime import datetime, timedelta
 
@@ -177,7 +177,7 @@ def test_the_figure_is_also_given_without_inputs_whose_time_is_unknown(place):
 
     generator = np.random.default_rng(1)
     has_fraud = users["user_id"].is_in(rows.filter(is_fraud=1)["user_id"].implode())
-    tables = {"payments": rows, "users": users.with_columns(risk=has_fraud * 2 + generator.normal(size=len(users)))}
+    tables = {"payments": rows, "users": users.with_columns(risk=generator.normal(has_fraud.to_numpy() * 2))}
     if place != "users.risk":
         blocked = users.filter(generator.random(len(users)) < np.where(has_fraud, 0.7, 0.05))
         tables |= {"users": users, "blocks": blocked.select("user_id").with_row_index("block_id", 70_000)}

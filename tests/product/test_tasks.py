@@ -75,9 +75,31 @@ def test_a_regression_target():
     tables, truth = orders_with(lambda level: 5000 + 100 * level)
     model = propsage.fit(tables, "orders.y", **SMALL)
     scores, held = model.predict(), model.evaluate({"orders": truth})
-    assert scores.columns == ["order_id", "prediction"]
-    assert held.metrics["mae"] == pytest.approx((scores["prediction"] - truth["y"]).abs().mean(), rel=1e-5)
+    assert scores.columns == ["order_id", "prediction", "median", "low", "high"]
+    assert held.metrics["mae"] == pytest.approx((scores["median"] - truth["y"]).abs().mean(), rel=1e-5)
     assert held.metrics["mae"] < held.baseline["mae"] / 2
+
+
+def test_a_skewed_number_with_many_zeros_adds_up_and_its_interval_holds():
+    generator = np.random.default_rng(0)
+    level = generator.normal(size=9000).round(3)
+    buys = generator.random(9000) < 1 / (1 + np.exp(0.5 - level))
+    rows = pl.DataFrame(
+        {"id": range(9000), "level": level, "spend": buys * generator.lognormal(3 + level / 2).round(2)}
+    )
+    settings = {"width": 8, "max_epochs": 3, "twins": 0, "study": False}
+    model = propsage.fit({"users": rows.head(4000)}, "users.spend", settings=settings)
+    later = rows.tail(5000)
+    scores, held = model.predict({"users": later.drop("spend")}), model.evaluate({"users": later})
+    assert scores["prediction"].sum() / later["spend"].sum() == pytest.approx(held.metrics["total_ratio"], rel=1e-4)
+    assert 0.85 < held.metrics["total_ratio"] < 1.15
+    assert scores["median"].sum() < 0.5 * later["spend"].sum()
+    assert scores.select(ordered=pl.col("median").is_between("low", "high") & (pl.col("low") >= 0))["ordered"].all()
+    assert later["spend"].is_between(scores["low"], scores["high"]).mean() == pytest.approx(0.8, abs=0.06)
+    assert held.baseline["rmse"] == pytest.approx(
+        ((later["spend"] - rows["spend"].mean()) ** 2).mean() ** 0.5, rel=0.01
+    )
+    assert held.baseline["mae"] == pytest.approx(later["spend"].mean(), rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["category", "boolean", "date", "text", "list", "vector"])

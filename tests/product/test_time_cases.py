@@ -58,7 +58,8 @@ def test_labels_that_could_still_turn_are_counted_and_not_trained_on(shop, optio
     )
     young = (payments["created_at"] > newest - timedelta(days=10)).sum()
     assert note(model, "payments.is_fraud", "could still turn").count == young > 0
-    assert model.report.training_rows + model.report.validation.rows == payments.height - young
+    report = model.report
+    assert report.training_rows + report.audit.gap_rows + report.validation.rows == payments.height - young
 
 
 @pytest.mark.parametrize("kind", ["dated", "whole", "sampled"])

@@ -62,10 +62,10 @@ def audit(bundle: Bundle, dataset: Dataset, scores: np.ndarray, hidden: tuple[Hi
         new = np.flatnonzero((parents >= 0) & ~np.isin(parents, _parents(bundle, rows, number)))
         measured = judge(new) if len(new) else dict.fromkeys(metrics)
         count = len(new)
-        if not _is_enough(task, held.truth[new]) and trial and len(estimated) < _MOST_ESTIMATED:
-            if estimate := trial.with_entities_held_out(number):
-                measured, count = estimate
-                estimated.append(link.name)
+        needs_estimate = not _is_enough(task, held.truth[new]) and len(estimated) < _MOST_ESTIMATED
+        if needs_estimate and trial and (estimate := trial.with_entities_held_out(number)):
+            measured, count = estimate
+            estimated.append(link.name)
         new_entities[link.name] = measured
         counts[link.name] = count
     return Audit(
