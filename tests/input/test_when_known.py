@@ -14,7 +14,7 @@ from warehouse import HABITS, VOCABULARIES, Dialect, make_shop
 from propsage.discovery import discover
 from propsage.errors import DataError, SchemaError
 from propsage.report.inspection import show
-from propsage.schema import write_schema
+from propsage.schema import Schema, write_schema
 from propsage.sources import read
 
 
@@ -137,12 +137,12 @@ def test_the_file_states_what_the_values_do_not_show():
         "lines": {"with_parent": None},
     }
     habits = [warehouse.due_dates, warehouse.bulk_load, warehouse.lines_and_their_total]
-    found = timing(discovered(habits, {"tables": stated}).schema)
+    inferred = timing(discovered(habits, {"tables": stated}).schema)
     time = {"time": "created_at"}
     known = {"known": {"on_credit": "due_at"}, "never": {"age"}}
-    assert found["invoices"] == time | known | {"period": "week", "history": "user_id"}
-    assert found["checks"] == time | {"arrival": "loaded_at", "late_links": {"user_id"}}
-    assert found["lines"] == time
+    assert inferred["invoices"] == time | known | {"period": "week", "history": "user_id"}
+    assert inferred["checks"] == time | {"arrival": "loaded_at", "late_links": {"user_id"}}
+    assert inferred["lines"] == time
 
 
 @pytest.mark.parametrize(
@@ -175,8 +175,23 @@ def test_an_undated_question_loses_only_what_restates_its_label():
         for table in discover(read(tables), inspected, target=("users", "age")).schema.tables.values()
     )
     tables["payments"] = tables["payments"].drop("created_at")
-    users = discover(read(tables), target=TARGET).schema.tables["users"]
-    assert users.columns == {"age": "number", "orders": "number", "spent": "number", "frauds": "ignore"}
+    for given in (None, Schema(tables={"users": inspected.tables["users"]})):
+        users = discover(read(tables), given, target=TARGET).schema.tables["users"]
+        assert users.columns == {"age": "number", "orders": "number", "spent": "number", "frauds": "ignore"}
+
+
+def test_a_schema_that_leaves_a_likely_time_as_a_number_is_obeyed_with_a_warning():
+    tables = read({"t": panel(month=MONTH.dt.to_string("%Y%m").cast(int))})
+    stated = {"tables": {"t": {"time": None, "columns": {"month": "number"}}}}
+    notes = discover(tables, stated, target=("t", "churned")).notes
+    assert [note.place for note in notes if "the examples are undated" in note.text] == ["t.month"]
+
+
+def test_a_date_that_is_named_as_an_arrival_may_yet_be_filled_in_later():
+    tables = make_shop([warehouse.filled_in_later]).tables
+    tables["reviews"] = tables["reviews"].rename({"closed_at": "received_at"})
+    reviews = discover(read(tables), target=TARGET).schema.tables["reviews"]
+    assert (reviews.arrival, reviews.known["verdict"]) == (None, "received_at")
 
 
 def test_a_placeholder_in_a_late_link_is_as_good_as_empty():
@@ -297,8 +312,8 @@ def test_a_row_number_is_never_read(order):
         "shuffled": np.random.default_rng(0).permutation(numbers),
         "restarting": np.arange(900) % 400,
     }
-    found = discover(read({"t": panel().with_columns(zeile=orders[order])}), target=("t", "churned"))
-    assert (found.schema.tables["t"].columns["zeile"], [entry.place for entry in found.hidden]) == (
+    inferred = discover(read({"t": panel().with_columns(zeile=orders[order])}), target=("t", "churned"))
+    assert (inferred.schema.tables["t"].columns["zeile"], [entry.place for entry in inferred.hidden]) == (
         "ignore",
         ["t.zeile"],
     )

@@ -43,6 +43,10 @@ class _Candidate:
     times: np.ndarray  # of the table's sample
 
     @property
+    def orders_the_rows(self) -> bool:
+        return abs(correlation(self.times, np.arange(len(self.times)))) >= 0.98
+
+    @property
     def is_full(self) -> bool:
         return share(np.isnan(without_zero_dates(self.times))) <= 0.01
 
@@ -122,7 +126,7 @@ def _by_values(draft: Draft, first: _Candidate, second: _Candidate) -> _Candidat
         return second if _belongs_to_a_parent(draft, first) else first
     if ordered and (correlation(one, other) >= 0.9 or share(one == other) >= 0.05):
         return earlier  # the later one is an arrival, a plan or an update
-    in_order = [one for one in (first, second) if abs(correlation(one.times, np.arange(len(one.times)))) >= 0.98]
+    in_order = [candidate for candidate in (first, second) if candidate.orders_the_rows]
     if len(in_order) == 1:
         return in_order[0]
     if ordered and np.nanquantile(earlier.times, 0.9) < np.nanquantile(later.times, 0.1):
@@ -260,7 +264,7 @@ def warn_if_undated(draft: Draft) -> None:
     for name, column in draft.columns.items():
         if name in draft.reserved or name in draft.ignored or column.filled < 0.5:
             continue
-        is_date = name in draft.dates or dates.numeric_spelling(column, named=False) is not None
+        is_date = name in draft.dates or dates.numeric_spelling(column, named=time_names.mentions_time(name))
         if (is_date and time_names.role(name, draft.name) <= Role.UPDATE) or counters.is_named_counter(column, draft):
             choice = argument("time", column.place)
             draft.warn(name, f"it is not the rows' time, so the examples are undated. If it should be, give {choice}")

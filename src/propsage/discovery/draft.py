@@ -7,7 +7,7 @@ import polars as pl
 from propsage.discovery.dates import Spelling
 from propsage.discovery.profiles import Column, Profile
 from propsage.errors import Note, argument
-from propsage.schema import Hidden, Link, PartialTable, Period
+from propsage.schema import NEVER, Hidden, Link, PartialTable, Period
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Draft:
 
     def may_hide(self, column: str) -> bool:
         """Whether a rule may hide a column or link. It may not if it is the target, or if the user has said."""
-        return column not in {*self.reserved, *self.kept, *self.stated.known}
+        return column not in {*self.reserved, *self.kept} and self.stated.known.get(column, NEVER) == NEVER
 
     def report(self, column: str, what: str, evidence: str) -> None:
         """Record that something is hidden on account of a column, which is the one to keep to have it back."""

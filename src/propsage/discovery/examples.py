@@ -1,5 +1,7 @@
 """The schema of a table of examples: whom each is about, when, and its label."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from propsage.discovery import clocks, dates, kinds, names, time_names
@@ -21,38 +23,51 @@ def _identified(schema: Schema) -> dict[str, list[tuple[str, tuple[str, ...]]]]:
     return holders
 
 
+class _Match(NamedTuple):
+    """How well a column fits a table. The fields are in order of weight, so the greatest is the best."""
+
+    has_values: bool
+    is_key_name: bool
+    by_table_name: names.Affinity
+    affinity: names.Affinity
+    matched: int
+
+
+def _match(column: Column, table: str, holders: list[tuple[str, str]], tables: Tables) -> _Match | None:
+    holder, key = holders[0]
+    is_link_name = any(squash(column.name) == squash(name) for _, name in holders)
+    contains_key = squash(key) in squash(column.name) and len(key) > 2
+    affinity = names.affinity(column.name, table, key)
+    if not (is_link_name or affinity or contains_key or names.role_rank(column.name, "", table) is not None):
+        return None
+    matched = int(column.distinct.is_in(as_keys(tables.frames[holder], [key]).implode()).sum())
+    if not (is_link_name or affinity == names.Affinity.EXACT or matched > len(column.distinct) / 2):
+        return None
+    is_key_name = squash(column.name) == squash(key)
+    return _Match(matched > 0, is_key_name, names.names_table(column.name, table), affinity, matched)
+
+
 def _link(column: Column, schema: Schema, tables: Tables) -> Link | None:
     """The table whose key a column is named after. Where several are, the one that has its values."""
-    candidates = []
+    matches = {}
     for table, holders in _identified(schema).items():
         single = [(holder, columns[0]) for holder, columns in holders if len(columns) == 1]
-        if not single:
-            continue
-        holder, key = single[0]
-        as_key = squash(column.name) == squash(key)
-        as_link = any(squash(column.name) == squash(name) for _, name in single)
-        by_key = squash(key) in squash(column.name) and len(key) > 2
-        affinity = names.affinity(column.name, table, key)
-        if as_link or affinity or by_key or names.role_rank(column.name, "", table) is not None:
-            found = int(column.distinct.is_in(as_keys(tables.frames[holder], [key]).implode()).sum())
-            if as_link or affinity == names.Affinity.EXACT or found > len(column.distinct) / 2:
-                named = names.names_table(column.name, table)
-                candidates.append((found > 0, as_key, named, affinity, found, table))
-    candidates.sort(reverse=True)
-    if len(candidates) > 1 and candidates[0][:-1] == candidates[1][:-1] and not names.stem(column.name):
-        first, second = candidates[0][-1], candidates[1][-1]
+        if single and (match := _match(column, table, single, tables)):
+            matches[table] = match
+    best = sorted((table for table in matches if matches[table] == max(matches.values())), reverse=True)
+    if len(best) > 1 and not names.stem(column.name):
         raise DataError(
-            f"{column.table}: {column.name!r} could be the key of {first} or of {second}. "
-            f"Name the column after its table, such as '{first}_id'."
+            f"{column.table}: {column.name!r} could be the key of {best[0]} or of {best[1]}. "
+            f"Name the column after its table, such as '{best[0]}_id'."
         )
-    return Link(columns=(column.name,), table=candidates[0][-1]) if candidates else None
+    return Link(columns=(column.name,), table=best[0]) if best else None
 
 
 def _links(free: list[Column], schema: Schema, tables: Tables, place: str) -> list[Link]:
     for name, table in schema.tables.items():
-        found = match_names(table.key, [column.name for column in free])
-        if len(table.key) > 1 and len(found) == len(table.key):
-            return [Link(columns=tuple(found[column] for column in table.key), table=name)]
+        spelt = match_names(table.key, [column.name for column in free])
+        if len(table.key) > 1 and len(spelt) == len(table.key):
+            return [Link(columns=tuple(spelt[column] for column in table.key), table=name)]
     links = [link for column in free if column.shape != "date" and (link := _link(column, schema, tables))]
     if not links:
         known = ["+".join(holders[0][1]) for holders in _identified(schema).values()]

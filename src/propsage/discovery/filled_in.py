@@ -9,6 +9,7 @@ from propsage.discovery.draft import Draft
 from propsage.discovery.measures import share
 from propsage.discovery.samples import codes_at
 from propsage.discovery.stamps import Stamp
+from propsage.discovery.time_names import Role
 
 _SURPRISE = 12  # minus the log of the chance that a column agrees with a date by accident
 _MOST_DEFAULTS = 5  # such as new, open and pending
@@ -62,7 +63,7 @@ def hide_filled_in(draft: Draft, stamps: list[Stamp]) -> list[Stamp]:
             fit = share(np.isin(codes, codes[stamp.empty]) == stamp.empty)
             if name not in best or fit >= best[name][0]:
                 best[name] = fit, stamp.name
-        often_empty = share(stamp.empty) > 0.01 or stamp.closes
+        often_empty = stamp.closes or (share(stamp.empty) > 0.01 and stamp.role != Role.LOAD)  # as an arrival may be
         if partners or stamp.name == draft.version_end or (len(stamp.lags) and often_empty):
             filled_later.append(stamp)
             draft.hide_until(stamp.name, stamp.name, "it is filled in after the row is made")

@@ -24,7 +24,8 @@ def _whole_kind(column: Column) -> tuple[Kind, str]:
 
 
 def _string_kind(column: Column) -> tuple[Kind, str]:
-    distinct, variety = len(column.distinct), len(column.distinct) / len(column.values)
+    distinct = len(column.distinct)
+    variety = distinct / len(column.values)
     enough = len(column.values) >= ENOUGH_ROWS
     wordy = column.share(r"\p{L}{2}") >= 0.5 and column.mean_words >= (1.5 if enough else 4)
     if wordy and (variety > 0.5 or distinct > 200 or (column.mean_words >= 6 and distinct > _FEW)):
@@ -70,7 +71,8 @@ def label_kind(column: Column) -> tuple[Kind, str]:
         return "category", "it holds names of classes"
     if column.shape == "decimal":
         return "number", "it holds numbers"
-    count, (low, high) = len(column.distinct), column.span
+    count = len(column.distinct)
+    low, high = column.span
     if count <= 2 or names.is_coded(column.name) or names.is_id(column.name):
         return "category", "its whole numbers are codes"
     if count <= _FEW and high - low < 2 * count and not names.is_measure(column.name) and not _tails_off(column):

@@ -180,7 +180,8 @@ def _is_people(table: str) -> bool:
 
 def names_table(column: str, table: str) -> Affinity:
     """How well a column's name matches a table's."""
-    root, thing = _root(column), noun(table)
+    root = _root(column)
+    thing = noun(table)
     if not root or not thing:
         return Affinity.NONE
     if root == thing:
@@ -211,8 +212,9 @@ def hints_at(column: str, table: str) -> bool:
 
 def shared_thing(column: str) -> str | None:
     """The thing that a column such as card_number or billing_email identifies."""
-    found = _SHARED.search(squash(column))
-    return found.lastgroup if found else "ip" if words(column)[-1] == "ip" else None
+    if match := _SHARED.search(squash(column)):
+        return match.lastgroup
+    return "ip" if words(column)[-1] == "ip" else None
 
 
 def acts_in(column: str, table: str) -> bool:
@@ -233,9 +235,9 @@ def pair_end(column: str) -> tuple[bool, str] | None:
     """
     bare = stem(column)
     for pattern in (rf"(?P<end>{_END})(?P<rest>.*)", rf"(?P<rest>.+?)(?P<end>{_END})"):
-        found = re.fullmatch(pattern, bare)
-        if found and (found["end"] in words(column) or found["rest"] in ("", "name", "node", *_ACTORS)):
-            return found["end"] in _STARTS, found["rest"]
+        match = re.fullmatch(pattern, bare)
+        if match and (match["end"] in words(column) or match["rest"] in ("", "name", "node", *_ACTORS)):
+            return match["end"] in _STARTS, match["rest"]
     return None
 
 

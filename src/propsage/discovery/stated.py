@@ -11,23 +11,23 @@ from propsage.tables import Tables, find_column, match_name
 
 
 def _column(name: str, columns: Collection[str], place: str) -> str:
-    if (found := match_name(name, columns)) is None:
+    if (spelt := match_name(name, columns)) is None:
         hint = (
             "Write null to say that there is none."
             if name.lower() in ("none", "no", "false")
             else nearest(name, columns)
         )
         raise SchemaError(f"{place}: the table has no column {name!r}. {hint}")
-    return found
+    return spelt
 
 
 def _columns(names: tuple[str, ...], columns: Collection[str], place: str) -> tuple[str, ...]:
     if len(names) == 1 and names[0] not in columns and "+" in names[0]:
         names = tuple(part.strip() for part in names[0].split("+"))
-    found = tuple(_column(name, columns, place) for name in names)
-    if len(set(found)) < len(found):
+    spelt = tuple(_column(name, columns, place) for name in names)
+    if len(set(spelt)) < len(spelt):
         raise SchemaError(f"{place} names a column twice.")
-    return found
+    return spelt
 
 
 def _link_name(name: str, columns: Collection[str], place: str) -> str:
@@ -113,12 +113,12 @@ def user_statements(
     """The schema file with the options applied over it, for each table that is in use."""
     stated = {name: PartialTable() for name in tables.frames}
     for name, table in given.tables.items():
-        found = match_name(name, tables.frames)
-        if found is None and not table.ignored:
+        spelt = match_name(name, tables.frames)
+        if spelt is None and not table.ignored:
             raise SchemaError(f"{given.origin}: the data has no table {name!r}. {nearest(name, tables.frames)}")
-        if found is not None:
-            stated[found] = _resolved(
-                table, tables.frames[found].columns, tables.frames, f"{given.origin}: tables.{name}"
+        if spelt is not None:
+            stated[spelt] = _resolved(
+                table, tables.frames[spelt].columns, tables.frames, f"{given.origin}: tables.{name}"
             )
     for place in keep:
         with suppress(DataError):  # it may name a predicate that rules will add

@@ -37,7 +37,7 @@ def _apply_stated(draft: Draft) -> None:
 
 
 def _date_an_undated_log(database: Database, draft: Draft) -> None:
-    """A file that lists a whole log may give it no time beside its `updated_at`. Its values are no older for that."""
+    """Hide a log's values until its `updated_at`, where a file that lists the whole table gives it no time."""
     is_listed = draft.stated.time == () and draft.stated.key is not None and not draft.singled_out
     if not is_listed or not draft.links or database.children[draft.name] or draft is database.examples:
         return
@@ -56,14 +56,14 @@ def _read_other_dates(database: Database, draft: Draft, examples: np.ndarray) ->
         for name, spelling in draft.dates.items()
         if name not in taken and (spelling.format == STEPS) == database.in_steps
     ]
-    dates_its_links = {draft.arrival, *(draft.known.get(link.name) for link in draft.links if not draft.time)}
-    later = [stamp for stamp in stamps if stamp.name not in dates_its_links and stamp.comes_later(examples)]
+    settled = {draft.arrival, *(draft.known.get(link.name) for link in draft.links if not draft.time)}
+    later = [stamp for stamp in stamps if stamp.name not in settled and stamp.comes_later(examples)]
     later = [stamp for stamp in later if stamp.name == draft.version_end or not stamp.is_plan()]
     updates = [one for one in later if one.role in (Role.UPDATE, Role.LATEST) and one.name != draft.version_end]
     others = [stamp for stamp in later if stamp not in updates]
-    filled_later = filled_in.hide_filled_in(draft, [one for one in others if one.empty.any() and one.role != Role.LOAD])
+    filled_later = filled_in.hide_filled_in(draft, [stamp for stamp in others if stamp.empty.any()])
     for stamp in updates:
-        arrivals.hide_rewritten(draft, stamp, "it is named so, and is later than the row")
+        arrivals.hide_rewritten(draft, stamp, "its name says so, and it is later than the row")
     full = [stamp for stamp in others if stamp not in filled_later and len(stamp.lags)]
     full = [stamp for stamp in full if draft.may_hide(stamp.name) and stamp.name not in draft.ignored]
     arrivals.find_arrival(database, draft, full, filled_later)

@@ -195,9 +195,11 @@ def read_schema(source: str | os.PathLike[str] | Mapping[str, Any] | Schema | Pa
     if isinstance(source, PartialSchema):
         return source
     if isinstance(source, str | os.PathLike):
-        origin, document = str(source), _load(Path(source))
+        origin = str(source)
+        document = _load(Path(source))
     else:
-        origin, document = "The schema", _document(source) if isinstance(source, Schema) else source
+        origin = "The schema"
+        document = _document(source) if isinstance(source, Schema) else source
     top = _entries(document, origin, "tables: {payments: {key: payment_id}}", ["tables"])
     tables = _entries(top.get("tables"), f"{origin}: tables", "{payments: {key: payment_id}}")
     return PartialSchema(

@@ -111,7 +111,8 @@ def readings(text: pl.Series) -> pl.DataFrame:
 
 def day_order(both: pl.DataFrame) -> str | None:
     """The order that reads more of the `readings`, or None when they do not tell."""
-    day, month = both[DAY_FIRST].count(), both[MONTH_FIRST].count()
+    day = both[DAY_FIRST].count()
+    month = both[MONTH_FIRST].count()
     return None if day == month else DAY_FIRST if day > month else MONTH_FIRST
 
 
