@@ -33,11 +33,12 @@ JSON = {"Content-Type": "application/json"}
 
 class Server:
     def __init__(self, model):
-        start, command = time.perf_counter(), [sys.executable, "-m", "propsage", "serve", model, "--port", "0"]
+        start = time.perf_counter()
+        command = [sys.executable, "-m", "propsage", "serve", model, "--port", "0"]
         self.process = subprocess.Popen(
             [*command, "--store", RUNS / "scratch" / "store"], stdout=subprocess.PIPE, text=True
         )
-        self.port = int(re.search(r"1:(\d+)", self.process.stdout.readline())[1])
+        self.port = int(re.search(r"1:(\d+)", self.process.stdout.readtable_row())[1])
         self.connection = self.connect()
         self.ask("/health")
         self.start_up = time.perf_counter() - start
@@ -46,7 +47,8 @@ class Server:
         return http.client.HTTPConnection("127.0.0.1", self.port)
 
     def ask(self, path, body=None, connection=None):
-        (connection := connection or self.connection).request("POST" if body else "GET", path, body, JSON)
+        connection = connection or self.connection
+        connection.request("POST" if body else "GET", path, body, JSON)
         response = connection.getresponse()
         answer = response.read()
         assert response.status == 200, answer
@@ -61,7 +63,8 @@ class Server:
 
     def one_by_one(self, name, rows):
         """Scores and stores each row. Gives the probabilities and the milliseconds."""
-        scores, times = [], []
+        scores = []
+        times = []
         for body in [as_body({name: [row]}) for row in rows.to_dicts()]:
             start = time.perf_counter()
             answer = self.ask("/score?store=true", body)
@@ -99,7 +102,7 @@ def shop():
     return path, pl.read_parquet(RUNS / "shop-new.parquet")
 
 
-def line(title, server, times):
+def table_row(title, server, times):
     memory = re.search(rb"\nprocess_resident_memory_bytes (\S+)", server.ask("/metrics"))[1]
     figures = [*np.percentile(times, [50, 99]), server.start_up]
     return [title, *(f"{figure:.1f}" for figure in figures), f"{float(memory) / 2**20:,.0f}"]
@@ -115,7 +118,7 @@ def replay(options):
             with Server(model) as server:
                 found = server.one_by_one("flights", part)
                 scores, times = scores + found[0], times + found[1]
-                row = line(f"flights, {len(times):,} rows", server, times)
+                row = table_row(f"flights, {len(times):,} rows", server, times)
     print_table(HEADER, [row])
     gap = np.abs(propsage.load(model).predict({"flights": new})["probability"].to_numpy() - scores).max()
     print(f"The largest gap to batch predict, across a kill: {gap:.1e}")
@@ -132,13 +135,14 @@ def replay(options):
 
 
 def sizes(options):
-    (model, new), rows = shop(), []
+    model, new = shop()
+    rows = []
     with empty_store(), Server(model) as server:
         for title, part in (
             ("5 million payments", new.filter(pl.col("device_id") != "unknown")),
             ("and on a hub of a million", new.filter(device_id="unknown")),
         ):
-            rows.append(line(title, server, server.one_by_one("payments", part)[1]))
+            rows.append(table_row(title, server, server.one_by_one("payments", part)[1]))
     model, new = flights()
     new = new.with_columns(pl.col("scheduled_at", "late_known_at").str.to_datetime())
     later = [
@@ -152,16 +156,17 @@ def sizes(options):
                 server.ask("/rows", as_body({"flights": part.to_dicts()}))
             print(f"Stored a million rows in {time.perf_counter() - start:.0f} s")
             rows.append(
-                line("flights, after a million stored rows", server, server.one_by_one("flights", later[-1][:3000])[1])
+                table_row("flights, after a million stored rows", server, server.one_by_one("flights", later[-1][:3000])[1])
             )
         with Server(model) as server:
-            rows.append(line("and after a restart", server, server.one_by_one("flights", later[-1][3000:6000])[1]))
+            rows.append(table_row("and after a restart", server, server.one_by_one("flights", later[-1][3000:6000])[1]))
     print_table(HEADER, rows)
 
 
 def clients(options):
     model, new = flights()
-    bodies, answers = [as_body({"flights": [row]}) for row in new.head(16_000).to_dicts()], {}
+    bodies = [as_body({"flights": [row]}) for row in new.head(16_000).to_dicts()]
+    answers = {}
 
     async def client(port, numbers):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -191,7 +196,10 @@ def clients(options):
 
 
 def kills(options):
-    (model, new), acknowledged, numbers, chance = flights(), set(), count(10**6), random.Random(0)
+    model, new = flights()
+    acknowledged = set()
+    numbers = count(10**6)
+    chance = random.Random(0)
     template = new.row(0, named=True)
 
     def write(server):
@@ -216,11 +224,12 @@ def kills(options):
             for writer in writers:
                 writer.join()
         with store.reading(RUNS / "scratch" / "store") as log:
-            first, second = (
+            stored_flights, stored_planes = (
                 {write.values["tailnum"] for writes in log.writes(table=name) for write in writes}
                 for name in ("flights", "planes")
             )
-    lost, halved = len(acknowledged - first), len(first ^ second)
+    lost = len(acknowledged - stored_flights)
+    halved = len(stored_flights ^ stored_planes)
     print(f"100 kills: {len(acknowledged):,} requests acknowledged, {lost} lost, {halved} half stored")
 
 

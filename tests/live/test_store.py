@@ -110,3 +110,23 @@ def test_a_rows_own_arrival_may_be_left_out_and_is_obeyed_if_it_is_given(shop, f
         assert numbers(live.score({"payments": payment})) == before
         live.add({"logins": login})
         assert numbers(live.score({"payments": payment})) != before
+
+
+def test_a_time_in_parts_is_served_and_survives_a_refit_on_the_store(shop, fit_quickly, tmp_path):
+    time = pl.col("created_at").dt
+    old, new = (
+        part["payments"]
+        .with_columns(year=time.year(), month=time.month(), day=time.day())
+        .drop("created_at", "known_at")
+        for part in shop
+    )
+    schema = {"tables": {"payments": {"time": ["year", "month", "day"]}}}
+    model = fit_quickly({"payments": old}, schema=schema, label_time=None)
+    model.save(tmp_path / "model")
+    with propsage.Live(tmp_path / "model") as live:
+        served = [numbers(live.score({"payments": row}, store=True))[0] for row in new.head(30).iter_slices(1)]
+        with pytest.raises(propsage.DataError, match="year is missing"):
+            live.change({"payments": new.head(1).select("payment_id", "day")})
+    assert_allclose(served, model.predict({"payments": new.head(30)})["probability"], atol=1e-6)
+    refitted = fit_quickly([{"payments": old}, tmp_path / "model.store"], label_time=None).schema.tables["payments"]
+    assert (refitted.time, refitted.time_parts) == ("year", ("month", "day"))

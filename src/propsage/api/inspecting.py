@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from propsage import discovery, logic, sources, store
+from propsage import discovery, logic, sources
 from propsage.errors import Note, SettingError, argument
 from propsage.schema import Discovery, PartialSchema, read_schema
+from propsage.sources.stores import split_store
 from propsage.tables import Tables
 
 
@@ -66,9 +67,11 @@ def read_with_schema(
     if isinstance(schema, str | os.PathLike):
         schema = sources.local_path(schema, "A schema")
     stated = None if schema is None else read_schema(schema)
-    stored, data = store.separate(data)
+    stored, data = split_store(data)
     if stored is None:
         return sources.read(data, stated, ignore=ignore, target=target), stated
+    from propsage import store  # it needs Numba, which reading otherwise does not
+
     tables = Tables({}) if data is None else sources.read(data, stated, ignore=ignore, target=target)
     return store.merge(tables, stored), stated
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import polars as pl
 
-from propsage import ingest, interchange, logic, sources, store
+from propsage import ingest, interchange, logic, sources
 from propsage.bundle import Bundle
 from propsage.errors import Note, SettingError
 from propsage.ingest import Received
 from propsage.live import replay_store
+from propsage.sources.stores import split_store
 from propsage.tables import conform
 
 
@@ -17,7 +18,7 @@ def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True
     description = bundle.description
     rules = bundle.remembered.program
     graph = bundle.graph
-    stored, data = store.separate(data)
+    stored, data = split_store(data)
     if stored is not None:
         if rules is not None:
             raise SettingError("A model with rules cannot be served, so it cannot read a store of live rows.")

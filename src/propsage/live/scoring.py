@@ -117,8 +117,8 @@ def score_type(model: ServedModel) -> Any:
     fields: dict[str, Any] = {} if asked.key else {"row": int}
     for name, column in columns_of(asked).items():
         fields[name] = NotRequired[Annotated[Any, WithJsonSchema({"type": [*json_types(column), "null"]})]]
-    for column in tasks.score_columns(task, np.zeros((0, task.outputs))):
-        fields[column.name] = column.dtype.to_python()
+    for output in tasks.score_columns(task, np.zeros((0, task.outputs))):
+        fields[output.name] = output.dtype.to_python()
     return typed_dict("Score", fields, "ignore")
 
 

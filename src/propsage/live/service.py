@@ -128,10 +128,12 @@ class Live:
             checked = model.validator.check(rows, "add", notes)
             if writing.is_retry(update.log, request_id, "add", checked):
                 return self._score_unstored(update.state, checked, rows, at, notes)
-            received = writing.put(update.state, update.log, checked, notes, as_examples=at is None)
+            recent = update.log.clock()
+            arrival = model.clock.now(recent)
+            received = writing.put(update.state, update.log, checked, arrival, notes, as_examples=at is None)
             wanted = scoring.find_wanted(model, received, rows, at, notes)
             scores = scoring.score(model, wanted, self._watch)
-            update.log.set_clock(model.clock.after(update.log.clock(), wanted.examples.times))
+            update.log.set_clock(model.clock.after(recent, wanted.examples.times))
             update.graph = received.graph
         return Answer(model.id, scores, _count(checked), notes_for_caller(notes))
 
@@ -167,7 +169,8 @@ class Live:
             checked = model.validator.check(rows, "add", notes)
             if writing.is_retry(update.log, request_id, "add", checked):
                 return Answer(model.id)
-            update.graph = writing.put(update.state, update.log, checked, notes, as_examples=False).graph
+            arrival = model.clock.now(update.log.clock())
+            update.graph = writing.put(update.state, update.log, checked, arrival, notes, as_examples=False).graph
         return Answer(model.id, rows=_count(checked), notes=notes_for_caller(notes))
 
     def change(self, rows: Any, *, request_id: str | None = None) -> Answer:
@@ -183,7 +186,8 @@ class Live:
             checked = model.validator.check(rows, "change", notes)
             if writing.is_retry(update.log, request_id, "change", checked):
                 return Answer(model.id)
-            update.graph = writing.patch(update.state, update.log, checked, notes)
+            arrival = model.clock.now(update.log.clock())
+            update.graph = writing.patch(update.state, update.log, checked, arrival, notes)
         return Answer(model.id, rows=_count(checked), notes=notes_for_caller(notes))
 
     def remove(self, rows: Any, *, request_id: str | None = None, wait: bool = True) -> Removal:

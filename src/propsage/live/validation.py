@@ -83,7 +83,7 @@ class RowValidator:
 
     @cached_property
     def _adapters(self) -> dict[str, TypeAdapter[Any]]:
-        return {name: TypeAdapter(kind) for name, kind in {"at": self.at_type, **self.rows_types}.items()}
+        return {name: TypeAdapter(kind) for name, kind in [("at", self.at_type), *self.rows_types.items()]}
 
     def check(self, tables: object, action: Action, notes: list[Note]) -> RowsByTable:
         """Raises a RequestError that names the first wrong value. Tables with no rows are left out."""
@@ -220,12 +220,13 @@ def _match_columns(
 
 
 def _changed_together(table: TableSchema) -> list[tuple[str, ...]]:
-    """Groups of columns of which a patch names all or none: a link's parts, and a date with what it dates."""
+    """Columns of which a patch names all or none: a link's or a time's parts, and a date with what it dates."""
     links = {link.name: link.columns for link in table.links}
     dated: dict[str, tuple[str, ...]] = {}
     for name, date in table.known.items():
         dated[date] = (*dated.get(date, (date,)), *links.get(name, (name,)))
-    groups = [[column for column in group if column in table.used] for group in (*links.values(), *dated.values())]
+    together = (*links.values(), *dated.values(), (table.time, *table.time_parts))
+    groups = [[column for column in group if column in table.used] for group in together]
     return [tuple(group) for group in groups if len(group) > 1]
 
 
@@ -245,7 +246,8 @@ def _problem(text: str, column: str | None = None) -> PydanticCustomError:
 
 def _request_error(error: ValidationError, *outer: str) -> RequestError:
     first = error.errors(include_input=False)[0]
-    table, row, *inner = *outer, *first["loc"]
+    place = [*outer, *first["loc"]]
+    table, row, *inner = place
     column = inner[0] if inner else first.get("ctx", {}).get("column")
     text = "is missing. Send it, as null if it has no value." if first["type"] == "missing" else first["msg"]
     if column is None:

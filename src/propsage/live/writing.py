@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,62 +20,66 @@ from propsage.ingest import Frames, Received
 from propsage.live.replay import apply_writes
 from propsage.live.served import ServedModel, State
 from propsage.live.validation import Action, RowsByTable
-from propsage.store import Log, Receipt, StoredTable, Transaction, Write, as_identities, next_values
+from propsage.store import Log, Receipt, Row, StoredTable, Transaction, Write, as_identities, next_values
+
+
+@dataclass
+class _Pending:
+    """A write for each of a request's rows of one table. One that is no news is dropped, and so changes nothing."""
+
+    writes: list[Write]
+    is_news: list[bool]
+
+    @property
+    def news(self) -> list[Write]:
+        return list(compress(self.writes, self.is_news))
 
 
 def with_unstored(state: State, rows: RowsByTable, notes: list[Note]) -> Received:
     """The graph with rows that are only looked at. They replace any with their keys outright, as in `predict`."""
-    frames = _frames(state.model, rows)
-    try:
-        plan = state.model.bundle.description.ingest_plan
-        return ingest.receive(plan, state.graph, frames, notes, count_dangling=False)
-    except DataError:
-        _identify(state.model, frames)  # which says where, if a key is to blame
-        raise
+    return _receive(state, _frames(state.model, rows), notes)
 
 
-def put(state: State, log: Transaction, rows: RowsByTable, notes: list[Note], *, as_examples: bool) -> Received:
+def put(
+    state: State, log: Transaction, rows: RowsByTable, arrival: int, notes: list[Note], *, as_examples: bool
+) -> Received:
     """Store whole rows. With `as_examples`, those of the target table are about to be scored, each as it was sent."""
     model = state.model
     description = model.bundle.description
-    frames = _frames(model, rows)
-    digests = _identify(model, frames)
-    arrival = model.clock.now(log.clock())
-    writes = {}
-    is_news = {}
-    for name, table in rows.items():
-        empty = dict.fromkeys(model.validator.columns[name])
-        whole = [empty | row for row in table]
-        writes[name], is_news[name] = _next_writes(model, log, name, whole, digests[name], arrival, is_patch=False)
-
-    def received() -> Received:
-        graph = _with_puts(description, state.graph, frames, writes, is_news, notes)
-        return Received(graph, frames, {graph.layout.numbers[name]: graph.find(digests[name]) for name in frames})
-
-    result = received()
-    if _joins_newest_example(description, state.graph, result, arrival):
-        writes = {name: [write._replace(received=arrival + 1) for write in own] for name, own in writes.items()}
-        result = received()
     target = description.question.table
-    if as_examples and target in writes and (outdated := _read_as_before(description, state.graph, result)):
+    frames = _frames(model, rows)
+    if as_examples and frames.keys() == {target}:
+        # The usual request has only new rows. They go in at once, and the graph then has their digests to hand.
+        result = _receive(state, frames, notes, received={target: np.full(len(rows[target]), arrival)})
+        digests = {target: result.graph.reader(result.nodes[description.table]).get("digest")}
+    else:
+        result = None
+        digests = _identify(model, frames)
+    pending = {name: _next_writes(model, log, name, rows[name], digests[name], arrival, "add") for name in rows}
+
+    if result is None or not all(pending[target].is_news):
+        result = _with_news(state, frames, digests, pending, notes)
+    if _joins_newest_example(description, state.graph, result, arrival):
+        for own in pending.values():
+            own.writes = [write._replace(received=arrival + 1) for write in own.writes]
+        result = _with_news(state, frames, digests, pending, notes)
+    if as_examples and target in pending and (outdated := _read_as_before(description, state.graph, result)):
         for row in outdated:
-            writes[target][row] = writes[target][row]._replace(restarts=True)
-            is_news[target][row] = True
-        result = received()
-    log.append([write for name in writes for write, is_new in zip(writes[name], is_news[name], strict=True) if is_new])
+            pending[target].writes[row] = pending[target].writes[row]._replace(restarts=True)
+            pending[target].is_news[row] = True
+        result = _with_news(state, frames, digests, pending, notes)
+    log.append([write for own in pending.values() for write in own.news])
     return result
 
 
-def patch(state: State, log: Transaction, rows: RowsByTable, notes: list[Note]) -> Graph:
+def patch(state: State, log: Transaction, rows: RowsByTable, arrival: int, notes: list[Note]) -> Graph:
     """Store changes to some columns of rows that the graph has."""
     model = state.model
-    arrival = model.clock.now(log.clock())
     news: list[Write] = []
     for name, digests in _identify(model, _frames(model, rows)).items():
         for row in np.flatnonzero(~state.graph.has_rows(state.graph.find(digests))).tolist():
             raise RequestError(f"{name}[{row}] names no known row. Add it whole first.", 404, table=name, row=row)
-        writes, is_news = _next_writes(model, log, name, rows[name], digests, arrival, is_patch=True)
-        news += [write for write, is_new in zip(writes, is_news, strict=True) if is_new]
+        news += _next_writes(model, log, name, rows[name], digests, arrival, "change").news
     log.append(news)
     return apply_writes(model.bundle.description, state.graph, [news], notes)
 
@@ -150,50 +156,49 @@ def _identify(model: ServedModel, frames: Frames) -> dict[str, np.ndarray]:
 
 
 def _next_writes(
-    model: ServedModel,
-    log: Log,
-    name: str,
-    rows: Sequence[store.Row],
-    digests: np.ndarray,
-    arrival: int,
-    *,
-    is_patch: bool,
-) -> tuple[list[Write], list[bool]]:
-    """A write for each row, and whether it is news. One that is not is dropped, so sending it again changes nothing."""
+    model: ServedModel, log: Log, name: str, rows: Sequence[Row], digests: np.ndarray, arrival: int, action: Action
+) -> _Pending:
     table = model.tables[name]
+    is_patch = action == "change"
+    unsent = {} if is_patch else dict.fromkeys(model.validator.columns[name])
     identities = as_identities(digests)
-    writes = []
-    is_news = []
+    pending = _Pending([], [])
     for row, identity, before in zip(rows, identities, log.newest(name, identities), strict=True):
-        values = next_values(before, row, () if is_patch else table.labels)
+        values = next_values(before, unsent | row, () if is_patch else table.labels)
         whole = not is_patch or (before is not None and before.whole)
-        writes.append(Write(name, identity, values, arrival, model.bundle.description.steps, whole, is_patch))
-        is_news.append(before is None or before.values != values or before.whole != whole)
+        steps = model.bundle.description.steps
+        pending.writes.append(Write(name, identity, values, arrival, steps=steps, whole=whole, is_patch=is_patch))
+        pending.is_news.append(before is None or before.values != values or before.whole != whole)
     if not table.schema.key:  # equal rows are told apart by their order, so they have to be replayed together
-        is_news = [any(is_news)] * len(rows)
-    return writes, is_news
+        pending.is_news = [any(pending.is_news)] * len(rows)
+    return pending
 
 
-def _with_puts(
-    description: Description,
-    graph: Graph,
-    frames: Frames,
-    writes: Mapping[str, Sequence[Write]],
-    is_news: Mapping[str, Sequence[bool]],
-    notes: list[Note],
-) -> Graph:
-    """What `apply_writes` would give for the writes that are news, from the request's frames, which are at hand."""
-    news = {}
-    received = {}
-    restart = {}
-    for name, frame in frames.items():
-        kept = [write for write, is_new in zip(writes[name], is_news[name], strict=True) if is_new]
-        if kept:
-            news[name] = frame if len(kept) == frame.height else frame.filter(list(is_news[name]))
-            received[name] = np.array([write.received for write in kept])
-            restart[name] = np.array([write.restarts for write in kept])
-    plan = description.ingest_plan
-    return ingest.receive(plan, graph, news, notes, received=received, restart=restart, count_dangling=False).graph
+def _receive(state: State, frames: Frames, notes: list[Note], **options: Any) -> Received:
+    try:
+        plan = state.model.bundle.description.ingest_plan
+        return ingest.receive(plan, state.graph, frames, notes, count_dangling=False, **options)
+    except DataError:
+        _identify(state.model, frames)  # which says where, if a key is to blame
+        raise
+
+
+def _with_news(
+    state: State, frames: Frames, digests: Mapping[str, np.ndarray], pending: Mapping[str, _Pending], notes: list[Note]
+) -> Received:
+    """The graph that `apply_writes` would give, made from the request's frames, and the nodes of all their rows."""
+    news = {name: own.news for name, own in pending.items() if any(own.is_news)}
+    graph = _receive(
+        state,
+        {
+            name: frames[name] if all(pending[name].is_news) else frames[name].filter(pending[name].is_news)
+            for name in news
+        },
+        notes,
+        received={name: np.array([write.received for write in writes]) for name, writes in news.items()},
+        restart={name: np.array([write.restarts for write in writes]) for name, writes in news.items()},
+    ).graph
+    return Received(graph, frames, {graph.layout.numbers[name]: graph.find(digests[name]) for name in frames})
 
 
 def _joins_newest_example(description: Description, before: Graph, after: Received, arrival: int) -> bool:

@@ -75,9 +75,10 @@ class _Endpoints:
         return _reply_with_notes(messages.ScoreAnswer(model=answer.model, scores=answer.scores), answer)
 
     async def rows(self, request: Request) -> Response:
+        content = await self._receiver.receive(request)
         if request.method == "DELETE":
-            return await self._delete(request)
-        answer = await self._write(request, self._live.add if request.method == "POST" else self._live.change)
+            return await self._delete(request, content)
+        answer = await self._write(request, content, self._live.add if request.method == "POST" else self._live.change)
         return _reply_with_notes(messages.WriteAnswer(model=answer.model, rows=answer.rows), answer)
 
     async def explain(self, request: Request) -> Response:
@@ -88,21 +89,20 @@ class _Endpoints:
             explanation = await self._explainer.run(partial(self._live.explain, body.key, body.rows))
         return reply(messages.ExplainAnswer(model=model, **vars(explanation)))
 
-    async def _delete(self, request: Request) -> Response:
+    async def _delete(self, request: Request, content: bytearray) -> Response:
         """The writer's thread only records the deletion, so that no write waits for the erasure."""
         wait = read_fields(messages.DeleteParameters, dict(request.query_params)).wait
         delete = partial(self._live.remove, wait=False)
         if wait:
             with self._eraser.admit(0):
-                removal = await self._write(request, delete)
+                removal = await self._write(request, content, delete)
                 removal = await self._eraser.run(partial(self._live.wait_for_erasure, removal))
         else:
-            removal = await self._write(request, delete)
+            removal = await self._write(request, content, delete)
         message = messages.DeleteAnswer(model=removal.model, rows=removal.rows, erased=removal.erased)
         return _reply_with_notes(message, removal)
 
-    async def _write(self, request: Request, write: Callable[..., Written]) -> Written:
-        content = await self._receiver.receive(request)
+    async def _write(self, request: Request, content: bytearray, write: Callable[..., Written]) -> Written:
         with self._writer.admit(len(content)):
             body = read_body(messages.WriteRequest, content)
             return await self._writer.run(partial(write, body.rows, request_id=_request_id(request, body)))

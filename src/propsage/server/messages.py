@@ -25,11 +25,11 @@ class Parameters(BaseModel):
 
 
 class ScoreParameters(Parameters):
-    store: bool = Field(False, description="Store the rows too.")
+    store: bool = Field(default=False, description="Store the rows too.")
 
 
 class DeleteParameters(Parameters):
-    wait: bool = Field(True, description="Answer only once the rows have been erased from the disk.")
+    wait: bool = Field(default=True, description="Answer only once the rows have been erased from the disk.")
 
 
 class Body(BaseModel):
@@ -37,12 +37,12 @@ class Body(BaseModel):
 
 
 class RetriableBody(Body):
-    request_id: StrictStr | None = Field(None, description=f"{_RETRY} The header Idempotency-Key does the same.")
+    request_id: StrictStr | None = Field(default=None, description=f"{_RETRY} The header Idempotency-Key does the same.")
 
 
 class ScoreRequest(RetriableBody, Generic[Rows, At]):
-    rows: Rows | None = Field(None, description="Rows of any tables. Those of the target table are scored.")
-    at: At | None = Field(None, description="Keys to score instead, each with a time if you wish.")
+    rows: Rows | None = Field(default=None, description="Rows of any tables. Those of the target table are scored.")
+    at: At | None = Field(default=None, description="Keys to score instead, each with a time if you wish.")
 
 
 class WriteRequest(RetriableBody, Generic[Rows]):
@@ -51,7 +51,7 @@ class WriteRequest(RetriableBody, Generic[Rows]):
 
 class ExplainRequest(Body, Generic[Rows]):
     key: KeyPart | list[KeyPart] = Field(description="A key, or a list of its parts and perhaps a time.")
-    rows: Rows | None = Field(None, description="Rows to add first, which are not stored.")
+    rows: Rows | None = Field(default=None, description="Rows to add first, which are not stored.")
 
 
 class Answer(BaseModel):
@@ -61,7 +61,7 @@ class Answer(BaseModel):
 
 
 class NotedAnswer(Answer):
-    notes: list[str] = Field([], description="What was dropped or guessed. Absent if there is nothing to say.")
+    notes: list[str] = Field(default=[], description="What was dropped or guessed. Absent if there is nothing to say.")
 
 
 class ScoreAnswer(NotedAnswer, Generic[Score]):
@@ -93,7 +93,7 @@ class Refusal(BaseModel):
 
     error: str
     table: str | None = None
-    row: int | None = Field(None, description="Counted from 0.")
+    row: int | None = Field(default=None, description="Counted from 0.")
     field: str | None = None
 
 

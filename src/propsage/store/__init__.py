@@ -14,7 +14,7 @@ from propsage.store.log import (
     newest_descriptions,
 )
 from propsage.store.merging import merge
-from propsage.store.sqlite import SqliteStore, reading, separate
+from propsage.store.sqlite import SqliteStore, reading
 from propsage.store.writes import arrival_times, next_values
 
 __all__ = [
@@ -40,5 +40,4 @@ __all__ = [
     "newest_descriptions",
     "next_values",
     "reading",
-    "separate",
 ]

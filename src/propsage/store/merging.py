@@ -65,6 +65,9 @@ def merge(tables: Tables, path: Path) -> Tables:
             frame, versions[own_name] = _with_writes(_parsed(frame, name, columns, notes), writes, table, notes)
         frames[own_name] = frame
         stated = declared.get(own_name, PartialTable())
+        time = (table.schema.time or "", *table.schema.time_parts)
+        if table.schema.time_parts and set(time) <= set(frame.columns):
+            stated = replace(stated, time=time)  # a year that has been parsed no longer looks like one
         declared[own_name] = replace(stated, formats=formats | stated.formats)
     if not frames:
         raise DataError(f"{path} has no rows yet. Name the data that the model was fitted on as well.")
@@ -83,7 +86,7 @@ def _all_columns(name: str, described: Sequence[StoredTable]) -> dict[str, Colum
 
 
 def _formats(frame: pl.DataFrame, columns: Mapping[str, Column]) -> dict[str, str]:
-    """The formats that a new model has to keep: it cannot guess them from parsed values, and later rows will use them."""
+    """The formats for a new model to keep: it cannot guess them from parsed values, and later rows will use them."""
     formats = {}
     for name, column in columns.items():
         if column.format is not None and name in frame.columns:

@@ -1,4 +1,4 @@
-"""A store in a SQLite file: telling one from other data, and opening it to read or to write.
+"""A store in a SQLite file: opening it to read or to write.
 
 Only SQLite ever opens the file. Closing any other descriptor of it would drop this process's locks.
 """
@@ -9,35 +9,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from propsage.errors import StoreError, argument
-from propsage.sources.databases import sqlite_application_id
+from propsage.sources.stores import APPLICATION_ID
 from propsage.store import format_1
 from propsage.store.log import Log, Transaction
-from propsage.store.sqlite_log import APPLICATION_ID, FORMAT, SqliteLog, create_tables
+from propsage.store.sqlite_log import FORMAT, SqliteLog, create_tables
 
 _BUSY_MILLISECONDS = 5000
-
-
-def separate(data: Any) -> tuple[Path | None, Any]:
-    """The store among the data, if there is one, and the rest of the data, if there is any."""
-    parts = list(data) if isinstance(data, list | tuple) else [data]
-    stores = [part for part in parts if _is_store(part)]
-    if len(stores) > 1:
-        raise StoreError(f"{stores[0]} and {stores[1]} are both stores of live rows. Name only one.")
-    if not stores:
-        return None, data
-    return Path(stores[0]).expanduser(), [part for part in parts if part is not stores[0]] or None
-
-
-def _is_store(source: object) -> bool:
-    if not isinstance(source, str | os.PathLike):
-        return False
-    try:
-        return sqlite_application_id(Path(source).expanduser()) == APPLICATION_ID
-    except (OSError, RuntimeError):  # the table reader says what is wrong with the path
-        return False
 
 
 def _format_of(connection: sqlite3.Connection, path: Path) -> int:

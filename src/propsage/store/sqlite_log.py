@@ -11,10 +11,10 @@ from pydantic_core import from_json, to_json
 
 from propsage.graph import ALWAYS
 from propsage.schema import TableSchema
+from propsage.sources.stores import APPLICATION_ID
 from propsage.store.log import Bookmark, Receipt, StoredTable, Tombstones, Write, as_digests, as_identities
 
 FORMAT = 2
-APPLICATION_ID = int.from_bytes(b"PSge")
 KEPT_RECEIPTS = 1_000_000
 
 # Rows of `log` are only ever appended, or overwritten with as many bytes. SQLite then never moves one between pages,
