@@ -38,7 +38,7 @@ class Server:
         self.process = subprocess.Popen(
             [*command, "--store", RUNS / "scratch" / "store"], stdout=subprocess.PIPE, text=True
         )
-        self.port = int(re.search(r"1:(\d+)", self.process.stdout.readtable_row())[1])
+        self.port = int(re.search(r"1:(\d+)", self.process.stdout.readline())[1])
         self.connection = self.connect()
         self.ask("/health")
         self.start_up = time.perf_counter() - start
@@ -112,25 +112,27 @@ HEADER = ["Score and store one row", "p50, ms", "p99, ms", "Start to healthy, s"
 
 
 def replay(options):
-    (model, new), scores, times = flights(), [], []
+    model, new = flights()
+    scores = []
+    times = []
     with empty_store():
         for part in new.iter_slices(len(new) // 2 + 1):
             with Server(model) as server:
-                found = server.one_by_one("flights", part)
-                scores, times = scores + found[0], times + found[1]
+                part_scores, part_times = server.one_by_one("flights", part)
+                scores += part_scores
+                times += part_times
                 row = table_row(f"flights, {len(times):,} rows", server, times)
     print_table(HEADER, [row])
     gap = np.abs(propsage.load(model).predict({"flights": new})["probability"].to_numpy() - scores).max()
     print(f"The largest gap to batch predict, across a kill: {gap:.1e}")
     if options.pyg:
-        peer, ratios = (
-            [options.pyg, HERE / "peers" / "pyg_relbench.py", data("tasks", "flights", "history"), "live"],
-            [],
-        )
+        peer = [options.pyg, HERE / "peers" / "pyg_relbench.py", data("tasks", "flights", "history"), "live"]
+        ratios = []
         for _ in range(3):
             with empty_store(), Server(model) as server:
                 ours = np.median(server.one_by_one("flights", new.head(1000))[1])
-            ratios.append(((theirs := in_new_process([*peer, 128, "32,16"])["p50"]) / ours, ours, theirs))
+            theirs = in_new_process([*peer, 128, "32,16"])["p50"]
+            ratios.append((theirs / ours, ours, theirs))
         print("Against the PyG recipe (ratio, ours, theirs):", np.round(sorted(ratios), 1).tolist())
 
 
@@ -156,7 +158,9 @@ def sizes(options):
                 server.ask("/rows", as_body({"flights": part.to_dicts()}))
             print(f"Stored a million rows in {time.perf_counter() - start:.0f} s")
             rows.append(
-                table_row("flights, after a million stored rows", server, server.one_by_one("flights", later[-1][:3000])[1])
+                table_row(
+                    "flights, after a million stored rows", server, server.one_by_one("flights", later[-1][:3000])[1]
+                )
             )
         with Server(model) as server:
             rows.append(table_row("and after a restart", server, server.one_by_one("flights", later[-1][3000:6000])[1]))

@@ -3,6 +3,7 @@
 import random
 import subprocess
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import pytest
@@ -153,3 +154,25 @@ def test_any_run_leaves_the_rows_that_a_dictionary_has(folder, shop, fit_quickly
             run.check()
     finally:
         run.live.close()
+
+
+def test_threads_that_write_and_delete_beside_the_background_work_lose_and_revive_nothing(folder, shop, monkeypatch):
+    monkeypatch.setattr("propsage.live.follower._FEWEST_COMPACTED", 5)
+    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 15)
+    old, new = (part["payments"] for part in shop)
+
+    def work(share):
+        for step in range(share, 80, 4):
+            live.score({"payments": new[step]}, store=True)
+            live.change({"payments": new[step].select("payment_id", amount=float(step))})
+            if step % 5 == 0:
+                assert live.remove({"payments": pl.concat([old[-1 - step], new[step]])}, wait=step % 10 == 0).rows == 2
+
+    with propsage.Live(folder) as live:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, range(4)))
+        live.refresh()
+        model = propsage.load(folder)
+        replayed = model.predict(f"{folder}.store")
+        assert_allclose(numbers(live.score(at=replayed.select("payment_id"))), replayed["probability"], atol=1e-6)
+    assert (replayed.height, model.embed().height) == (80 - 16, old.height - 16)

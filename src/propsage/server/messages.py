@@ -37,7 +37,9 @@ class Body(BaseModel):
 
 
 class RetriableBody(Body):
-    request_id: StrictStr | None = Field(default=None, description=f"{_RETRY} The header Idempotency-Key does the same.")
+    request_id: StrictStr | None = Field(
+        default=None, description=f"{_RETRY} The header Idempotency-Key does the same."
+    )
 
 
 class ScoreRequest(RetriableBody, Generic[Rows, At]):
