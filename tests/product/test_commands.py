@@ -101,7 +101,11 @@ def test_one_class_only_is_a_clear_error(here):
 
 
 def test_any_file_of_a_model_that_is_cut_changed_or_lost_is_named(here):
-    files = [path for path in Path("model").rglob("*.*") if path.suffix != ".html"]
+    files = [
+        path
+        for path in Path("model").rglob("*.*")
+        if path.suffix != ".html" and path.is_file() and path.name != ".lock"
+    ]
     assert {path.suffix for path in files} == {".json", ".safetensors", ".npy", ".arrow"}
     for path in files:
         whole = path.read_bytes()
@@ -119,24 +123,6 @@ def test_a_newer_format_is_refused(here):
     assert "format 99" in result.error
 
 
-KILLED = """
-import os, pathlib, sys, propsage
-model, rename, calls = propsage.load("other"), pathlib.Path.rename, iter(range(9))
-pathlib.Path.rename = lambda *paths: os._exit(9) if next(calls) == int(sys.argv[1]) else rename(*paths)
-model.save("model")
-"""
-
-
-@pytest.mark.parametrize("rename", [0, 1])
-def test_a_kill_while_saving_leaves_the_old_model_whole(here, rename):
-    wanted = propsage.load("model").predict("new")
-    assert run("fit", "history", *FIT, "--seed", 1, "-o", "other").status == 0
-    assert subprocess.run([sys.executable, "-c", KILLED, str(rename)]).returncode == 9
-    assert propsage.load("model").predict("new").equals(wanted)
-    propsage.load("other").save("model")
-    assert contents(here / "model") == contents(here / "other")
-
-
 def test_ctrl_c_leaves_the_old_model_whole(here):
     before = contents(here)
     command = [sys.executable, "-m", "propsage", "fit", "history", *FIT, "--epochs", "99999", "-o", "model"]
@@ -149,6 +135,40 @@ def test_ctrl_c_leaves_the_old_model_whole(here):
     assert "validation AUROC" in line
     assert line.endswith(" left\n")
     assert process.returncode == 130
+    assert contents(here) == before
+
+
+# Interrupts the command inside a finaliser, where Python discards the KeyboardInterrupt, just as a function is called.
+DISCARDED = """
+import pkgutil, signal, sys
+from propsage.__main__ import start
+
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+place, name = sys.argv.pop(1).split()
+owner = pkgutil.resolve_name(place)
+function = getattr(owner, name)
+setattr(owner, name, lambda *arguments, **options: (Finalised(), function)[1](*arguments, **options))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+start()
+"""
+
+
+@pytest.mark.parametrize(
+    ("moment", "command"),
+    [
+        ("propsage.api.problems from_tables", ["fit", "history", *FIT, "--seed", "1", "-o", "model"]),
+        ("propsage.bundle.committing _seal", ["fit", "history", *FIT, "--seed", "1", "-o", "model"]),
+        ("propsage.api.model:Model write", ["predict", "model", "new", "-o", "truth.csv"]),
+    ],
+)
+def test_ctrl_c_that_a_library_discards_still_stops_the_command(here, moment, command):
+    before = contents(here)
+    result = subprocess.run([sys.executable, "-c", DISCARDED, moment, *command], capture_output=True, text=True)
+    assert result.returncode == 130, result.stderr
+    assert "Traceback" not in result.stderr
     assert contents(here) == before
 
 

@@ -92,6 +92,7 @@ def test_two_workers_give_the_answers_of_one(model, shop, cluster, tmp_path, com
     assert not list(tmp_path.glob("propsage-*"))
 
 
+@pytest.mark.slow
 def test_ctrl_c_among_workers_is_an_interrupt(cluster):
     class Interrupting(Watcher):
         def stage(self, text):

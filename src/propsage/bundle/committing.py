@@ -11,6 +11,7 @@ import os
 import re
 import secrets
 import shutil
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -30,6 +31,7 @@ _DATA = re.compile(r"data-[0-9a-f]{12}")
 _FORMAT_1_FILE = re.compile(r"(?:graph|logic)/\w[\w.-]*")
 _LEARNED = "model.json", "weights.safetensors", "trees.json"
 _UNCHECKED = "report.html"
+_RETRY_SECONDS = 0.01, 0.05, 0.2, 1.0
 
 T = TypeVar("T")
 
@@ -106,10 +108,11 @@ def read_committed(path: Path, read: Callable[[Manifest], T]) -> T:
     """What `read` makes of a folder. If another process saves over it meanwhile, the reading starts again."""
     while True:
         manifest = _manifest(path)
+        unmoved = _unmoved(manifest)
         try:
             result = read(manifest)
         except (ModelError, OSError, ValueError, LookupError):
-            if _manifest(path).stamp == manifest.stamp:
+            if _manifest(path).stamp == manifest.stamp and _unmoved(manifest) == unmoved:
                 raise
         else:
             if _manifest(path).stamp == manifest.stamp:
@@ -133,7 +136,7 @@ def commit(path: Path, write: Callable[[Path], None], *, model_id: str | None = 
                 write(draft)
                 manifest = _seal(draft, model_id, old)
                 raise_if_interrupted()
-                manifest.replace(folder / MANIFEST)
+                _replace(manifest, folder / MANIFEST)
                 _sync(folder)
                 _sync(folder.parent)
             finally:
@@ -154,7 +157,7 @@ def sweep(folder: Path) -> bool:
     if not folder.is_dir():
         return True
     try:
-        if not _leftovers(folder):
+        if _is_tidy(folder):
             return True
         with _locked(folder, wait=0):
             return _sweep(folder)
@@ -231,11 +234,9 @@ def _leftovers(folder: Path) -> list[Path]:
 
 def _sweep(folder: Path) -> bool:
     """With the lock. On Windows a file that is still mapped cannot go, and is left for a later sweep."""
-    manifest = _manifest_if_sound(folder)
-    for entry in (folder / manifest.data).glob("*") if manifest and manifest.data else ():
+    for file in _unmoved(_manifest_if_sound(folder)):
         with suppress(OSError):
-            if entry.is_file():
-                entry.replace(folder / entry.name)
+            _replace(file, folder / file.name)
     for entry in _leftovers(folder):
         with suppress(OSError):
             if entry.is_dir():
@@ -243,7 +244,30 @@ def _sweep(folder: Path) -> bool:
             else:
                 entry.unlink()
                 entry.parent.rmdir()  # fails while it holds other files, the user's included
-    return not _leftovers(folder)
+    return _is_tidy(folder)
+
+
+def _is_tidy(folder: Path) -> bool:
+    return not _leftovers(folder) and not _unmoved(_manifest_if_sound(folder))
+
+
+def _unmoved(manifest: Manifest | None) -> set[Path]:
+    """The small files that are still to be moved up beside the manifest."""
+    if manifest is None or not manifest.data:
+        return set()
+    with suppress(OSError):  # a later save has removed the subfolder
+        return {entry for entry in (manifest.folder / manifest.data).iterdir() if entry.is_file()}
+    return set()
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses to replace a file while a reader has it open, which is only ever for a moment."""
+    for seconds in _RETRY_SECONDS:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(seconds)
+    source.replace(target)
 
 
 def _sync(path: Path) -> None:

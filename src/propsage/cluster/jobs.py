@@ -66,22 +66,18 @@ class Cluster:
             from ray.util.queue import Queue
 
             messages = Queue(actor_options={"num_cpus": 0})
-            results: list[bytes] = []
-            listener = threading.Thread(target=_listen, args=(messages, watcher, results), daemon=True)
-            listener.start()
             trainer = DataParallelTrainer(
                 partial(_train_worker, shared, cores, messages),
                 scaling_config=ScalingConfig(num_workers=int(self.workers), resources_per_worker={"CPU": cores}),
                 run_config=RunConfig(storage_path=str(shared.folder), failure_config=FailureConfig(_RESTARTS)),
             )
+            results: list[bytes] = []
             try:
-                with _interruptible():
+                with _listening(messages, watcher, results), _interruptible():
                     trainer.fit()
             except TrainingFailedError:
                 if not results:
                     raise
-            listener.join()
-            messages.shutdown()
         return _result_or_raise(results[0])
 
     def map(self, work: Callable[[slice], T], pieces: Sequence[slice]) -> Iterator[T]:
@@ -115,13 +111,11 @@ class Cluster:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Ray Train answers Ctrl-C by exiting as if all were well, and leaves its handler in place when it is done."""
+    """Ray Train answers Ctrl-C with `sys.exit`, often with status 0, and leaves its handler in place afterwards."""
     handler = signal.getsignal(signal.SIGINT)
     try:
         yield
-    except SystemExit as stop:
-        if stop.code:
-            raise
+    except SystemExit:
         raise KeyboardInterrupt from None
     finally:
         if signal.getsignal(signal.SIGINT) is not handler:
@@ -160,7 +154,7 @@ class _Mapper:
 
 
 class _RemoteWatcher(Watcher):
-    """Sends a worker's progress to `_listen`, as the names and arguments of a watcher's methods."""
+    """Sends a worker's progress to `_listening`, as the names and arguments of a watcher's methods."""
 
     def __init__(self, messages: Any) -> None:
         self._messages = messages
@@ -178,18 +172,31 @@ class _RemoteWatcher(Watcher):
         self._messages.put(("epoch", epoch))
 
 
-def _listen(messages: Any, watcher: Watcher, results: list[bytes]) -> None:
-    """Pass the first worker's progress on to the watcher, until its result comes."""
+@contextmanager
+def _listening(messages: Any, watcher: Watcher, results: list[bytes]) -> Iterator[None]:
+    """During the block, pass the first worker's progress on to the watcher, and put its result in `results`."""
     from ray.exceptions import RayError
 
-    # After a RayError the fit has failed, and says why itself. Ctrl-C is the main thread's to report.
-    with suppress(RayError, KeyboardInterrupt):
-        while not results:
-            kind, *arguments = messages.get()
-            if kind == "result":
-                results += arguments
-            else:
-                getattr(watcher, kind)(*arguments)
+    def listen() -> None:
+        # After a RayError the fit has failed, and says why itself. Ctrl-C is the main thread's to report.
+        with suppress(RayError, KeyboardInterrupt, SystemExit):
+            while message := messages.get():
+                kind, *arguments = message
+                if kind == "result":
+                    results.extend(arguments)
+                else:
+                    getattr(watcher, kind)(*arguments)
+
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
+    try:
+        yield
+    finally:
+        # The thread must end first, as a call to Ray after it is shut down would start one with Ray's own defaults.
+        with suppress(RayError):
+            messages.put(None)
+        listener.join()
+        messages.shutdown(force=True)
 
 
 def _train_worker(shared: SharedObject, cores: int, messages: Any) -> None:
