@@ -159,7 +159,7 @@ class Graph:
         """The edges into the nodes that a rule lets their examples see. `Visibility.children` calls this."""
         most = self.layout.links_into[self.reader(nodes).get("table")].sum()
         table = np.empty((most, neighbors.RUN_COLUMNS), np.int64)
-        return Runs(table[: neighbors.find_runs(self.walk, rule, nodes, nows, direct_limits, table)])
+        return Runs(table[: neighbors.find_runs(self.layers, self.walk, rule, nodes, nows, direct_limits, table)])
 
     def newest(self, runs: Runs, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sources and the owners of each run's newest edges, run after run."""

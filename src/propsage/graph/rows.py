@@ -28,7 +28,7 @@ class Rows:
     arrival: np.ndarray  # int64 [rows]: when these values were received or filled in, or ALWAYS
     visible: np.ndarray  # int64 [rows]: the later of the arrival and the end of the event; later examples see it
     version_of: np.ndarray  # int32 [rows]: for a later version, the node of the first; otherwise -1
-    versions: Ragged  # for a first version, each later one's node -> its int64 arrival, oldest first
+    versions: Ragged  # for a first version, each later one's node -> the int64 time after which it is in force
     links: Ragged  # link -> int32 parent node
     attached: Mapping[str, Any]  # a model's columns, which the graph carries along and never reads
     fills: Mapping[str, int]  # what a stub holds in each attached array; attached ragged columns are empty there

@@ -42,6 +42,7 @@ class Visibility:
             open=is_open & (~listing | self.labels),
             waits=np.where(listing, self.label_delay, 0).astype(np.int64),
             with_parent=np.array([link.with_parent for link in links], bool) & ~from_examples,
+            late_children=np.array([link.late for link in links], bool),
             followed=(is_open | listing)[upward],  # a listed example always sees what it is about
             late=np.array([link.late for link in layout.links], bool),
             table=self.table,

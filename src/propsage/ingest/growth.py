@@ -155,7 +155,7 @@ def _structure(
         for table, own in zip(tables, nodes, strict=True):
             later = slice(table.height, len(table))
             version_of[start:][later] = own[table.version_of]
-            versions.append(Ragged.from_entries(len(table), table.version_of, own[later], table.arrivals[later]))
+            versions.append(Ragged.from_entries(len(table), table.version_of, own[later], table.since))
             start += len(table)
         columns |= {"version_of": version_of, "versions": _padded(versions, len(rows) - count, np.int64)}
     return columns

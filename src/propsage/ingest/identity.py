@@ -16,6 +16,8 @@ from propsage.graph.layout import TableLayout
 from propsage.ingest.columns import Columns, read_features, read_times
 from propsage.schema import TableSchema
 
+_HIGH_BITS = np.uint64(0xFFFF_FFFF_0000_0000)
+
 
 def key_digests(keys: pl.Series, table: TableLayout) -> np.ndarray:
     """uint64 [keys, 2], for a table's keys as `values.as_keys` spells them. None may be null."""
@@ -36,9 +38,15 @@ def named_digests(frame: pl.DataFrame, naming: TableSchema, table: TableLayout, 
 
 
 def version_digests(digests: np.ndarray, ordinals: np.ndarray) -> np.ndarray:
-    """The digests of later versions, from those of their rows and their numbers, which count from 1."""
+    """The digests of later versions, from those of their rows and their numbers, which count from 1.
+
+    Each begins as its row's does. Digests order the rows of one instant, and that order must not depend on how many
+    versions a row has had, since a fit leaves out some that a server keeps.
+    """
     content = np.column_stack([digests, ordinals.astype(np.uint64)]).astype("<u8")
-    return digest_bytes(np.arange(len(content) + 1) * 24, content.ravel())
+    versions = digest_bytes(np.arange(len(content) + 1) * 24, content.ravel())
+    versions[:, 0] = (digests[:, 0] & _HIGH_BITS) | (versions[:, 0] & ~_HIGH_BITS)
+    return versions
 
 
 def identify(frame: pl.DataFrame, name: str, table: TableSchema, hidden: Collection[str], salt: int) -> np.ndarray:

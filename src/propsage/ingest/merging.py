@@ -56,7 +56,10 @@ def merge(before: Graph, after: Graph, table: int, nodes: np.ndarray, write: Wri
     starts = np.full(len(firsts), ALWAYS)
     if write.received is not None and plan.dated:
         old_firsts = before.reader(firsts)
-        is_kept = may_have_been_read(old_firsts.get("time"), write.received[existed]) & ~old_firsts.get("stub")
+        times = old_firsts.get("time")
+        if table in plan.layout.dating_order:  # an inherited time depends on whether the parent has come yet
+            times = np.full(len(firsts), ALWAYS)
+        is_kept = may_have_been_read(times, write.received[existed]) & ~old_firsts.get("stub")
         if write.restart is not None:
             is_kept &= ~write.restart[existed]
         starts[is_kept] = write.received[existed][is_kept]

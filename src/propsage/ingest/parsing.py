@@ -42,6 +42,7 @@ class Parsed:
     labels: pl.Series | None = None
     label_times: np.ndarray | None = None  # int64 [rows], if the frame says when labels became known
     version_of: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # [later versions], their rows
+    since: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # [later versions]: in force after this
 
     def __len__(self) -> int:
         return len(self.times)
@@ -191,4 +192,5 @@ def _as_versions(writes: Parsed, listed: VersionList, table: TableSchema, layout
         labels=None if writes.labels is None else writes.labels.gather(sources),
         label_times=None if writes.label_times is None else writes.label_times[sources],
         version_of=version_of,
+        since=listed.since[len(writes.digests) :],
     )

@@ -31,7 +31,9 @@ def list_versions(
     has_next = rows[order[1:]] == rows[order[:-1]]
     superseded = np.full(len(rows), NEVER)
     superseded[order[:-1][has_next]] = received[order[1:][has_next]]
-    writes = order[((superseded == NEVER) | may_have_been_read(times, superseded))[order]]
+    # Once one write of a row may have been read, so may each later one, whatever time that gives the row.
+    was_read = ((superseded == NEVER) | may_have_been_read(times, superseded))[order]
+    writes = order[np.maximum.accumulate(np.where(was_read, rows[order], -1)) == rows[order]]
     starts = received.copy()
     starts[writes[is_first(rows[writes])]] = ALWAYS
     writes = writes[starts[writes] < superseded[writes]]

@@ -8,7 +8,14 @@ from numpy import ndarray
 from propsage.kernels.launch import kernel
 from propsage.kernels.neighbors import Edges, relation_run
 from propsage.kernels.rows import Layers
-from propsage.kernels.visibility import Rule, edge_limit, first_version, link_is_shown, row_is_visible, version_in_force
+from propsage.kernels.visibility import (
+    Rule,
+    children_limit,
+    first_version,
+    link_is_shown,
+    row_is_visible,
+    version_in_force,
+)
 
 UNSEEN, NODE, EDGE = range(3)  # marks: a row is not reached, is reached as a node, or is crossed as an edge
 
@@ -42,7 +49,8 @@ def _list_neighbors(past: Past, node: int, out: ndarray) -> int:
     end = edges.offsets[node + 1]
     while at < end:
         relation = np.int64(edges.relations[at])
-        start, stop, at = relation_run(edges, at, end, relation, edge_limit(rule, relation, now, now))
+        limit = children_limit(rule, graph, np.int32(node), relation, now, now)
+        start, stop, at = relation_run(edges, at, end, relation, limit)
         for edge in range(start, min(stop, start + out.shape[1] - count)):
             place = count + edge - start
             out[0, place] = edges.sources[edge]

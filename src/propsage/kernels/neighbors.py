@@ -9,8 +9,8 @@ import numpy as np
 from numpy import ndarray
 
 from propsage.kernels.launch import kernel
-from propsage.kernels.rows import first_at_least, overlay_row
-from propsage.kernels.visibility import Rule, edge_limit
+from propsage.kernels.rows import Layers, first_at_least, overlay_row
+from propsage.kernels.visibility import Rule, children_limit
 
 # A run is one node's visible edges of one relation. These are the columns of an array of runs.
 ITEM, RELATION, COUNT, BASE_START, BASE_STOP, ADDED_START, ADDED_STOP, RUN_COLUMNS = range(8)
@@ -63,7 +63,9 @@ def relation_run(edges: Edges, start: int, stop: int, relation: int, limit: int)
 
 
 @kernel
-def find_runs(walk: Walk, rule: Rule, nodes: ndarray, nows: ndarray, direct_limits: ndarray, runs: ndarray) -> int:
+def find_runs(
+    graph: Layers, walk: Walk, rule: Rule, nodes: ndarray, nows: ndarray, direct_limits: ndarray, runs: ndarray
+) -> int:
     """Fill a row of `runs` for each relation in which a node has visible edges. Returns their number."""
     base, added, removed, _ = walk
     count = 0
@@ -76,7 +78,7 @@ def find_runs(walk: Walk, rule: Rule, nodes: ndarray, nows: ndarray, direct_limi
             relation = np.int64(base.relations[old] if old < old_end else added.relations[new])
             if new < new_end:
                 relation = min(relation, added.relations[new])
-            limit = edge_limit(rule, relation, nows[item], direct_limits[item])
+            limit = children_limit(rule, graph, np.int32(node), relation, nows[item], direct_limits[item])
             old_start, old_stop, old = relation_run(base, old, old_end, relation, limit)
             new_start, new_stop, new = relation_run(added, new, new_end, relation, limit)
             gone_start, gone_stop, gone = relation_run(removed, gone, gone_end, relation, limit)

@@ -27,6 +27,7 @@ class Rule(NamedTuple):
     open: ndarray  # bool [relations]: whether its edges are seen at all
     waits: ndarray  # int64 [relations]: how long after its row an edge is seen
     with_parent: ndarray  # bool [relations]: its rows are written together with their parent
+    late_children: ndarray  # bool [relations]: it leads up a late link
     followed: ndarray  # bool [links]: whether a row sees this parent at all
     late: ndarray  # bool [links]: the link is empty until its parent is visible
     table: int  # the examples'
@@ -63,6 +64,16 @@ def edge_limit(rule: Rule, relation: int, now: int, direct: int) -> int:
     if not rule.open[relation]:
         return ALWAYS
     return (direct if rule.with_parent[relation] else now) - rule.waits[relation]
+
+
+@kernel
+def children_limit(rule: Rule, graph: Layers, parent: np.int32, relation: int, now: int, direct: int) -> int:
+    """`edge_limit` for the edges into one parent. A late link is as empty from this end as it is from the child's."""
+    if rule.late_children[relation]:
+        rows, row = row_of(graph, parent)
+        if rows.visible[row] >= now:
+            return ALWAYS
+    return edge_limit(rule, relation, now, direct)
 
 
 @kernel
