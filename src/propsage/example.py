@@ -5,6 +5,7 @@ cards. Its payments' amounts, hours and countries are drawn exactly as honest on
 devices and cards too, and a few frauds are one-offs that nothing foretells.
 """
 
+import math
 from datetime import datetime
 from pathlib import Path
 
@@ -19,17 +20,35 @@ _START = datetime(2026, 1, 1)
 
 
 def make_shop(payments: int = 8000, seed: int = 0) -> dict[str, pl.DataFrame]:
-    """Payments in order of time, with their users and cards. Devices are only ids."""
+    """Make up a shop's tables. Devices are only ids, with no table.
+
+    Args:
+        payments: How many payments there are, over 90 days. About one in twelve is a fraud.
+        seed: The same seed makes the same shop.
+
+    Returns:
+        Polars frames named "payments", in order of time and labelled in `is_fraud`, "users" and "cards".
+
+    Example:
+        `propsage.fit(make_shop(), "payments.is_fraud", label_delay="3d")`
+    """
     generator = np.random.default_rng(seed)
-    draw, crooked = generator.integers, payments // 12
-    honest, people, rings = payments - crooked, payments // 3, max(crooked // 16, 4)
+    draw = generator.integers
+    crooked = payments // 12
+    honest = payments - crooked
+    people = payments // 3
+    rings = max(crooked // 16, 4)
 
     user = draw(people, size=honest)
     home = draw(people * 2, size=people)  # people who draw the same home share its first device and card
-    active = generator.uniform(0, DAYS, people)
-    day = (active[user] + generator.exponential(generator.choice([2, 25], people)[user])) % DAYS
-    device, card = (np.where(generator.random(honest) < usual, home[user], 2 * people + user) for usual in (0.8, 0.9))
+    first_day = generator.uniform(0, DAYS, people)
+    mean_days = generator.choice([2, 25], people)  # some shop in a burst, as rings do
+    day = (first_day[user] + generator.exponential(mean_days[user])) % DAYS
+    personal = 2 * people + user
+    device = np.where(generator.random(honest) < 0.8, home[user], personal)
+    card = np.where(generator.random(honest) < 0.9, home[user], personal)
 
+    # Each ring has eight accounts, two devices and four cards, and lasts five days.
     ring = draw(rings, size=crooked)
     opened = (np.arange(rings) + generator.random(rings)) * (DAYS - 5) / rings
     user = np.append(user, people + ring * 8 + draw(8, size=crooked))
@@ -38,21 +57,22 @@ def make_shop(payments: int = 8000, seed: int = 0) -> dict[str, pl.DataFrame]:
     day = np.append(day, opened[ring] + generator.uniform(0, 5, crooked))
     fraud = np.append(generator.random(honest) < 0.002, np.ones(crooked, bool))
 
-    def named(prefix: str, numbers: np.ndarray) -> pl.Series:
-        """Ids in no telling order."""
+    def shuffled_ids(prefix: str, numbers: np.ndarray) -> pl.Series:
+        """Ids whose order says nothing about the numbers."""
         return prefix + pl.Series(generator.permutation(numbers.max() + 1)[numbers]).cast(pl.String)
 
     rows = pl.DataFrame(
         {
             "created_at": np.datetime64(_START, "us") + (day * 86_400).astype("timedelta64[s]"),
-            "user_id": named("u", user),
-            "card_id": named("c", card),
-            "device_id": named("d", device),
+            "user_id": shuffled_ids("u", user),
+            "card_id": shuffled_ids("c", card),
+            "device_id": shuffled_ids("d", device),
             "amount": generator.lognormal(3.5, 0.9, payments).round(2),
             "is_fraud": fraud.astype(np.int8),
         }
     ).sort("created_at", maintain_order=True)
-    users, cards = (rows.select(pl.col(key).unique().sort()) for key in ("user_id", "card_id"))
+    users = rows.select(pl.col("user_id").unique().sort())
+    cards = rows.select(pl.col("card_id").unique().sort())
     return {
         "payments": rows.select(pl.format("p{}", pl.int_range(1, payments + 1)).alias("payment_id"), pl.all()),
         "users": users.with_columns(
@@ -63,25 +83,38 @@ def make_shop(payments: int = 8000, seed: int = 0) -> dict[str, pl.DataFrame]:
 
 
 def split_shop(shop: dict[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]:
-    """The first four fifths of the payments, and the rest, each with the users and cards that first appear in it."""
-    old, new = ({"payments": part} for part in shop["payments"].iter_slices(-(-shop["payments"].height * 4 // 5)))
+    """Split a shop by time, into a history to fit on and later rows to score.
+
+    Args:
+        shop: What `make_shop` gave.
+
+    Returns:
+        The first four fifths of the payments, and the rest, each with the users and cards that first appear in it.
+        Both keep their labels.
+    """
+    payments = shop["payments"]
+    cut = math.ceil(payments.height * 4 / 5)
+    old = {"payments": payments[:cut]}
+    new = {"payments": payments[cut:]}
     for name, key in (("users", "user_id"), ("cards", "card_id")):
-        old[name], new[name] = (
-            shop[name].join(old["payments"], key, how, maintain_order="left") for how in ("semi", "anti")
-        )
+        old[name] = shop[name].join(old["payments"], key, "semi", maintain_order="left")
+        new[name] = shop[name].join(old["payments"], key, "anti", maintain_order="left")
     return old, new
 
 
 def write_shop(folder: Path, payments: int, seed: int) -> None:
-    """history/ to fit on, new/ to score, and truth.csv with the new payments' labels."""
+    """Write a shop as CSV files: history/ to fit on, new/ to score, and truth.csv with the new payments' labels.
+
+    Args:
+        folder: Where they go. Nothing is written if that would change a file that is there.
+        payments: How many payments there are.
+        seed: The same seed makes the same shop.
+    """
     old, new = split_shop(make_shop(payments, seed))
     files = {"truth.csv": new["payments"].select("payment_id", label="is_fraud")}
     new["payments"] = new["payments"].drop("is_fraud")
-    files |= {
-        f"{part}/{name}.csv": frame
-        for part, tables in (("history", old), ("new", new))
-        for name, frame in tables.items()
-    }
+    files |= {f"history/{name}.csv": frame for name, frame in old.items()}
+    files |= {f"new/{name}.csv": frame for name, frame in new.items()}
     contents = {
         folder / name: frame.write_csv(datetime_format="%Y-%m-%d %H:%M:%S").encode() for name, frame in files.items()
     }

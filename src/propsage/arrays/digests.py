@@ -14,7 +14,7 @@ _FEW = 256  # up to this many keys, Python is quicker than two Polars queries
 
 
 def digest_bytes(offsets: np.ndarray, content: np.ndarray, salt: int = 0) -> np.ndarray:
-    """uint64 [rows, 2], the same on every machine and in every release."""
+    """uint64 [rows, 2]: a digest of each row's bytes, the same on every machine and in every release."""
     digests = np.empty((len(offsets) - 1, 2), np.uint64)
     launch(digest_texts, offsets, offsets, content.view(np.uint8), np.uint64(salt), digests)
     return digests
@@ -33,10 +33,12 @@ def digest_keys(keys: pl.Series, salt: int) -> np.ndarray:
     if len(keys) > spool.PIECE:
         return spool.collect(digest_keys(keys[span], salt) for span in spool.spans(len(keys)))
     if len(keys) <= _FEW:
-        spelt = [key.encode() for key in keys.to_list()]
-        content, lengths = b"".join(spelt), np.array([len(key) for key in spelt], np.int64)
+        encoded = [key.encode() for key in keys.to_list()]
+        content = b"".join(encoded)
+        lengths = np.array([len(key) for key in encoded], np.int64)
     else:
-        content, lengths = keys.str.join("").cast(pl.Binary).item(), keys.str.len_bytes().to_numpy()
+        content = keys.str.join("").cast(pl.Binary).item()
+        lengths = keys.str.len_bytes().to_numpy()
     return digest_bytes(offsets_of(lengths), np.frombuffer(bytearray(content), np.uint8), salt)
 
 
@@ -52,7 +54,9 @@ class Numbering:
     """Numbers distinct digests from `first` on, in order of appearance, as they arrive in pieces."""
 
     def __init__(self, first: int, expected: int) -> None:
-        self._first, self._count, self._digests = first, 0, np.empty((0, 2), np.uint64)
+        self._first = first
+        self._count = 0
+        self._digests = np.empty((0, 2), np.uint64)
         self._make_room(expected)
 
     @property
@@ -66,22 +70,24 @@ class Numbering:
         self._count = number_new(self._index, self._digests, self._count, self._first, digests, numbers)
 
     def _make_room(self, room: int) -> None:
-        old, self._index = self.digests, index_digests(self.digests, room)[0]
+        old = self.digests
+        self._index, _ = index_digests(old, room)
         self._digests = spool.empty((len(self._index) * 2 // 3 + 1, 2), np.uint64)
         self._digests[: len(old)] = old
 
 
 def number_distinct(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number distinct digests in order of appearance: each row's number, and each number's first row."""
-    firsts = index_digests(digests)[1]
-    new = firsts == np.arange(len(firsts), dtype=np.int32)
-    return (np.cumsum(new, dtype=np.int32) - 1)[firsts], np.flatnonzero(new)
+    _, firsts = index_digests(digests)
+    is_first = firsts == np.arange(len(firsts), dtype=np.int32)
+    return (np.cumsum(is_first, dtype=np.int32) - 1)[firsts], np.flatnonzero(is_first)
 
 
 def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`number_distinct` for pairs of int32 numbers that are not negative."""
     digests = np.empty((len(second), 2), np.uint64)
     digests[:, 1] = first.astype(np.int64) << 32 | second
+    # The table picks a slot from the first word, so that one is a hash of the pair.
     digests[:, 0] = digests[:, 1] * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(31)
     return number_distinct(digests)
 

@@ -12,10 +12,12 @@ from propsage.arrays import spool
 from propsage.kernels.aggregate import order_by_group, transpose
 from propsage.kernels.rows import Entries, count_entries, gather_entries
 
-_ALL, _ZERO = np.empty(0, bool), np.zeros(1, np.int64)
+_KEEP_ALL = np.empty(0, bool)
+_FIRST_OFFSET = np.zeros(1, np.int64)
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """int64 [rows + 1]: where each row starts, and then where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     offsets[1:] = lengths
     return np.add.accumulate(offsets, out=offsets)
@@ -23,7 +25,10 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 
 def count(groups: np.ndarray, size: int) -> np.ndarray:
     """How many items each of `size` groups has. `np.bincount` alone would copy them all to int64."""
-    return sum((np.bincount(groups[span], minlength=size) for span in spool.spans(len(groups))), np.zeros(size, int))
+    counts = np.zeros(size, int)
+    for span in spool.spans(len(groups)):
+        counts += np.bincount(groups[span], minlength=size)
+    return counts
 
 
 def group(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -32,13 +37,16 @@ def group(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     >>> group(np.array([2, 0, 2]), 3)
     (array([0, 1, 1, 3]), array([1, 0, 2]))
     """
-    offsets, order = np.zeros(count + 2, np.int64), np.empty(len(groups), np.int64)
+    offsets = np.zeros(count + 2, np.int64)
+    order = np.empty(len(groups), np.int64)
     order_by_group(groups.astype(np.int32, copy=False), offsets, order)
     return offsets[:-1], order
 
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
+    """Each row is a list of entries, and each entry has a slot, which is its column, and a value."""
+
     offsets: np.ndarray  # int64 [rows + 1]
     slots: np.ndarray  # int32 [entries]
     values: np.ndarray  # [entries]
@@ -49,16 +57,20 @@ class Ragged:
 
     @classmethod
     def from_entries(cls, count: int, rows: np.ndarray, slots: np.ndarray, values: np.ndarray) -> Self:
+        """`count` rows, from entries in any order. Those of one row keep their order."""
         offsets, order = group(rows, count)
         return cls(offsets, slots[order].astype(np.int32, copy=False), values[order])
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        starts = accumulate((len(part.slots) for part in parts), initial=0)
+        """The rows of the parts, one after another."""
         if sum(len(part.offsets) + len(part.slots) for part in parts) > spool.PIECE:
             return cls.collect(part.piece(span) for part in parts for span in spool.spans(len(part)))
+        starts = accumulate((len(part.slots) for part in parts), initial=0)
         return cls(
-            np.concatenate([_ZERO, *(part.offsets[1:] + start for part, start in zip(parts, starts, strict=False))]),
+            np.concatenate(
+                [_FIRST_OFFSET, *(part.offsets[1:] + start for part, start in zip(parts, starts, strict=False))]
+            ),
             np.concatenate([part.slots for part in parts]),
             np.concatenate([part.values for part in parts]),
         )
@@ -66,8 +78,11 @@ class Ragged:
     @classmethod
     def collect(cls, parts: Iterable["Ragged"]) -> Self:
         """`join` for parts that are made one after another, and need not all be held."""
-        offsets, slots, values, start = spool.Spool(), spool.Spool(), spool.Spool(), 0
-        offsets.add(_ZERO)
+        offsets = spool.Spool()
+        slots = spool.Spool()
+        values = spool.Spool()
+        start = 0
+        offsets.add(_FIRST_OFFSET)
         for part in parts:
             offsets.add(part.offsets[1:] + start)
             slots.add(part.slots)
@@ -80,6 +95,7 @@ class Ragged:
 
     @property
     def arrays(self) -> Entries:
+        """The form that kernels take."""
         return Entries(self.offsets, self.slots, self.values)
 
     @property
@@ -92,10 +108,12 @@ class Ragged:
         return np.arange(len(self), dtype=np.int32).repeat(self.lengths)
 
     def head(self, rows: int) -> Self:
+        """The first rows, with no copy."""
         end = self.offsets[rows]
         return type(self)(self.offsets[: rows + 1], self.slots[:end], self.values[:end])
 
     def piece(self, rows: slice) -> Self:
+        """Some consecutive rows, with no copy of their entries."""
         offsets = self.offsets[rows.start : rows.stop + 1]
         entries = slice(offsets[0], offsets[-1])
         return type(self)(offsets - offsets[0], self.slots[entries], self.values[entries])
@@ -106,7 +124,7 @@ class Ragged:
         return type(self)(kept.searchsorted(self.offsets), self.slots[kept], self.values[kept])
 
     def scatter(self, rows: np.ndarray, count: int) -> Self:
-        """`count` rows, of which the given ones, which rise, are these and the others are empty."""
+        """Spread these rows among `count` empty ones, at the rising positions `rows`."""
         lengths = np.zeros(count, np.int64)
         lengths[rows] = self.lengths
         return type(self)(offsets_of(lengths), self.slots, self.values)
@@ -117,9 +135,9 @@ class Ragged:
 
 
 def gather(base: Ragged, overlay: Ragged, places: np.ndarray, keep: np.ndarray | None) -> Ragged:
-    """Rows of either: a place below zero is -1 less a row of the overlay."""
+    """Rows of two arrays, emptied where `keep` is false. A place is a row of `base`, or `~row` of `overlay`."""
     offsets = spool.empty(len(places) + 1, np.int64)
-    count_entries(base.offsets, overlay.offsets, places, _ALL if keep is None else keep, offsets)
+    count_entries(base.offsets, overlay.offsets, places, _KEEP_ALL if keep is None else keep, offsets)
     out = Ragged(offsets, spool.empty(offsets[-1], np.int32), spool.empty(offsets[-1], base.values.dtype))
     gather_entries(base.arrays, overlay.arrays, places, out.arrays)
     return out
@@ -135,6 +153,8 @@ class Sparse:
     @cached_property
     def transposed(self) -> Ragged:
         old = self.entries
-        offsets, slots, values = np.zeros(self.columns + 2, np.int64), *map(np.empty_like, (old.slots, old.values))
+        offsets = np.zeros(self.columns + 2, np.int64)
+        slots = np.empty_like(old.slots)
+        values = np.empty_like(old.values)
         transpose(old.offsets, old.slots, old.values, offsets, slots, values)
         return Ragged(offsets[:-1], slots, values)

@@ -59,12 +59,14 @@ def free_space() -> tuple[str, int]:
 
 def release() -> None:
     """Let go of every mapped page, as the next stage will read other ones. They come back when they are touched."""
-    for block in list(_maps) if hasattr(mmap, "MADV_DONTNEED") else ():
-        block.madvise(mmap.MADV_DONTNEED)
+    if hasattr(mmap, "MADV_DONTNEED"):
+        for block in list(_maps):
+            block.madvise(mmap.MADV_DONTNEED)
 
 
 @contextmanager
 def _writing() -> Iterator[None]:
+    """Turn a full or unusable temporary folder into an error that says so."""
     try:
         yield
     except OSError as error:
@@ -75,6 +77,7 @@ def _writing() -> Iterator[None]:
 
 
 def _mapped(file: IO[bytes]) -> mmap.mmap:
+    """Map a file, and close it. The map has a handle of its own, so on Windows too the file lasts as long as that."""
     with _writing(), file:
         file.flush()
         block = mmap.mmap(file.fileno(), 0)
@@ -110,9 +113,10 @@ class Spool:
             with _writing():
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
                 self._file.writelines(np.ascontiguousarray(part).data for part in self._waiting)
-            self._waiting = [piece[:0].copy()]
+            self._waiting = [piece[:0].copy()]  # no rows, but `close` needs the type and shape
 
     def close(self) -> np.ndarray:
+        """The whole array. At least one piece must have been added."""
         first = self._waiting[0]
         if self._file is None:
             return np.concatenate(self._waiting) if len(self._waiting) > 1 else first
@@ -120,6 +124,7 @@ class Spool:
 
 
 def collect(pieces: Iterable[np.ndarray]) -> np.ndarray:
+    """Join pieces that are made one after another, and need not all be held."""
     spool = Spool()
     for piece in pieces:
         spool.add(piece)
@@ -132,29 +137,39 @@ def concatenate(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def kept(array: np.ndarray) -> np.ndarray:
+    """The array itself, or a mapped copy if it is large."""
     return collect([array])
 
 
 def frames(pieces: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
     """The same frames. Once they add up to a large size, the rest are mapped from one file."""
-    held, ends, spool, size = [], [0], Spool(), 0
+    result = []
+    size = 0
+    spool = Spool()
+    ends = [0]  # of each frame's bytes in the spool
     for piece in pieces:
         size += max(int(piece.estimated_size()), 16 * piece.height * piece.width)  # Polars leaves strings' views out
-        if not _is_large(size):
-            held.append(piece)
-        else:
-            table, stream = piece.to_arrow(compat_level=pl.CompatLevel.newest()), pa.BufferOutputStream()
-            with pa.ipc.new_file(stream, table.schema) as writer:
-                writer.write_table(table)
-            spool.add(content := np.frombuffer(stream.getvalue(), np.uint8))
+        if _is_large(size):
+            content = _as_arrow_file(piece)
+            spool.add(content)
             ends.append(ends[-1] + len(content))
+        else:
+            result.append(piece)
     if len(ends) > 1:
-        whole = pa.py_buffer(spool.close())
-        held += (in_place(whole[start:stop]) for start, stop in pairwise(ends))
-    return held
+        mapped = pa.py_buffer(spool.close())
+        result += (in_place(mapped[start:stop]) for start, stop in pairwise(ends))
+    return result
+
+
+def _as_arrow_file(frame: pl.DataFrame) -> np.ndarray:
+    table = frame.to_arrow(compat_level=pl.CompatLevel.newest())
+    stream = pa.BufferOutputStream()
+    with pa.ipc.new_file(stream, table.schema) as writer:
+        writer.write_table(table)
+    return np.frombuffer(stream.getvalue(), np.uint8)
 
 
 def in_place(content: pa.Buffer | pa.MemoryMappedFile) -> pl.DataFrame:
-    """An Arrow file's rows with no copy, which Polars makes of any table of several batches."""
+    """An Arrow file's rows, with no copy. Polars would copy a table of several batches, so it gets one at a time."""
     table = pa.ipc.open_file(content).read_all()
     return pl.concat([*map(pl.DataFrame, table.to_batches() or [table])], rechunk=False)

@@ -18,36 +18,51 @@ _LARGEST = 250_000  # nodes that METIS is given; a larger graph is coarsened fir
 
 
 def partition(edges: Ragged, levels: tuple[int, ...], nested: bool, seed: int, notes: list[Note]) -> np.ndarray:
-    """int16 [nodes, levels]. `edges` has a row of sources per node."""
+    """int16 [nodes, levels]: each node's part at each level, or -1. `edges` has a row of sources per node."""
     parts = np.full((len(edges), len(levels)), -1, np.int16)
     if not levels:
         return parts
     if find_spec("pymetis") is None:
         notes.append(Note("warning", "partitions", "pymetis is not installed, so nodes start from their type alone"))
         return parts
-    rows, small = edges.rows, edges.lengths <= HUB
-    kept = small[rows] & small[edges.slots]
-    graph = _joined(rows[kept], edges.slots[kept], None, len(edges))
+    rows = edges.rows
+    is_hub = edges.lengths > HUB
+    kept = ~is_hub[rows] & ~is_hub[edges.slots]
+    graph = _undirected(rows[kept], edges.slots[kept], None, len(edges))
     graph.data[:] = 1
-    clusters, sizes = np.arange(len(edges), dtype=np.int32), np.ones(len(edges), np.int64)
-    while len(sizes) > _LARGEST:
-        merged = _merge(graph, sizes, np.random.default_rng(seed))
-        pairs, sizes = graph.tocoo(), np.bincount(merged, sizes).astype(np.int64)
-        graph, clusters = _joined(merged[pairs.row], merged[pairs.col], pairs.data, len(sizes)), merged[clusters]
+    graph, clusters, sizes = _coarsen(graph, seed)
     parts = parts[: len(sizes)]
-    within, coarser = np.zeros_like(parts[:, 0]), 1
+    outer_parts = np.zeros_like(parts[:, 0])  # those that this level splits: the last level's, if they are nested
+    outer_count = 1
     for level, count in enumerate(levels):
-        for piece in range(coarser):
-            members = np.flatnonzero(within == piece)
-            found = _cut(graph[members][:, members], sizes[members], count // coarser, seed + level)
-            parts[members, level] = piece * (count // coarser) + found
+        inner_count = count // outer_count
+        for outer in range(outer_count):
+            members = np.flatnonzero(outer_parts == outer)
+            inner = _cut(graph[members][:, members], sizes[members], inner_count, seed + level)
+            parts[members, level] = outer * inner_count + inner
         if nested:
-            within, coarser = parts[:, level], count
+            outer_parts = parts[:, level]
+            outer_count = count
     return parts[clusters]
 
 
-def _joined(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None, nodes: int) -> scipy.sparse.csr_array:
-    """METIS needs each edge once in each direction and no loops, and does not check."""
+def _coarsen(graph: scipy.sparse.csr_array, seed: int) -> tuple[scipy.sparse.csr_array, np.ndarray, np.ndarray]:
+    """A graph of clusters that is small enough for METIS, each node's cluster, and each cluster's number of nodes."""
+    clusters = np.arange(graph.shape[0], dtype=np.int32)
+    sizes = np.ones(graph.shape[0], np.int64)
+    while len(sizes) > _LARGEST:
+        merged = _merge(graph, sizes, np.random.default_rng(seed))
+        sizes = np.bincount(merged, sizes).astype(np.int64)
+        pairs = graph.tocoo()
+        graph = _undirected(merged[pairs.row], merged[pairs.col], pairs.data, len(sizes))
+        clusters = merged[clusters]
+    return graph, clusters, sizes
+
+
+def _undirected(
+    first: np.ndarray, second: np.ndarray, weights: np.ndarray | None, nodes: int
+) -> scipy.sparse.csr_array:
+    """A graph with each edge once in each direction and no loops, which METIS needs and does not check."""
     apart = first != second
     graph = scipy.sparse.csr_array(
         (np.ones(apart.sum(), np.int32) if weights is None else weights[apart], (first[apart], second[apart])),
@@ -59,14 +74,18 @@ def _joined(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None, n
 
 
 def _merge(graph: scipy.sparse.csr_array, sizes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """About halves the nodes, or better: each joins the neighbour that it has the most edges to, for its size."""
+    """Each node's cluster: it joins the neighbour that it has the most edges to, for that neighbour's size.
+
+    This leaves about half as many nodes, or fewer.
+    """
     lengths = np.diff(graph.indptr)
-    linked, alone = np.flatnonzero(lengths), np.flatnonzero(lengths == 0)
-    pull = (
-        graph.data
-        * (generator.uniform(1, 1.1, len(sizes)) / (sizes * lengths.clip(min=1))).astype(np.float32)[graph.indices]
-    )
-    best = np.flatnonzero(pull == np.maximum.reduceat(pull, graph.indptr[linked]).repeat(lengths[linked]))
+    linked = np.flatnonzero(lengths)
+    alone = np.flatnonzero(lengths == 0)
+    tie_breaks = generator.uniform(1, 1.1, len(sizes))
+    node_weights = (tie_breaks / (sizes * lengths.clip(min=1))).astype(np.float32)
+    affinities = graph.data * node_weights[graph.indices]
+    largest = np.maximum.reduceat(affinities, graph.indptr[linked])
+    best = np.flatnonzero(affinities == largest.repeat(lengths[linked]))
     partners = np.empty(len(sizes), np.int64)
     partners[linked] = graph.indices[best[best.searchsorted(graph.indptr[linked])]]
     partners[alone] = alone[np.arange(len(alone)) // 2 * 2]  # islands pair off, which cuts nothing
@@ -89,6 +108,7 @@ def starting_slots(edges: Ragged, types: np.ndarray, fitted: np.ndarray, levels:
 
 
 def _cut(graph: scipy.sparse.csr_array, sizes: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Each node's part, of at most `count`, by METIS."""
     import pymetis
 
     count = min(count, len(sizes) // _SMALLEST_PART)

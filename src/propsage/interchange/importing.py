@@ -15,6 +15,7 @@ _NARROW = 3  # features this narrow become a column each, which lets an edge typ
 
 
 def is_hetero_data(data: Any) -> bool:
+    """Whether this is a `HeteroData`, found out without importing PyG."""
     return any(
         kind.__name__ == "HeteroData" and kind.__module__.startswith("torch_geometric") for kind in type(data).__mro__
     )
@@ -23,44 +24,33 @@ def is_hetero_data(data: Any) -> bool:
 def graph_tables(
     data: Any, notes: list[Note], wanted: Collection[str] | None = None
 ) -> tuple[dict[str, pl.DataFrame], Schema]:
-    """Reads `x`, `edge_index`, `edge_attr` and `time`. `wanted` names the tables of a model that is already fitted."""
-    frames, tables = {}, {}
+    """The tables and their schema, from `x`, `edge_index`, `edge_attr` and `time`.
+
+    An edge type that only reverses an earlier one is left out, unless it is among a fitted model's `wanted` tables.
+    """
+    frames = {}
+    tables = {}
     for name, store in data.node_items():
         if store.num_nodes is None:
             raise DataError(f"The number of {name} nodes is unknown. Set data[{name!r}].num_nodes.")
         frames[name], table = _table(store, {KEY: np.arange(store.num_nodes)}, "x", name, notes)
         tables[name] = table.model_copy(update={"key": (KEY,)})
-    kept: dict[str, tuple[tuple[str, str], np.ndarray]] = {}
+    end_types: dict[str, tuple[str, str]] = {}  # of the edge types that are kept
     for (source, relation, target), store in data.edge_items():
         name = f"{source}__{relation}__{target}"
-        if "edge_index" not in store:
-            raise DataError(f"{name} has no edge_index. Convert a sparse adjacency matrix to one.")
-        index = _array(store.edge_index)
-        for end, ends in zip((source, target), index, strict=True):
-            if end not in data.node_types:
-                raise DataError(
-                    f"{name} names the node type {end!r}, which has no nodes. {nearest(end, data.node_types)}"
-                )
-            if len(outside := ends[(ends < 0) | (ends >= frames[end].height)]):
-                raise DataError(f"{name} names {end} {outside[0]}, but there are {frames[end].height}.")
+        index = _edge_index(data, store, name, (source, target))
         frame, table = _table(store, {"source": index[0], "target": index[1]}, "edge_attr", name, notes)
         mirrored = frame.rename({"source": "target", "target": "source"}).select(frame.columns)
-        twins = (
-            other
-            for other, (ends, _) in kept.items()
-            if ends == (target, source) and _same_rows(frames[other], mirrored)
-        )
-        if name not in (wanted or ()) and (twin := next(twins, None)):
-            notes.append(
-                Note("dropped", name, f"it is {twin} reversed, and every edge runs both ways already", frame.height)
-            )
+        opposite = (other for other, ends in end_types.items() if ends == (target, source))
+        original = next((other for other in opposite if _same_rows(frames[other], mirrored)), None)
+        if original and name not in (wanted or ()):
+            text = f"it is {original} reversed, and every edge runs both ways already"
+            notes.append(Note("dropped", name, text, frame.height))
             continue
         links = Link(columns=("source",), table=source), Link(columns=("target",), table=target)
-        frames[name], tables[name], kept[name] = (
-            frame,
-            table.model_copy(update={"links": links}),
-            ((source, target), index),
-        )
+        frames[name] = frame
+        tables[name] = table.model_copy(update={"links": links})
+        end_types[name] = source, target
     # A graph's own times say nothing of arrival, so an edge of a node's instant comes with that node.
     tables = {
         name: table.model_copy(update={"with_parent": tuple(link.name for link in table.links)})
@@ -77,10 +67,11 @@ def graph_labels(data: Any, target: str | None, notes: list[Note]) -> tuple[str,
         for field in store
         if store.is_node_attr(field)
     }
-    usual = [place for place, (_, field) in places.items() if field == "y"]
-    if target is None and len(usual) != 1:
-        raise DataError(f"{len(usual)} node types have a y, so say what to predict, as in target='paper.y'.")
-    if (target := target or usual[0]) not in places:
+    named_y = [place for place, (_, field) in places.items() if field == "y"]
+    if target is None and len(named_y) != 1:
+        raise DataError(f"{len(named_y)} node types have a y, so say what to predict, as in target='paper.y'.")
+    target = target or named_y[0]
+    if target not in places:
         raise DataError(f"The graph has no node attribute {target!r}. {nearest(target, places)}")
     name, field = places[target]
     if field in ("x", "time"):
@@ -104,9 +95,26 @@ def _array(tensor: Any) -> np.ndarray:
     return tensor.detach().cpu().to_dense().numpy() if hasattr(tensor, "detach") else np.asarray(tensor)
 
 
+def _edge_index(data: Any, store: Any, name: str, end_types: tuple[str, str]) -> np.ndarray:
+    """[2, edges], once each end is known to be a node."""
+    if "edge_index" not in store:
+        raise DataError(f"{name} has no edge_index. Convert a sparse adjacency matrix to one.")
+    index = _array(store.edge_index)
+    for node_type, ends in zip(end_types, index, strict=True):
+        if node_type not in data.node_types:
+            hint = nearest(node_type, data.node_types)
+            raise DataError(f"{name} names the node type {node_type!r}, which has no nodes. {hint}")
+        count = data[node_type].num_nodes
+        outside = ends[(ends < 0) | (ends >= count)]
+        if len(outside):
+            raise DataError(f"{name} names {node_type} {outside[0]}, but there are {count}.")
+    return index
+
+
 def _table(
     store: Any, ends: dict[str, np.ndarray], field: str, name: str, notes: list[Note]
 ) -> tuple[pl.DataFrame, TableSchema]:
+    """One node or edge type's frame and schema: the given key or ends, the features in `field`, and any time."""
     columns: dict[str, np.ndarray] = {}
     count = len(next(iter(ends.values())))
     for part in (field, "time"):
@@ -115,11 +123,10 @@ def _table(
     if field in store:
         values = _array(store[field]).astype(np.float32)
         values = values.reshape(count, int(np.prod(values.shape[1:])))
-        columns = (
-            {field: values}
-            if values.shape[1] > _NARROW
-            else {f"{field}{at}": column for at, column in enumerate(values.T)}
-        )
+        if values.shape[1] > _NARROW:
+            columns = {field: values}
+        else:
+            columns = {f"{field}{at}": column for at, column in enumerate(values.T)}
     kinds: dict[str, Kind] = {column: "vector" if values.ndim > 1 else "number" for column, values in columns.items()}
     time = "time" if "time" in store else None
     if time:
@@ -137,20 +144,20 @@ def _same_rows(first: pl.DataFrame, second: pl.DataFrame) -> bool:
 
 
 def _labels(values: np.ndarray, place: str) -> tuple[pl.Series, Kind]:
-    """By PyG's customs: whole numbers are classes and below zero is none, and a matrix marks each row's classes."""
+    """The labels and their kind, by PyG's conventions.
+
+    Whole numbers are classes, and one below zero is no label. A matrix marks each row's classes.
+    """
     if values.ndim == 2 and values.shape[1] > 1:
         if not np.isin(values[~np.isnan(values)], (0, 1)).all():
             raise DataError(f"{place} has several columns, so it must hold just 0 and 1. Fit a model per number.")
         lists = [None if np.isnan(row).any() else np.flatnonzero(row).tolist() for row in values]
         return pl.Series(lists, dtype=pl.List(pl.Int64)), "list"
     labels = pl.Series(values.ravel())
-    labels = (
-        labels.set(labels < 0, None)
-        if labels.dtype.is_integer()
-        else labels.fill_nan(None)
-        if labels.dtype.is_float()
-        else labels
-    )
+    if labels.dtype.is_integer():
+        labels = labels.set(labels < 0, None)
+    elif labels.dtype.is_float():
+        labels = labels.fill_nan(None)
     if labels.dtype == pl.Boolean or (labels.dtype.is_numeric() and set(labels.drop_nulls().unique()) <= {0, 1}):
         return labels, "boolean"
     return labels, "number" if labels.dtype.is_float() else "category"

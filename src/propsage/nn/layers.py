@@ -18,6 +18,7 @@ LEAK = 0.01
 
 
 def glorot(*shape: int) -> nn.Parameter:
+    """Glorot's uniform initialisation, for a matrix or a stack of them."""
     bound = math.sqrt(6 / (shape[-2] + shape[-1]))
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
 
@@ -31,7 +32,8 @@ def _pass_messages(
     weights: Tensor | None = None,
 ) -> Tensor:
     gathered = ops.aggregate(factors.gather, states, weights=weights)
-    return ops.aggregate(factors.scatter, ops.multiply(gathered, factors.spans, factors.groups, matrices), bias, slope)
+    products = ops.multiply(gathered, factors.spans, factors.groups, matrices)
+    return ops.aggregate(factors.scatter, products, bias, slope)
 
 
 class Attention(nn.Module):
@@ -39,11 +41,14 @@ class Attention(nn.Module):
 
     def __init__(self, width: int, slope: float) -> None:
         super().__init__()
-        self.matrix, self.vectors = glorot(width, width), glorot(2, width)
-        self.bias, self.slope = nn.Parameter(torch.zeros(width)), slope
+        self.matrix = glorot(width, width)
+        self.vectors = glorot(2, width)
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.slope = slope
 
     def plan(self, topology: Topology, targets: int, sources: int) -> Sparse:
-        return topology.plan(plans.with_loops, targets, sources, False)
+        mean = False
+        return topology.plan(plans.with_loops, targets, sources, mean)
 
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
         edges = self.plan(topology, targets, len(states))
@@ -69,7 +74,9 @@ class Typed(nn.Module):
 
     def __init__(self, types: int, width: int, slope: float) -> None:
         super().__init__()
-        self.matrices, self.bias, self.slope = glorot(types, width, width), nn.Parameter(torch.zeros(width)), slope
+        self.matrices = glorot(types, width, width)
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.slope = slope
 
     def plan(self, topology: Topology, targets: int, sources: int) -> plans.Factors:
         return topology.plan(plans.by_type, targets, sources)
@@ -99,7 +106,8 @@ class Tally(nn.Module):
         """`labels` is [nodes, outputs + 1]: zeros, or a label and then a one."""
         factors = self.plan(topology, targets, len(labels))
         sums, counts = ops.aggregate(factors.gather, labels).split([len(self.overall), 1], 1)
-        tallies = torch.cat([(sums - counts * self.overall) / (counts + 1), counts.log1p() / 10], 1)
+        shrunk_means = (sums - counts * self.overall) / (counts + 1)  # less the overall mean
+        tallies = torch.cat([shrunk_means, counts.log1p() / 10], 1)
         return ops.aggregate(factors.scatter, ops.multiply(tallies, factors.spans, factors.groups, self.matrices))
 
 
@@ -112,8 +120,12 @@ class Relational(nn.Module):
 
     def __init__(self, channels: int, types: int, width: int, slope: float, mean: bool = True) -> None:
         super().__init__()
-        self.matrices, self.bias = glorot(channels + types, width, width), nn.Parameter(torch.zeros(width))
-        self.channels, self.typed, self.slope, self.mean = channels, types > 1, slope, mean
+        self.matrices = glorot(channels + types, width, width)
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.channels = channels
+        self.typed = types > 1
+        self.slope = slope
+        self.mean = mean
 
     def plan(self, topology: Topology, targets: int, sources: int) -> plans.Factors:
         return topology.plan(plans.by_relation, targets, sources, self.channels, self.typed, self.mean)
@@ -132,16 +144,19 @@ class EdgeNetwork(nn.Module):
 
     def __init__(self, channels: int, width: int, mean: bool = True) -> None:
         super().__init__()
-        self.hidden, self.hidden_bias = glorot(channels, width), nn.Parameter(torch.zeros(width))
+        self.hidden = glorot(channels, width)
+        self.hidden_bias = nn.Parameter(torch.zeros(width))
         # One matrix per hidden unit, then the output layer's bias.
-        self.matrices, self.mean = glorot(width + 1, width, width), mean
+        self.matrices = glorot(width + 1, width, width)
+        self.mean = mean
 
     def plan(self, topology: Topology, targets: int, sources: int) -> plans.EdgeValues:
         return topology.plan(plans.by_edge_value, targets, sources, len(self.hidden), len(self.matrices), self.mean)
 
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
         plan = self.plan(topology, targets, len(states))
-        hidden = functional.pad(ops.aggregate(plan.values, self.hidden, self.hidden_bias, LEAK), (0, 1), value=1.0)
+        hidden = ops.aggregate(plan.values, self.hidden, self.hidden_bias, LEAK)
+        hidden = functional.pad(hidden, (0, 1), value=1.0)  # a constant unit, for the output layer's bias
         if plan.coefficients is None:
             return _pass_messages(plan.factors, states, torch.tensordot(hidden, self.matrices, 1))
         shares = torch.from_numpy(plan.factors.gather.entries.values).to(hidden)
@@ -158,20 +173,18 @@ class Sage(nn.Module):
     def __init__(self, channels: int, width: int, mean: bool = True) -> None:
         super().__init__()
         self.message = EdgeNetwork(channels, width, mean)
-        self.own_norm, self.message_norm, self.batch_norm = (
-            nn.LayerNorm(width),
-            nn.LayerNorm(width),
-            nn.BatchNorm1d(width),
-        )
+        self.own_norm = nn.LayerNorm(width)
+        self.message_norm = nn.LayerNorm(width)
+        self.batch_norm = nn.BatchNorm1d(width)
         self.update = nn.Linear(2 * width, width)
 
     def plan(self, topology: Topology, targets: int, sources: int) -> plans.EdgeValues:
         return self.message.plan(topology, targets, sources)
 
     def forward(self, states: Tensor, topology: Topology, targets: int) -> Tensor:
-        joined = torch.cat(
-            [self.own_norm(states[:targets]), self.message_norm(self.message(states, topology, targets))], 1
-        )
+        own = self.own_norm(states[:targets])
+        message = self.message_norm(self.message(states, topology, targets))
+        joined = torch.cat([own, message], 1)
         updated = functional.leaky_relu(ops.linear(joined, self.update.weight.T) + self.update.bias, LEAK)
         norm = self.batch_norm
         if self.training and targets < 2:  # one row has no variance
@@ -184,7 +197,8 @@ class Dropout(nn.Module):
 
     def __init__(self, share: float) -> None:
         super().__init__()
-        self.share, self.mask = share, torch.empty(0)
+        self.share = share
+        self.mask = torch.empty(0)
 
     def forward(self, states: Tensor) -> Tensor:
         if not self.training or not self.share:
@@ -201,7 +215,8 @@ class Residual(nn.Module):
 
     def __init__(self, layer: nn.Module, width: int, dropout: float, norm: bool) -> None:
         super().__init__()
-        self.layer, self.dropout = layer, Dropout(dropout)
+        self.layer = layer
+        self.dropout = Dropout(dropout)
         self.norm = nn.LayerNorm(width) if norm else nn.Identity()
 
     def plan(self, topology: Topology, targets: int, sources: int) -> object:

@@ -26,7 +26,8 @@ def _check_names(given: Mapping[Any, int], known: Sequence[Any], argument: str) 
         )
 
 
-def _sizes(x_dict: Features, num_nodes: Mapping[str, int] | None) -> dict[str, int]:
+def _sizes(x_dict: Features, num_nodes: Mapping[str, int] | None = None) -> dict[str, int]:
+    """The number of nodes of each type that has a tensor or a stated count."""
     return {name: len(x) for name, x in x_dict.items() if x is not None} | dict(num_nodes or {})
 
 
@@ -43,9 +44,22 @@ def _features(x_dict: Features, name: str, channels: int, like: Tensor) -> Tenso
 class PropInit(nn.Module):
     """Starting vectors for every node, from its type, its partition and its surroundings (PropInit eqs. 3 to 8).
 
-    `metadata` is PyG's `(node_types, edge_types)`. Types named in `in_channels` have their features joined to the
-    result through one layer each (section IV-C). The first call runs METIS on its graph, unless `partition` has
-    been called; the answer is kept by node index, in the state dict. Nodes with later indices take a vote.
+    The first call runs METIS on its graph, unless `partition` has been called. The answer is kept by node index, in the
+    state dict. A node with a later index takes the partition that most of its neighbours have.
+
+    Args:
+        metadata: PyG's `(node_types, edge_types)`, as `HeteroData.metadata()` gives it.
+        width: The length of each node's vector.
+        in_channels: The number of features of each node type that has any. They are joined to the type's vectors
+            through one layer (section IV-C).
+        partitions: The paper's P, how many parts METIS cuts the graph into; or one P for each of several levels.
+        nested: Whether each level splits the parts of the one before. Each P must then be a multiple of the last.
+        rounds: The paper's K, how many times the vectors are propagated.
+        propagation: How a round combines neighbours: "gat" by attention, or "mean" or "sum" with no parameters.
+        seed: For METIS. The weights follow torch's own seed.
+
+    Example:
+        `vectors = PropInit(data.metadata(), 16)({}, data.edge_index_dict, num_nodes=data.num_nodes_dict)`
     """
 
     def __init__(
@@ -68,10 +82,13 @@ class PropInit(nn.Module):
             "rounds": rounds,
             "propagation": propagation,
         }
-        self.settings, self.seed = request_settings("propinit", chosen).settings, seed
-        self.converter, self.in_channels = Converter(*map(list, metadata)), dict(in_channels or {})  # type: ignore[arg-type]
-        _check_names(self.in_channels, metadata[0], "in_channels")
-        self.initializer = Initializer(len(metadata[0]), width, self.settings.levels, rounds, propagation)
+        node_types, edge_types = metadata
+        self.settings = request_settings("propinit", chosen).settings
+        self.seed = seed
+        self.converter = Converter(list(node_types), list(edge_types))
+        self.in_channels = dict(in_channels or {})
+        _check_names(self.in_channels, node_types, "in_channels")
+        self.initializer = Initializer(len(node_types), width, self.settings.levels, rounds, propagation)
         self.joins = nn.ModuleList(nn.Linear(width + channels, width) for channels in self.in_channels.values())
         self.parts: dict[str, Tensor] = {}  # per type, int16 [nodes, levels]
 
@@ -82,7 +99,12 @@ class PropInit(nn.Module):
         self.parts = {name: parts.cpu() for name, parts in state.items()}
 
     def partition(self, edge_index_dict: Mapping[EdgeType, Tensor], num_nodes: Mapping[str, int] | None = None) -> None:
-        """Run METIS on the training graph. Call it yourself before training on a loader's subgraphs."""
+        """Run METIS on the training graph. Call it yourself before training on a loader's subgraphs.
+
+        Args:
+            edge_index_dict: The whole training graph's edges, as [2, edges] for each edge type.
+            num_nodes: The number of nodes of each type, where the edges may not show it.
+        """
         counts = self.converter.count(num_nodes or {}, edge_index_dict, {})
         edges = self.converter.topology(counts, edge_index_dict, {}).edges
         notes: list[Note] = []
@@ -99,22 +121,34 @@ class PropInit(nn.Module):
         num_nodes: Mapping[str, int] | None = None,
         n_id_dict: Mapping[str, Tensor] | None = None,
     ) -> dict[str, Tensor]:
-        """[nodes, width] per type. In a subgraph, `n_id_dict` gives each node's index in the training graph."""
-        stated = _sizes(x_dict, num_nodes) | _sizes(n_id_dict or {}, None)
+        """Work out every node's vector.
+
+        Args:
+            x_dict: The features, as [nodes, channels], of each type that `in_channels` names.
+            edge_index_dict: The edges, as [2, edges] for each edge type.
+            num_nodes: The number of nodes of each type, where the other arguments may not show it.
+            n_id_dict: In a subgraph, each node's index in the training graph, as PyG's loaders give it.
+
+        Returns:
+            [nodes, width] for each node type.
+        """
+        stated = _sizes(x_dict, num_nodes) | _sizes(n_id_dict or {})
         if not self.parts:
             if n_id_dict is not None:
                 raise SettingError("Call partition() on the whole training graph before passing a subgraph.")
             self.partition(edge_index_dict, stated)
-        counts = self.converter.count(stated, edge_index_dict, _sizes(self.parts if n_id_dict is None else {}, None))
+        least = _sizes(self.parts) if n_id_dict is None else {}
+        counts = self.converter.count(stated, edge_index_dict, least)
         topology = self.converter.topology(counts, edge_index_dict, {})
         fitted = []
         for (name, parts), count in zip(self.parts.items(), counts, strict=True):
             ids = n_id_dict[name].cpu().numpy() if n_id_dict and name in n_id_dict else np.arange(count)
-            fitted.append(np.pad(parts.numpy(), [(0, 1), (0, 0)], constant_values=-1)[ids.clip(max=len(parts))])
+            padded = np.pad(parts.numpy(), [(0, 1), (0, 0)], constant_values=-1)  # its last row is for new nodes
+            fitted.append(padded[ids.clip(max=len(parts))])
         starts = starting_slots(
             topology.edges, topology.types, np.concatenate(fitted), self.settings.levels, len(counts)
         )
-        states = dict(zip(self.parts, self.initializer(starts, topology, 0).split(counts), strict=True))
+        states = dict(zip(self.parts, self.initializer(starts, topology, after=0).split(counts), strict=True))
         for (name, channels), join in zip(self.in_channels.items(), self.joins, strict=True):
             joined = torch.cat([states[name], _features(x_dict, name, channels, states[name])], 1)
             states[name] = functional.leaky_relu(join(joined), LEAK)
@@ -124,9 +158,20 @@ class PropInit(nn.Module):
 class HetSAGE(nn.Module):
     """A layer per type into one space, message passing through an edge network, and a readout (HetSAGE eqs. 1 to 3).
 
-    A type that `in_channels` leaves out starts from one learned vector. An edge's feature is its type, one-hot, then
-    its `edge_attr` if `edge_channels` names the type; attributes are data, and get no gradient. Sampling is the
-    caller's: pass a whole graph, or a loader's disjoint subgraphs.
+    Sampling is the caller's: pass a whole graph, or a loader's disjoint subgraphs.
+
+    Args:
+        metadata: PyG's `(node_types, edge_types)`, as `HeteroData.metadata()` gives it.
+        width: The length of each node's state.
+        in_channels: The number of features of each node type. A type that is left out starts from one learned vector.
+        edge_channels: The number of attributes of each edge type that has any. The edge network reads an edge's type,
+            one-hot, and then its attributes.
+        out_channels: The size of the readout. With None there is none, and the states themselves are returned.
+        layers: The number of message-passing layers.
+        aggregation: Whether a node takes the "mean" or the "sum" of its messages.
+
+    Example:
+        `HetSAGE(data.metadata(), in_channels={"paper": 128}, out_channels=7)(data.x_dict, data.edge_index_dict)`
     """
 
     def __init__(
@@ -141,13 +186,15 @@ class HetSAGE(nn.Module):
         aggregation: Literal["mean", "sum"] = "mean",
     ) -> None:
         super().__init__()
-        request_settings("hetsage", {"width": width, "layers": layers, "aggregation": aggregation})
-        _check_names(in_channels or {}, metadata[0], "in_channels")
-        _check_names(edge_channels or {}, metadata[1], "edge_channels")
-        self.converter = Converter(list(metadata[0]), list(metadata[1]), dict(edge_channels or {}))
-        self.in_channels = {name: (in_channels or {}).get(name, 0) for name in metadata[0]}
+        request_settings("hetsage", {"width": width, "layers": layers, "aggregation": aggregation})  # checks them
+        node_types, edge_types = metadata
+        _check_names(in_channels or {}, node_types, "in_channels")
+        _check_names(edge_channels or {}, edge_types, "edge_channels")
+        self.converter = Converter(list(node_types), list(edge_types), dict(edge_channels or {}))
+        self.in_channels = {name: (in_channels or {}).get(name, 0) for name in node_types}
         self.embeddings = nn.ModuleList(nn.Linear(max(channels, 1), width) for channels in self.in_channels.values())
-        self.layers = nn.ModuleList(Sage(self.converter.channels, width, aggregation == "mean") for _ in range(layers))
+        mean = aggregation == "mean"
+        self.layers = nn.ModuleList(Sage(self.converter.channels, width, mean) for _ in range(layers))
         self.readout = nn.Identity() if out_channels is None else nn.Linear(width, out_channels)
 
     def forward(
@@ -158,12 +205,23 @@ class HetSAGE(nn.Module):
         *,
         num_nodes: Mapping[str, int] | None = None,
     ) -> dict[str, Tensor]:
-        """[nodes, out_channels or width] per type."""
+        """Work out every node's output.
+
+        Args:
+            x_dict: The features, as [nodes, channels], of each type that `in_channels` names.
+            edge_index_dict: The edges, as [2, edges] for each edge type.
+            edge_attr_dict: The attributes, as [edges, channels], of each type that `edge_channels` names. They are
+                data, and get no gradient.
+            num_nodes: The number of nodes of each type, where the other arguments may not show it.
+
+        Returns:
+            [nodes, out_channels] for each node type, or [nodes, width] if there is no readout.
+        """
         counts = self.converter.count(_sizes(x_dict, num_nodes), edge_index_dict, {})
         topology = self.converter.topology(counts, edge_index_dict, edge_attr_dict or {})
         embedded = []
         for (name, channels), embedding, count in zip(self.in_channels.items(), self.embeddings, counts, strict=True):
             ones = next(embedding.parameters()).new_ones(count, 1)
             embedded.append(embedding(_features(x_dict, name, channels, ones) if channels else ones))
-        states = run_layers(self.layers, functional.leaky_relu(torch.cat(embedded), LEAK), topology, 0)
+        states = run_layers(self.layers, functional.leaky_relu(torch.cat(embedded), LEAK), topology, after=0)
         return dict(zip(self.in_channels, self.readout(states).split(counts), strict=True))

@@ -29,7 +29,8 @@ def attend(matrix: Sparse, states: Tensor, vectors: Tensor, bias: Tensor, slope:
     _check_rows(matrix, states)
     if not _fusable(states):
         return reference.attend(matrix, states, vectors, bias, slope)
-    return _narrow(call(Attend, matrix, _widen(states), _widen(vectors), _widen(bias), float(slope)), states.shape[1])
+    out = call(Attend, matrix, _widen(states), _widen(vectors), _widen(bias), float(slope))
+    return _narrow(out, states.shape[1])
 
 
 def multiply(rows: Tensor, spans: np.ndarray, groups: np.ndarray, matrices: Tensor) -> Tensor:
@@ -38,12 +39,14 @@ def multiply(rows: Tensor, spans: np.ndarray, groups: np.ndarray, matrices: Tens
         raise ValueError(f"Expected {spans[-1]} rows of width {matrices.shape[1]}, not {tuple(rows.shape)}.")
     if not _fusable(rows):
         return reference.multiply(rows, spans, groups, matrices)
-    wide = _widen(_widen(matrices.mT).mT) if rows.shape[1] % LANES else _widen(matrices)
-    return _narrow(call(Multiply, _widen(rows), spans, groups, wide), matrices.shape[2])
+    if rows.shape[1] % LANES:
+        matrices = _widen(matrices.mT).mT
+    out = call(Multiply, _widen(rows), spans, groups, _widen(matrices))
+    return _narrow(out, matrices.shape[2])
 
 
 def prepare(matrix: Sparse, device: torch.device, training: bool) -> None:
-    """Make ready what the operations above will ask of a matrix."""
+    """Do ahead of time what the operations above need of a matrix: move it to a GPU, or transpose it."""
     if device.type != "cpu":
         reference.move(matrix, device)
     elif training:
@@ -62,8 +65,10 @@ def cut_spans(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     (array([   0,    3, 1027, 1503]), array([0, 2, 2]))
     """
     if sizes.max(initial=0) <= SPAN:
-        return offsets_of(sizes[(groups := sizes.nonzero()[0])]), groups
-    pieces, offsets = -(-sizes // SPAN), offsets_of(sizes)
+        groups = sizes.nonzero()[0]
+        return offsets_of(sizes[groups]), groups
+    pieces = -(-sizes // SPAN)
+    offsets = offsets_of(sizes)
     groups = np.arange(len(sizes)).repeat(pieces)
     starts = offsets[groups] + SPAN * (np.arange(len(groups)) - offsets_of(pieces)[groups])
     return np.append(starts, offsets[-1]), groups
@@ -84,6 +89,7 @@ def _fusable(states: Tensor) -> bool:
 
 
 def _widen(tensor: Tensor) -> Tensor:
+    """Pad the last axis with zeros, to the multiple of LANES that the kernels need."""
     spare = -tensor.shape[-1] % LANES
     return functional.pad(tensor, (0, spare)) if spare else tensor
 

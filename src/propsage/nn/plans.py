@@ -20,10 +20,10 @@ class Factors:
     Summing before multiplying makes one product per target and group, and none per edge.
     """
 
-    gather: Sparse
-    spans: np.ndarray
-    groups: np.ndarray
-    scatter: Sparse
+    gather: Sparse  # [products, sources]
+    spans: np.ndarray  # int64 [spans + 1]: runs of products that share a matrix
+    groups: np.ndarray  # int64 [spans]: which matrix that is
+    scatter: Sparse  # [targets, products]
     order: np.ndarray  # the message behind each entry of `gather`, if no group was multiplied first
 
 
@@ -35,58 +35,65 @@ class Messages:
     weights: np.ndarray  # float32 [messages]
 
 
-def factor(messages: Messages, targets: int, sources: int, thrifty: bool) -> Factors:
-    """With `thrifty`, a group with fewer distinct sources than targets is multiplied first and summed after."""
-    count = int(messages.groups.max(initial=-1)) + 1
-    order, new = _runs(messages.groups, count, messages.targets, None)
-    sizes = np.bincount(messages.groups[order[new]], minlength=count)
-    gathered, scattered = np.ones(len(order), bool), new
-    weights_in, weights_out = messages.weights[order], np.ones(len(order), np.float32)
-    if thrifty:
-        by_source, new_source = _runs(messages.groups, count, messages.sources, group(messages.sources, sources)[1])
-        source_sizes = np.bincount(messages.groups[by_source[new_source]], minlength=count)
-        early = (source_sizes < sizes)[messages.groups[order]]
-        order, new, sizes = (
-            np.where(early, by_source, order),
-            np.where(early, new_source, new),
-            sizes.clip(max=source_sizes),
-        )
-        gathered, scattered = new | ~early, new | early
-        weights_in, weights_out = (np.where(side, 1, messages.weights[order]) for side in (early, ~early))
-    row, rows = new.cumsum(dtype=np.int32) - 1, int(sizes.sum())
-    offsets = np.concatenate([new[gathered].nonzero()[0], [np.count_nonzero(gathered)]])
-    gather = Ragged(offsets, messages.sources[order[gathered]], weights_in[gathered])
-    scatter = Ragged.from_entries(targets, messages.targets[order[scattered]], row[scattered], weights_out[scattered])
-    return Factors(Sparse(gather, sources), *cut_spans(sizes), Sparse(scatter, rows), order)
+def factor(messages: Messages, targets: int, sources: int, *, may_multiply_first: bool = False) -> Factors:
+    """Arrange messages so that those of one group and one target share a product.
 
+    With `may_multiply_first`, a group with fewer distinct sources than targets has a product per source instead.
+    """
+    group_count = int(messages.groups.max(initial=-1)) + 1
+    order = group(messages.groups, group_count)[1]
+    starts_product = _changes(messages.groups[order]) | _changes(messages.targets[order])
+    sizes = np.bincount(messages.groups[order[starts_product]], minlength=group_count)
+    is_gathered = np.ones(len(order), bool)
+    is_scattered = starts_product
+    gather_weights = messages.weights[order]
+    scatter_weights = np.ones(len(order), np.float32)
+    if may_multiply_first:
+        by_source = group(messages.sources, sources)[1]
+        by_source = by_source[group(messages.groups[by_source], group_count)[1]]
+        starts_source = _changes(messages.groups[by_source]) | _changes(messages.sources[by_source])
+        source_sizes = np.bincount(messages.groups[by_source[starts_source]], minlength=group_count)
+        multiplies_first = (source_sizes < sizes)[messages.groups[order]]
+        order = np.where(multiplies_first, by_source, order)
+        starts_product = np.where(multiplies_first, starts_source, starts_product)
+        sizes = np.minimum(sizes, source_sizes)
+        is_gathered = starts_product | ~multiplies_first
+        is_scattered = starts_product | multiplies_first
+        gather_weights = np.where(multiplies_first, 1, messages.weights[order])
+        scatter_weights = np.where(multiplies_first, messages.weights[order], 1)
 
-def _runs(
-    groups: np.ndarray, count: int, pivots: np.ndarray, by_pivot: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The order by group and then pivot, and where in it either changes."""
-    order = group(groups, count)[1] if by_pivot is None else by_pivot[group(groups[by_pivot], count)[1]]
-    return order, _changes(groups[order]) | _changes(pivots[order])
+    offsets = np.concatenate([starts_product[is_gathered].nonzero()[0], [np.count_nonzero(is_gathered)]])
+    gather = Ragged(offsets, messages.sources[order[is_gathered]], gather_weights[is_gathered])
+    products = starts_product.cumsum(dtype=np.int32) - 1
+    scatter = Ragged.from_entries(
+        targets, messages.targets[order[is_scattered]], products[is_scattered], scatter_weights[is_scattered]
+    )
+    spans, groups = cut_spans(sizes)
+    return Factors(Sparse(gather, sources), spans, groups, Sparse(scatter, int(sizes.sum())), order)
 
 
 def _changes(values: np.ndarray) -> np.ndarray:
+    """True for the first value, and for each that differs from the one before."""
     changed = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=changed[1:])
     return changed
 
 
-def _shares(new: np.ndarray) -> np.ndarray:
+def _shares(starts_run: np.ndarray) -> np.ndarray:
     """For each item, one over the length of its run."""
-    starts = np.concatenate([new.nonzero()[0], [len(new)]])
+    starts = np.concatenate([starts_run.nonzero()[0], [len(starts_run)]])
     lengths = starts[1:] - starts[:-1]
     return (1 / lengths).astype(np.float32).repeat(lengths)
 
 
 def with_loops(topology: Topology, targets: int, sources: int, mean: bool) -> Sparse:
     """Each target's neighbours, whatever the relation, and the target itself, once."""
-    edges, own = topology.edges.head(targets), np.arange(targets, dtype=np.int32)
+    edges = topology.edges.head(targets)
+    own = np.arange(targets, dtype=np.int32)
     rows = edges.rows
     others = edges.slots != rows
-    rows, slots = np.concatenate([rows[others], own]), np.concatenate([edges.slots[others], own])
+    rows = np.concatenate([rows[others], own])
+    slots = np.concatenate([edges.slots[others], own])
     offsets, order = group(rows, targets)
     lengths = np.diff(offsets)
     weights = (1 / lengths).astype(np.float32).repeat(lengths) if mean else np.ones(len(rows), np.float32)
@@ -96,7 +103,7 @@ def with_loops(topology: Topology, targets: int, sources: int, mean: bool) -> Sp
 def by_type(topology: Topology, targets: int, sources: int) -> Factors:
     """Each node alone, grouped by its type."""
     own = np.arange(targets, dtype=np.int32)
-    return factor(Messages(own, own, topology.types[:targets], np.ones(targets, np.float32)), targets, sources, False)
+    return factor(Messages(own, own, topology.types[:targets], np.ones(targets, np.float32)), targets, sources)
 
 
 def from_examples(topology: Topology, targets: int, sources: int) -> Factors:
@@ -104,29 +111,38 @@ def from_examples(topology: Topology, targets: int, sources: int) -> Factors:
     edges = topology.edges.head(targets)
     kept = topology.types[edges.slots] == topology.types[0]
     messages = Messages(edges.rows[kept], edges.slots[kept], edges.values[kept], np.ones(kept.sum(), np.float32))
-    return factor(messages, targets, sources, False)
+    return factor(messages, targets, sources)
 
 
 def by_relation(topology: Topology, targets: int, sources: int, channels: int, typed: bool, mean: bool) -> Factors:
     """A group per channel, normalised within each relation; then the node itself, in one group or one per type."""
-    edges, own = topology.edges.head(targets), np.arange(targets, dtype=np.int32)
-    rows, slots, groups = edges.rows, edges.slots, edges.values
+    edges = topology.edges.head(targets)
+    own = np.arange(targets, dtype=np.int32)
+    rows = edges.rows
+    slots = edges.slots
+    groups = edges.values
     weights = _shares(_changes(rows) | _changes(groups)) if mean else np.ones(len(rows), np.float32)
     if topology.channels is not None:
         attributes = topology.channels.entries.head(len(rows))
         edge = attributes.rows
-        rows, slots, groups, weights = rows[edge], slots[edge], attributes.slots, weights[edge] * attributes.values
+        rows = rows[edge]
+        slots = slots[edge]
+        groups = attributes.slots
+        weights = weights[edge] * attributes.values
+    own_groups = np.int32(channels) + (topology.types[:targets] if typed else np.zeros(targets, np.int32))
     messages = Messages(
         np.concatenate([rows, own]),
         np.concatenate([slots, own]),
-        np.concatenate([groups, np.int32(channels) + topology.types[:targets] * np.int32(typed)]),
+        np.concatenate([groups, own_groups]),
         np.concatenate([weights, np.ones(targets, np.float32)]),
     )
-    return factor(messages, targets, sources, topology.shared)
+    return factor(messages, targets, sources, may_multiply_first=topology.shared)
 
 
 @dataclass(frozen=True, eq=False)
 class EdgeValues:
+    """How an edge network reads the edges. An edge's value is its relation and its attributes."""
+
     values: Sparse  # [distinct values, channels]
     factors: Factors
     # With many distinct values, the groups are the edge network's hidden units, and each entry of `gather` is:
@@ -139,21 +155,23 @@ def by_edge_value(topology: Topology, targets: int, sources: int, channels: int,
     rows = edges.rows
     if topology.channels is None:
         present = np.bincount(edges.values, minlength=channels) > 0
-        kinds, relations = (np.cumsum(present, dtype=np.int32) - 1)[edges.values], np.flatnonzero(present)
+        value_numbers = (np.cumsum(present, dtype=np.int32) - 1)[edges.values]
+        relations = np.flatnonzero(present)
         ones = np.ones(len(relations), np.float32)
         values = Ragged(offsets_of(ones.astype(np.int64)), relations.astype(np.int32), ones)
     else:
         attributes = topology.channels.entries.head(len(rows))
         pairs = np.column_stack([attributes.slots, attributes.values.view(np.int32)]).ravel()
-        kinds, firsts = number_distinct(digest_bytes(attributes.offsets * 8, pairs))
+        value_numbers, firsts = number_distinct(digest_bytes(attributes.offsets * 8, pairs))
         values = attributes.take(firsts)
     weights = _shares(_changes(rows)) if mean else np.ones(len(rows), np.float32)
     if len(values) <= max(8 * hidden, len(rows) // 64) or topology.channels is None:
-        factors = factor(Messages(rows, edges.slots, kinds, weights), targets, sources, topology.shared)
+        factors = factor(
+            Messages(rows, edges.slots, value_numbers, weights), targets, sources, may_multiply_first=topology.shared
+        )
         return EdgeValues(Sparse(values, channels), factors, None)
     units = np.arange(hidden, dtype=np.int32).repeat(len(rows))
     messages = Messages(np.tile(rows, hidden), np.tile(edges.slots, hidden), units, np.tile(weights, hidden))
-    factors = factor(messages, targets, sources, False)
-    return EdgeValues(
-        Sparse(values, channels), factors, (np.tile(kinds, hidden) * np.int64(hidden) + units)[factors.order]
-    )
+    factors = factor(messages, targets, sources)
+    coefficients = np.tile(value_numbers, hidden) * np.int64(hidden) + units
+    return EdgeValues(Sparse(values, channels), factors, coefficients[factors.order])

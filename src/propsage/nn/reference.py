@@ -13,7 +13,7 @@ from propsage.kernels.attention import LIMIT, SLOPE
 _moved: WeakKeyDictionary[Sparse, dict[tuple[str, torch.device], Tensor]] = WeakKeyDictionary()
 
 
-def _part(matrix: Sparse, name: str, device: torch.device) -> Tensor:
+def _on_device(matrix: Sparse, name: str, device: torch.device) -> Tensor:
     """One of the matrix's arrays on the device. A whole graph is moved there once, and not in every epoch."""
     parts = _moved.setdefault(matrix, {})
     if (name, device) not in parts:
@@ -24,17 +24,18 @@ def _part(matrix: Sparse, name: str, device: torch.device) -> Tensor:
 
 
 def move(matrix: Sparse, device: torch.device) -> None:
+    """Put a matrix on a device ahead of its use."""
     for name in ("slots", "offsets", "values"):
-        _part(matrix, name, device)
+        _on_device(matrix, name, device)
 
 
 def aggregate(matrix: Sparse, states: Tensor, bias: Tensor | None, slope: float, weights: Tensor | None) -> Tensor:
     total = functional.embedding_bag(
-        _part(matrix, "slots", states.device),
+        _on_device(matrix, "slots", states.device),
         states,
-        _part(matrix, "offsets", states.device),
+        _on_device(matrix, "offsets", states.device),
         mode="sum",
-        per_sample_weights=_part(matrix, "values", states.device).to(states) if weights is None else weights,
+        per_sample_weights=_on_device(matrix, "values", states.device).to(states) if weights is None else weights,
         include_last_offset=True,
     )
     return functional.leaky_relu(total if bias is None else total + bias, slope)
@@ -44,14 +45,16 @@ def multiply(rows: Tensor, spans: np.ndarray, groups: np.ndarray, matrices: Tens
     present, firsts = np.unique(groups, return_index=True)
     pieces = rows.split(np.diff(spans[firsts], append=spans[-1]).tolist()) if len(groups) else ()
     products = [piece @ matrices[group] for piece, group in zip(pieces, present, strict=True)]
+    # The empty product keeps the result differentiable when there are no rows.
     return torch.cat([rows[:0] @ matrices.sum(0), *products])
 
 
 def attend(matrix: Sparse, states: Tensor, vectors: Tensor, bias: Tensor, slope: float) -> Tensor:
-    sources, targets = _part(matrix, "slots", states.device), _part(matrix, "rows", states.device)
+    sources = _on_device(matrix, "slots", states.device)
+    targets = _on_device(matrix, "rows", states.device)
     scores = (states @ vectors.T).clamp(-LIMIT, LIMIT)
     scores = functional.leaky_relu(scores[sources, 0] + scores[targets, 1], SLOPE)
-    nothing = scores.new_zeros(len(matrix.entries))
-    largest = nothing.scatter_reduce(0, targets, scores.detach(), "amax", include_self=False)
+    zeros = scores.new_zeros(len(matrix.entries))
+    largest = zeros.scatter_reduce(0, targets, scores.detach(), "amax", include_self=False)
     weights = (scores - largest[targets]).exp()
-    return aggregate(matrix, states, bias, slope, weights / nothing.index_add(0, targets, weights)[targets])
+    return aggregate(matrix, states, bias, slope, weights / zeros.index_add(0, targets, weights)[targets])

@@ -12,9 +12,10 @@ _counts: list[int] = []  # the caller's thread count, once for each block in pro
 
 @contextmanager
 def torch_on_one_thread() -> Iterator[None]:
-    """Torch's workers spin after each operation, on the cores that the next kernel needs.
+    """Limit torch to one thread during the block. Blocks may overlap, on several threads.
 
-    What is left to torch is small, and on a busy machine that spinning makes an epoch seven times as long.
+    Torch's workers spin after each operation, on the cores that the next kernel needs. What is left to torch is small,
+    and on a busy machine that spinning makes an epoch seven times as long.
     """
     with _lock:
         _counts.append(_counts[0] if _counts else torch.get_num_threads())

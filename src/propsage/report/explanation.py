@@ -1,5 +1,6 @@
 """An explanation as text, and as a picture of the subgraph."""
 
+import itertools
 from pathlib import Path
 
 from propsage.errors import SettingError
@@ -7,47 +8,71 @@ from propsage.evaluation import Explanation
 from propsage.report.page import template
 from propsage.schema.saving import replacing
 
-_SHOWN = 10
+_SHOWN = 10  # factors
+
+# The picture's layout, in pixels.
+_MARGIN = 24
+_COLUMN_WIDTH = 220
+_FIRST_LINE = 70
+_LINE_HEIGHT = 22
 
 
-def _heading(found: Explanation) -> str:
-    return f"{found.key}: {found.output} {found.score:.4g}"
+def _heading(explanation: Explanation) -> str:
+    return f"{explanation.key}: {explanation.output} {explanation.score:.4g}"
 
 
-def explanation_lines(found: Explanation) -> list[str]:
-    moved = [factor for factor in found.factors[:_SHOWN] if factor.effect]
-    lines = [f"  {factor.effect:+9.3g}  {factor.text}" for factor in moved]
-    return (
-        [_heading(found), "What each of these adds, measured by taking it away:", *lines]
-        if lines
-        else [_heading(found)]
-    )
+def explanation_lines(explanation: Explanation) -> list[str]:
+    """The score, and the factors that moved it most."""
+    lines = [_heading(explanation)]
+    moved = [factor for factor in explanation.factors[:_SHOWN] if factor.effect]
+    if moved:
+        lines.append("What each of these adds, measured by taking it away:")
+        lines += (f"  {factor.effect:+9.3g}  {factor.text}" for factor in moved)
+    return lines
 
 
-def write_picture(found: Explanation, path: Path) -> None:
+def write_picture(explanation: Explanation, path: Path) -> None:
     """The subgraph as a tree: the example at the left, and a line of the page for each row that ends a path."""
     if path.suffix.lower() != ".svg":
         raise SettingError(f"The picture is SVG, so name a file that ends in .svg, not {path.name}.")
-    effects = {factor.node: factor.effect for factor in found.factors if factor.kind != "column" and factor.node}
-    largest, dots, lines = max(map(abs, effects.values()), default=0) or 1, {}, iter(range(70, 10**6, 22))
+    factors = explanation.factors
+    effects = {factor.node: factor.effect for factor in factors if factor.kind != "column" and factor.node}
+    largest = max(map(abs, effects.values()), default=0) or 1
+    free_lines = itertools.count(_FIRST_LINE, _LINE_HEIGHT)
+    dots = {}
 
     def place(number: int, depth: int) -> float:
-        heights = [place(child, depth + 1) for child, node in enumerate(found.nodes) if node.via == number]
-        node, effect = found.nodes[number], effects.get(number, 0)
+        """Place a node's subtree, with the node level with the middle of its children. Returns its height."""
+        heights = [place(child, depth + 1) for child, node in enumerate(explanation.nodes) if node.via == number]
+        height = sum(heights) / len(heights) if heights else next(free_lines)
+        node = explanation.nodes[number]
+        effect = effects.get(number, 0)
         dots[number] = {
-            "x": 24 + 220 * depth,
-            "y": (height := sum(heights) / len(heights) if heights else next(lines)),
+            "x": _MARGIN + _COLUMN_WIDTH * depth,
+            "y": height,
             "via": node.via,
             "radius": round(3 + 7 * (abs(effect) / largest) ** 0.5, 1),
-            "color": "#c62828" if effect > 0 else "#1560bd" if effect < 0 else "#6b7582",
-            "title": "".join(filter(str.isprintable, node.title)) + (f" ({effect:+.2g})" if effect else ""),
+            "color": _color(effect),
+            "title": _printable(node.title) + (f" ({effect:+.2g})" if effect else ""),
         }
         return height
 
     place(0, 0)
-    heading, ordered = "".join(filter(str.isprintable, _heading(found))), [dots[number] for number in sorted(dots)]
+    picture = template("subgraph.svg").render(
+        heading=_printable(_heading(explanation)),
+        dots=[dots[number] for number in sorted(dots)],
+        height=next(free_lines),
+    )
     with replacing(path) as scratch:
-        scratch.write_text(
-            template("subgraph.svg").render(heading=heading, dots=ordered, height=next(lines)),
-            encoding="utf-8",
-        )
+        scratch.write_text(picture, encoding="utf-8")
+
+
+def _color(effect: float) -> str:
+    """Red raises the score, blue lowers it, and grey does neither."""
+    if effect == 0:
+        return "#6b7582"
+    return "#c62828" if effect > 0 else "#1560bd"
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, text))
