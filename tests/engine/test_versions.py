@@ -252,7 +252,7 @@ def windows():
     return RowWindows(anchors=anchors, windows=relations, slots=slots).part(context, None)
 
 
-@pytest.mark.parametrize("through_late_links", [False, pytest.param(True, marks=pytest.mark.xfail)])
+@pytest.mark.parametrize("through_late_links", [False, True])
 def test_the_window_summaries_see_what_the_rule_says(case, windows, through_late_links):
     slow, graphs = case
     questions = asked(slow)

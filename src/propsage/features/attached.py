@@ -4,7 +4,7 @@ import numpy as np
 
 from propsage.arrays.ragged import Ragged
 from propsage.graph import NEVER, Graph, Layout, Rows
-from propsage.kernels.windows import Values
+from propsage.kernels.anchors import Values
 
 
 def empty_rows(levels: int = 0) -> Rows:

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from propsage.kernels.launch import kernel
 from propsage.kernels.rows import Layers, first_at_least, overlay_row
-from propsage.kernels.visibility import Rule, children_limit
+from propsage.kernels.visibility import NEVER, Rule, children_limit
 
 # A run is one node's visible edges of one relation. These are the columns of an array of runs.
 ITEM, RELATION, COUNT, BASE_START, BASE_STOP, ADDED_START, ADDED_STOP, RUN_COLUMNS = range(8)
@@ -153,6 +153,29 @@ def newest_of(walk: Walk, node: int, relation: int, limit: int, most: int, sourc
     taken = min(count, most)
     _take(walk, in_base, in_added, sources[:taken], owners[:taken])
     return count
+
+
+@kernel
+def count_of(walk: Walk, node: int, relation: int, limit: int) -> int:
+    """How many of one node's edges of one relation are visible before `limit`."""
+    in_base = _visible_edges(walk.base, node, relation, limit)
+    in_added = _visible_edges(walk.added, node, relation, limit)
+    in_removed = _visible_edges(walk.removed, node, relation, limit)
+    return in_base[1] - in_base[0] + in_added[1] - in_added[0] - (in_removed[1] - in_removed[0])
+
+
+@kernel
+def oldest_visible(walk: Walk, node: int, relation: int) -> int:
+    """When the first of one node's edges of one relation became visible."""
+    base, added, _, overlaid = walk
+    oldest = np.int64(NEVER)
+    start, stop = _visible_edges(base, node, relation, np.int64(NEVER))
+    while start < stop and overlay_row(overlaid, len(base.times), base.owners[start]) >= 0:
+        start += 1
+    if start < stop:
+        oldest = base.visible[base.owners[start]]
+    start, stop = _visible_edges(added, node, relation, np.int64(NEVER))
+    return min(oldest, added.visible[added.owners[start]]) if start < stop else oldest
 
 
 @kernel

@@ -11,16 +11,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from propsage.kernels.anchors import Anchors, Values, find_anchors, label_output, layer_of
 from propsage.kernels.features import SPREAD_DATE
 from propsage.kernels.launch import kernel
 from propsage.kernels.neighbors import Walk, newest_of
-from propsage.kernels.rows import Entries, Layers, RowArrays, overlay_row, row_of
+from propsage.kernels.rows import Entries, Layers, row_of
 from propsage.kernels.visibility import (
     TIMELESS,
     Rule,
+    children_limit,
     date_is_known,
     direct_limit,
-    edge_limit,
     first_version,
     label_is_known,
     link_is_shown,
@@ -42,7 +43,6 @@ MEAN, TOTAL, LEAST, GREATEST, SHARE = range(5)
 class Plan(NamedTuple):
     """A `SummaryPlan`, as arrays."""
 
-    anchors: ndarray  # int64 [anchors, 3]: the anchor that leads here, any relation to its newest row, and any link
     blocks: ndarray  # int64 [blocks, 4]: an anchor, a relation into it or -1, the rows' table, and 1 for far ends
     offsets: ndarray  # int64 [blocks + 1], into `summaries`
     summaries: ndarray  # int64 [summaries, 4]: measure, window, statistic, and column of the output
@@ -54,14 +54,6 @@ class Plan(NamedTuple):
     tick: int
 
 
-class Values(NamedTuple):
-    """What a model keeps beside one layer's rows."""
-
-    cells: Entries
-    labels: Entries
-    label_time: ndarray
-
-
 class Scratch(NamedTuple):
     """Working space for one example at a time."""
 
@@ -70,9 +62,6 @@ class Scratch(NamedTuple):
     sources: ndarray  # int32 [MOST_ROWS]
     owners: ndarray  # int32 [MOST_ROWS]
     parents: ndarray  # int32 [measures, MOST_COMPARED]
-    own_parents: ndarray  # int32 [links], the example's
-    anchors: ndarray  # int32 [anchors]: each one's node, or -1
-    readable: ndarray  # bool [anchors]: whether its row may be read
 
 
 @kernel
@@ -122,17 +111,6 @@ def _statistic(tally: ndarray, measure: int, window: int, statistic: int, rows: 
 
 
 @kernel
-def _parent(rule: Rule, graph: Layers, node: np.int32, link: int, now: int) -> np.int32:
-    """The parent that a row shows by one link, or -1."""
-    rows, row = row_of(graph, version_in_force(graph, node, now))
-    offsets, links, parents = rows.links
-    for at in range(offsets[row], offsets[row + 1]):
-        if links[at] == link and link_is_shown(rule, graph, links[at], parents[at], now):
-            return np.int32(parents[at])
-    return np.int32(-1)
-
-
-@kernel
 def _measure_cells(plan: Plan, scratch: Scratch, cells: Entries, row: int, position: int, time: int, now: int) -> None:
     previous = np.int64(-1)
     for at in range(cells.offsets[row], cells.offsets[row + 1]):
@@ -164,17 +142,9 @@ def _measure_label(plan: Plan, scratch: Scratch, labels: Entries, row: int, wait
     bucket = _bucket(scratch.taken[WAIT])
     scratch.taken[WAIT] += 1
     _add(scratch.tally, WAIT, bucket, wait / plan.tick)
-    at = labels.offsets[row]
-    first = 0.0
     for output in range(plan.outputs):
-        value = 0.0
-        if at < labels.offsets[row + 1] and labels.slots[at] == output:
-            value = np.float64(labels.values[at])
-            at += 1
-        _add(scratch.tally, FIRST_OUTPUT + output, bucket, value)
-        if output == 0:
-            first = value
-    return first
+        _add(scratch.tally, FIRST_OUTPUT + output, bucket, label_output(labels, row, output))
+    return label_output(labels, row, np.int64(0))
 
 
 @kernel
@@ -196,39 +166,9 @@ def _measure_link(scratch: Scratch, measure: int, parent: np.int32, is_own: bool
 
 
 @kernel
-def _find_anchors(
-    plan: Plan, rule: Rule, graph: Layers, walk: Walk, example: np.int32, now: int, direct: int, scratch: Scratch
-) -> None:
-    scratch.anchors[0] = example
-    scratch.readable[0] = True
-    for anchor in range(1, len(scratch.anchors)):
-        origin, relation, link = plan.anchors[anchor, 0], plan.anchors[anchor, 1], plan.anchors[anchor, 2]
-        node = scratch.anchors[origin]
-        if relation >= 0 and node >= 0:
-            limit = edge_limit(rule, relation, now, now)
-            count = newest_of(walk, np.int64(node), relation, limit, np.int64(1), scratch.sources, scratch.owners)
-            node = first_version(graph, scratch.owners[0]) if count else np.int32(-1)
-        elif not scratch.readable[origin]:
-            node = np.int32(-1)
-        if link >= 0 and node >= 0:
-            node = _parent(rule, graph, node, link, now)
-        scratch.anchors[anchor] = node
-        scratch.readable[anchor] = False
-        if node >= 0:
-            rows, row = row_of(graph, node)
-            limit = direct if origin == 0 else now
-            scratch.readable[anchor] = row_is_visible(rule, rows, row, now, limit) and not rows.stub[row]
-
-
-@kernel
-def _layer_of(graph: Layers, base: Values, overlay: Values, node: np.int32) -> tuple[RowArrays, Values, int]:
-    row = overlay_row(graph.overlaid, len(graph.base.time), node)
-    return (graph.base, base, int(node)) if row < 0 else (graph.overlay, overlay, row)
-
-
-@kernel
 def summarize_examples(
     plan: Plan,
+    anchors: Anchors,
     rule: Rule,
     graph: Layers,
     walk: Walk,
@@ -245,21 +185,19 @@ def summarize_examples(
         example = examples[item]
         now = nows[item]
         direct = direct_limit(rule, graph, example, now)
-        for link in range(len(scratch.own_parents)):
-            scratch.own_parents[link] = _parent(rule, graph, example, link, now)
-        _find_anchors(plan, rule, graph, walk, example, now, direct, scratch)
+        find_anchors(anchors, rule, graph, walk, example, now, direct)
 
         for block in range(len(plan.blocks)):
             if plan.offsets[block] == plan.offsets[block + 1]:
                 continue
             anchor, relation, table = plan.blocks[block, 0], plan.blocks[block, 1], plan.blocks[block, 2]
             far = plan.blocks[block, 3] > 0
-            start = np.int64(scratch.anchors[anchor])
+            start = np.int64(anchors.nodes[anchor])
             _clear(scratch)
-            count = 1 if scratch.readable[anchor] else 0
+            count = 1 if anchors.readable[anchor] else 0
             scratch.owners[0] = start
             if relation >= 0 and start >= 0:
-                limit = edge_limit(rule, relation, now, direct if anchor == 0 else now)
+                limit = children_limit(rule, graph, np.int32(start), relation, now, direct if anchor == 0 else now)
                 count = newest_of(walk, start, relation, limit, np.int64(MOST_ROWS), scratch.sources, scratch.owners)
             if start >= 0:
                 _add(scratch.tally, np.int64(ROW_COUNT), np.int64(0), float(count))
@@ -274,7 +212,7 @@ def summarize_examples(
                 if versioned:
                     node = first_version(graph, node)
                     version = version_in_force(graph, node, now)
-                rows, values, row = _layer_of(graph, base, overlay, version)
+                rows, values, row = layer_of(graph, base, overlay, version)
                 time = rows.time[row]
                 if abs(time) < TIMELESS:
                     _add(scratch.tally, np.int64(AGE), _bucket(position), (now - time) / plan.tick)
@@ -290,7 +228,7 @@ def summarize_examples(
                 for at in range(rows.links.offsets[row], rows.links.offsets[row + 1]):
                     slot, parent = rows.links.slots[at], rows.links.values[at]
                     if not rule.late[slot] or link_is_shown(rule, graph, slot, parent, now):
-                        is_own = parent == scratch.own_parents[slot]
+                        is_own = parent == anchors.own_parents[slot]
                         _measure_link(scratch, plan.link_measures[slot], parent, is_own, position, label)
 
             for at in range(plan.offsets[block], plan.offsets[block + 1]):

@@ -12,9 +12,10 @@ from propsage.graph import Graph
 from propsage.kernels.launch import threads
 from propsage.sampling import Examples
 from propsage.trees.families import Context, Family, Part, Source, Training
+from propsage.trees.spans import TimeSpans
 from propsage.trees.windows import RowWindows
 
-FAMILIES: tuple[type[Family], ...] = (RowWindows,)
+FAMILIES: tuple[type[Family], ...] = (RowWindows, TimeSpans)
 
 _BATCH = 1024  # examples that a thread takes at a time
 

@@ -1,28 +1,17 @@
 """Which window summaries an example gets. One rule decides, from the layout and the training rows alone."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from propsage.arrays import spool
 from propsage.arrays.ragged import count
-from propsage.features import Encoding
+from propsage.features import Encoder, Encoding
 from propsage.graph import Graph, Layout, Visibility
 from propsage.kernels.features import SPREAD_DATE
+from propsage.trees.anchors import Anchor
 
 _COMMON = 0.02  # the share of rows that a category, word or gap needs to be worth a column
 _MOST_ANCHORS = 16
 _MOST_WINDOWS = 24
-
-
-@dataclass(frozen=True, kw_only=True)
-class Anchor:
-    """A row that the example leads to. From an earlier anchor, go to its newest child, follow a link, or do both."""
-
-    table: int
-    origin: int = -1  # -1 for the example itself
-    newest: int = -1  # the upward relation that gives the newest child
-    link: int = -1
 
 
 def choose_windows(
@@ -89,6 +78,17 @@ def choose_slots(graph: Graph, encoding: Encoding, readable: np.ndarray, most: i
         worthy.sort(key=lambda slot: (not is_number[slot], -counts[slot]))
         slots.append(tuple(sorted(worthy[:most])))
     return tuple(slots)
+
+
+def slot_names(encoder: Encoder) -> list[str]:
+    """What each of a column's slots stands for."""
+    if encoder.kind == "vector":
+        names = [f"{encoder.column}[{place}]" for place in range(encoder.size - 1)]
+    elif encoder.kind in ("number", "date", "boolean"):
+        names = [encoder.column]
+    else:
+        names = [f"{encoder.column} = {token}" for token in ("something rare", *encoder.vocabulary)]
+    return [f"{encoder.column} is empty", *names]
 
 
 def _count_tables(graph: Graph, nodes: np.ndarray) -> np.ndarray:

@@ -13,14 +13,15 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from propsage.arrays.ragged import offsets_of
-from propsage.features import Encoder, kernel_values
+from propsage.features import kernel_values
 from propsage.graph import Graph
 from propsage.kernels import windows as kernel
 from propsage.kernels.features import SPREAD_DATE
 from propsage.kernels.windows import GREATEST, LEAST, MEAN, SHARE, TOTAL, WINDOWS
 from propsage.sampling import Examples
+from propsage.trees.anchors import Anchor, anchor_arrays, anchor_title
 from propsage.trees.families import Context, Family, Source, Training
-from propsage.trees.window_plan import Anchor, choose_slots, choose_windows
+from propsage.trees.window_plan import choose_slots, choose_windows, slot_names
 
 _ALL_WINDOWS = range(len(WINDOWS))
 _MIDDLE_WINDOWS = range(1, 4)
@@ -131,21 +132,17 @@ class WindowSummaries:
 
     def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
         """float32 [examples, summaries], NaN where there is none."""
-        anchors = len(self.plan.anchors)
         scratch = kernel.Scratch(
             tally=np.empty((self._measure_count, len(WINDOWS), 4)),
             taken=np.empty(self._measure_count, np.int64),
             sources=np.empty(kernel.MOST_ROWS, np.int32),
             owners=np.empty(kernel.MOST_ROWS, np.int32),
             parents=np.empty((self._measure_count, kernel.MOST_COMPARED), np.int32),
-            own_parents=np.empty(len(self.layout.links), np.int32),
-            anchors=np.empty(anchors, np.int32),
-            readable=np.empty(anchors, bool),
         )
         out = np.empty((len(examples), len(self.summaries)), np.float32)
         kernel.summarize_examples(
-            *(self._kernel_plan, self.visibility.rule, graph.layers, graph.walk),
-            *(kernel_values(graph.base), kernel_values(graph.overlay)),
+            *(self._kernel_plan, anchor_arrays(self.plan.anchors, self.layout), self.visibility.rule),
+            *(graph.layers, graph.walk, kernel_values(graph.base), kernel_values(graph.overlay)),
             *(examples.nodes, examples.times, scratch, out),
         )
         return out
@@ -158,7 +155,6 @@ class WindowSummaries:
         for encoder in self.context.emptied:
             emptied[encoder.slots] = encoder.first
         return kernel.Plan(
-            anchors=np.array([(anchor.origin, anchor.newest, anchor.link) for anchor in self.plan.anchors], np.int64),
             blocks=np.array(self.blocks, np.int64),
             offsets=offsets_of(np.bincount(blocks, minlength=len(self.blocks))),
             summaries=np.array(rows, np.int64).reshape(-1, 4)[np.argsort(blocks, kind="stable")],
@@ -193,7 +189,7 @@ class WindowSummaries:
 
     def _summaries(self, number: int) -> Iterator[Summary]:
         block = self.blocks[number]
-        title = self._title(block.anchor)
+        title = anchor_title(self.plan.anchors, block.anchor, self.layout)
 
         def summary(title: str, measure: Measure, window: int = 0) -> Summary:
             return Summary(number, measure, window, measure.statistic, f"{title}: {measure.name}")
@@ -227,26 +223,12 @@ class WindowSummaries:
         if not is_example:
             yield from self._labels(block.table)
 
-    def _title(self, number: int) -> str:
-        """The path from the example to an anchor."""
-        anchor = self.plan.anchors[number]
-        table = self.layout.tables[anchor.table].name
-        if anchor.origin < 0:
-            return table
-        path = [self._title(anchor.origin)] if anchor.origin > 0 else []
-        if anchor.link < 0:
-            return " > ".join([*path, f"{table} in force"])
-        link = self.layout.links[anchor.link]
-        if anchor.newest >= 0:
-            path.append(f"newest {self.layout.tables[link.table].name}")
-        return " > ".join([*path, link.name])
-
     def _cells(self, table: int, *, calendar: bool) -> Iterator[Measure]:
         """Other rows' hours and weekdays only echo the example's own, so windows leave the `calendar` out."""
         for encoder in self.encoding.encoders:
             if encoder.table != table or (encoder.calendar and not calendar):
                 continue
-            for slot, name in enumerate(_slot_names(encoder), encoder.first):
+            for slot, name in enumerate(slot_names(encoder), encoder.first):
                 if self._cell_measures[slot] >= 0:
                     spread = self.encoding.curves[0][slot, 0]
                     name = f"time since {name}" if spread == SPREAD_DATE else name
@@ -278,13 +260,3 @@ class WindowSummaries:
                 if len(self.outputs) == 1:
                     name = f"known {self.outputs[0]} with this {link.name}"
                     yield Measure(name, first + kernel.SAME_LABEL, MEAN, (1, 3), self.context.label)
-
-
-def _slot_names(encoder: Encoder) -> list[str]:
-    if encoder.kind == "vector":
-        names = [f"{encoder.column}[{place}]" for place in range(encoder.size - 1)]
-    elif encoder.kind in ("number", "date", "boolean"):
-        names = [encoder.column]
-    else:
-        names = [f"{encoder.column} = {token}" for token in ("something rare", *encoder.vocabulary)]
-    return [f"{encoder.column} is empty", *names]

@@ -1,0 +1,45 @@
+"""The rows that an example leads to, around which its summaries are made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from propsage.graph import Layout
+from propsage.kernels.anchors import Anchors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Anchor:
+    """A row that the example leads to. From an earlier anchor, go to its newest child, follow a link, or do both."""
+
+    table: int
+    origin: int = -1  # -1 for the example itself
+    newest: int = -1  # the upward relation that gives the newest child
+    link: int = -1
+
+
+def anchor_arrays(anchors: Sequence[Anchor], layout: Layout) -> Anchors:
+    """The anchors for a kernel, with fresh working space."""
+    return Anchors(
+        steps=np.array([(anchor.origin, anchor.newest, anchor.link) for anchor in anchors], np.int64),
+        nodes=np.empty(len(anchors), np.int32),
+        readable=np.empty(len(anchors), bool),
+        own_parents=np.empty(len(layout.links), np.int32),
+        newest=np.empty(2, np.int32),
+    )
+
+
+def anchor_title(anchors: Sequence[Anchor], number: int, layout: Layout) -> str:
+    """The path from the example to an anchor."""
+    anchor = anchors[number]
+    table = layout.tables[anchor.table].name
+    if anchor.origin < 0:
+        return table
+    path = [anchor_title(anchors, anchor.origin, layout)] if anchor.origin > 0 else []
+    if anchor.link < 0:
+        return " > ".join([*path, f"{table} in force"])
+    link = layout.links[anchor.link]
+    if anchor.newest >= 0:
+        path.append(f"newest {layout.tables[link.table].name}")
+    return " > ".join([*path, link.name])

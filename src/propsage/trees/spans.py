@@ -1,0 +1,302 @@
+"""Span summaries: counts, totals and label rates over the last hour, day or month, and the example against its usual.
+
+They add what windows counted in rows cannot say. Each relation gets the spans that tell its rows apart.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from propsage.arrays.ragged import offsets_of
+from propsage.features import kernel_values
+from propsage.graph import Graph
+from propsage.kernels import spans as kernel
+from propsage.kernels.features import SPREAD_NUMBER
+from propsage.sampling import Examples
+from propsage.trees.anchors import Anchor, anchor_arrays, anchor_title
+from propsage.trees.families import Context, Family, Source, Training
+from propsage.trees.window_plan import choose_slots, choose_windows, slot_names
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_UNITS = {_DAY: "d", _HOUR: "h", _MINUTE: "min", 1: "s"}
+# In seconds or in steps; those that people choose most come first.
+_SECONDS = (
+    *(30 * _DAY, 7 * _DAY, _DAY, _HOUR, 90 * _DAY, 365 * _DAY, 14 * _DAY, 3 * _HOUR, 3 * _DAY, 180 * _DAY),
+    *(10 * _MINUTE, 60 * _DAY, 12 * _HOUR, _MINUTE, 1095 * _DAY),
+)
+_STEPS = (*(10**power for power in range(7)), *(3 * 10**power for power in range(7)))
+
+_MOST_SPANS = 7
+_SAMPLE = 2000  # examples on which the spans are chosen
+_LEAST_GROWTH = 1.3  # in rows, from one span to the next
+_LEAST_FILLED = 0.01  # the share of examples that have a row in a span
+_USUALLY_READ = 256  # a span that mostly holds more rows is counted and not read
+_MOST_NUMBERS = 6
+_MOST_CATEGORIES = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """The rows that link to an anchor by one relation."""
+
+    anchor: int
+    relation: int
+    spans: tuple[int, ...]  # rising, in the unit of times
+    read: int = 0  # how many of the spans have their rows read
+    slots: tuple[int, ...] = ()  # the cells that are summarised
+    labels: bool = False  # it summarises labels alone, so its spans end where labels do
+
+
+class Summary(NamedTuple):
+    block: int
+    measure: int
+    span: int
+    statistic: int
+    name: str
+    column: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimeSpans(Family):
+    kind: ClassVar[str] = "time spans"
+
+    anchors: tuple[Anchor, ...]
+    blocks: tuple[Block, ...]
+
+    @classmethod
+    def plan(cls, training: Training) -> Self | None:
+        context = training.context
+        layout = context.layout
+        if not context.encoding.dated:
+            return None
+        anchors, windows = choose_windows(training.graph, context.visibility, training.readable)
+        ladder = [span * context.encoding.tick for span in (_STEPS if context.encoding.tick == 1 else _SECONDS)]
+        candidates = tuple(
+            Block(anchor=anchor, relation=relation, spans=(*sorted(ladder), 2**61))
+            for anchor, relation in windows
+            if layout.tables[layout.owner_of[relation]].dated and not layout.is_history[relation]
+        )
+        if not candidates:
+            return None
+        sample = training.examples.take(np.linspace(0, len(training.examples) - 1, _SAMPLE).astype(np.int64))
+        counts = cls(anchors=anchors, blocks=candidates).part(context, None).counts(training.graph, sample)
+        slots = _choose_cells(training)
+        blocks = []
+        for candidate, counted in zip(candidates, counts, strict=True):
+            block = _with_spans(candidate, ladder, counted)
+            table = layout.owner_of[block.relation]
+            if block.spans:
+                blocks.append(replace(block, slots=slots[table]))
+                if block.read and table == context.visibility.table and context.visibility.labels:
+                    blocks.append(replace(block, labels=True))
+        return cls(anchors=anchors, blocks=tuple(blocks)) if blocks else None
+
+    def part(self, context: Context, columns: Sequence[int] | None) -> "SpanSummaries":
+        return SpanSummaries(context, self, columns)
+
+    def stored(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any]) -> Self:
+        blocks = [
+            block | {"spans": tuple(block["spans"]), "slots": tuple(block["slots"])} for block in stored["blocks"]
+        ]
+        return cls(
+            anchors=tuple(Anchor(**anchor) for anchor in stored["anchors"]),
+            blocks=tuple(Block(**block) for block in blocks),
+        )
+
+
+def _with_spans(block: Block, ladder: list[int], counts: np.ndarray) -> Block:
+    """The block with the spans whose counts differ from each other's, and from that over all time."""
+    by_span = dict(zip(block.spans, counts[~np.isnan(counts[:, 0])].T, strict=True))
+    if not len(by_span[block.spans[-1]]):
+        return replace(block, spans=())
+    # A mean of logarithms is not led by a few hubs.
+    sizes = {span: np.expm1(np.log1p(counted).mean()) for span, counted in by_span.items()}
+    chosen = [block.spans[-1]]
+    for span in ladder:
+        pairs = [sorted((sizes[span], sizes[other])) for other in chosen]
+        is_new = all(larger >= _LEAST_GROWTH * smaller for smaller, larger in pairs)
+        if is_new and (by_span[span] > 0).mean() >= _LEAST_FILLED and len(chosen) <= _MOST_SPANS:
+            chosen.append(span)
+    spans = tuple(sorted(chosen[1:]))
+    return replace(block, spans=spans, read=sum(bool(np.median(by_span[span]) <= _USUALLY_READ) for span in spans))
+
+
+def _choose_cells(training: Training) -> list[tuple[int, ...]]:
+    """For each table, some numbers and then some values of categories. Other rows' hours only echo the example's."""
+    encoding = training.context.encoding
+    kinds = {
+        slot: one.kind for one in encoding.encoders if not one.calendar for slot in range(one.first + 1, one.slots.stop)
+    }
+    chosen = []
+    for slots in choose_slots(training.graph, encoding, training.readable):
+        numbers = [slot for slot in slots if kinds.get(slot) == "number"]
+        categories = [slot for slot in slots if kinds.get(slot) in ("category", "boolean")]
+        chosen.append((*numbers[:_MOST_NUMBERS], *categories[:_MOST_CATEGORIES]))
+    return chosen
+
+
+class SpanSummaries:
+    def __init__(self, context: Context, plan: TimeSpans, columns: Sequence[int] | None) -> None:
+        self.context = context
+        self.plan = plan
+        self.columns = columns
+        self.layout = context.layout
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        """Those that are asked for."""
+        every = [summary for number in range(len(self.plan.blocks)) for summary in self._summaries(number)]
+        return every if self.columns is None else [every[column] for column in self.columns]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [summary.name for summary in self.summaries]
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return [Source(self._table(self.plan.blocks[one.block]), one.column) for one in self.summaries]
+
+    def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
+        """float32 [examples, summaries], NaN where there is none."""
+        plan = self._kernel_plan
+        measures = int(plan.summaries[:, 0].max()) + kernel.PER_LINK + len(self.context.outputs)
+        scratch = kernel.Scratch(
+            tally=np.empty((measures, plan.spans.shape[1], kernel.TALLY_COLUMNS)),
+            counts=np.empty(plan.spans.shape[1], np.int64),
+            own=np.empty(measures),
+            sources=np.empty(kernel.MOST_ROWS, np.int32),
+            owners=np.empty(kernel.MOST_ROWS, np.int32),
+            parents=np.empty((measures, kernel.MOST_COMPARED), np.int32),
+            parents_met=np.empty(measures, np.int64),
+        )
+        out = np.full((len(examples), len(self.summaries)), np.nan, np.float32)
+        kernel.summarize_examples(
+            *(plan, anchor_arrays(self.plan.anchors, self.layout), self.context.visibility.rule),
+            *(graph.layers, graph.walk, kernel_values(graph.base), kernel_values(graph.overlay)),
+            *(examples.nodes, examples.times, scratch, out),
+        )
+        return out
+
+    def counts(self, graph: Graph, examples: Examples) -> list[np.ndarray]:
+        """For each block, float32 [examples, spans]: how many rows each span holds."""
+        values = self.summarize(graph, examples)
+        blocks = np.array([one.block if one.statistic == kernel.ROWS else -1 for one in self.summaries])
+        return [values[:, blocks == number] for number in range(len(self.plan.blocks))]
+
+    @cached_property
+    def _kernel_plan(self) -> kernel.Plan:
+        """It reads only the spans, cells and links that the chosen summaries need."""
+        blocks = self.plan.blocks
+        emptied = {slot for encoder in self.context.emptied for slot in range(encoder.first, encoder.slots.stop)}
+        rows = []
+        spans = np.zeros((len(blocks), max(len(block.spans) for block in blocks)), np.int64)
+        link_measures = np.full((len(blocks), len(self.layout.links)), -1, np.int64)
+        cell_measures = np.full((len(blocks), self.context.encoding.size), -1, np.int64)
+        for number, block in enumerate(blocks):
+            measured = [one for one in self.summaries if one.block == number and one.statistic >= kernel.COUNT]
+            wanted = {summary.measure for summary in measured}
+            # Which labels are read must not depend on which summaries are asked for.
+            read = block.read if block.labels and measured else max((one.span + 1 for one in measured), default=0)
+            lag = self.context.visibility.label_delay if block.labels else 0
+            rows.append((block.anchor, block.relation, lag, len(block.spans), read))
+            spans[number, : len(block.spans)] = block.spans
+            for link, measure in self._link_measures(block).items():
+                if wanted & {measure + kernel.DISTINCT, measure + kernel.SAME}:
+                    link_measures[number, link] = measure
+            for slot, measure in self._cell_measures(block).items():
+                if measure in wanted and slot not in emptied:
+                    cell_measures[number, slot] = measure
+        summaries = [(one.measure, one.span, one.statistic, column) for column, one in enumerate(self.summaries)]
+        return kernel.Plan(
+            blocks=np.array(rows, np.int64),
+            spans=spans,
+            offsets=offsets_of(np.bincount([summary.block for summary in self.summaries], minlength=len(blocks))),
+            summaries=np.array(summaries, np.int64),
+            link_measures=link_measures,
+            reads_links=(link_measures >= 0).any(1),
+            cell_measures=cell_measures,
+            outputs=np.array([len(self.context.outputs) * block.labels for block in blocks], np.int64),
+            tick=self.context.encoding.tick,
+        )
+
+    def _table(self, block: Block) -> int:
+        return int(self.layout.owner_of[block.relation])
+
+    def _link_measures(self, block: Block) -> dict[int, int]:
+        """The first measure of each of the rows' other links."""
+        own = self.layout.relations[block.relation].link
+        links = [at for at, link in enumerate(self.layout.links) if link.table == self._table(block) and at != own]
+        return {link: kernel.FIRST_OUTPUT + kernel.PER_LINK * place for place, link in enumerate(links)}
+
+    def _cell_measures(self, block: Block) -> dict[int, int]:
+        first = kernel.FIRST_OUTPUT + kernel.PER_LINK * len(self._link_measures(block))
+        return {slot: measure for measure, slot in enumerate(block.slots, first)}
+
+    def _summaries(self, number: int) -> Iterator[Summary]:
+        block = self.plan.blocks[number]
+        link = self.layout.link_name(self.layout.relations[block.relation].link)
+        title = f"{anchor_title(self.plan.anchors, block.anchor, self.layout)} > {link}"
+        if not block.labels:
+            yield Summary(number, 0, 0, kernel.AGE, f"{title}: time since the first")
+            yield Summary(number, 0, 0, kernel.RATE, f"{title}: rate since the first")
+        for span, length in enumerate(block.spans):
+            measures = self._of_labels(block, span) if block.labels else self._of_rows(block, span)
+            for measure, statistic, name, column in measures:
+                spelled = _spell(length, self.context.encoding.tick)
+                yield Summary(number, measure, span, statistic, f"{title}, last {spelled}: {name}", column)
+
+    def _of_labels(self, block: Block, span: int) -> Iterator[tuple[int, int, str, str | None]]:
+        if span >= block.read:
+            return
+        label = self.context.label
+        for measure, name in enumerate(self.context.outputs, kernel.FIRST_OUTPUT):
+            yield measure, kernel.MEAN, f"known {name}", label
+        if len(self.context.outputs) == 1:
+            yield kernel.FIRST_OUTPUT, kernel.TOTAL, f"total of known {label}", label
+
+    def _of_rows(self, block: Block, span: int) -> Iterator[tuple[int, int, str, str | None]]:
+        """Every span has counts and totals. Alternate ones, from the longest that is read, have the rest too."""
+        yield 0, kernel.ROWS, "count", None
+        if span < len(block.spans) - 1:
+            yield 0, kernel.PACE, "share of the longest span's rows", None
+        if span >= block.read:
+            return
+        is_full = (block.read - span) % 2 == 1
+        is_own_table = self._table(block) == self.context.visibility.table
+        if is_full:
+            yield kernel.TIMES, kernel.COUNT, "distinct times", None
+            for link, measure in self._link_measures(block).items():
+                name = self.layout.links[link].name
+                yield measure + kernel.DISTINCT, kernel.COUNT, f"distinct {name}", name
+                if is_own_table:
+                    yield measure + kernel.SAME, kernel.COUNT, f"with this {name}", name
+        encoding = self.context.encoding
+        for slot, measure in self._cell_measures(block).items():
+            encoder = next(one for one in encoding.encoders if one.first <= slot < one.slots.stop)
+            name = slot_names(encoder)[slot - encoder.first]
+            is_number = encoding.curves[0][slot, 0] == SPREAD_NUMBER
+            if is_number or is_full:
+                yield measure, kernel.SCALED_TOTAL, f"total of {name}", encoder.column
+            if is_number and is_full:
+                yield measure, kernel.MEAN, name, encoder.column
+                yield measure, kernel.GREATEST, f"greatest {name}", encoder.column
+            if is_number and is_full and is_own_table:
+                yield measure, kernel.RATIO, f"this {name} over the mean", encoder.column
+                yield measure, kernel.DEVIATIONS, f"this {name} in deviations from the mean", encoder.column
+
+
+def _spell(span: int, tick: int) -> str:
+    if tick == 1:
+        return f"{span} steps"
+    seconds = span // tick
+    size, unit = next(
+        pair for pair in ((_DAY, "d"), (_HOUR, "h"), (_MINUTE, "min"), (1, "s")) if seconds % pair[0] == 0
+    )
+    return f"{seconds // size}{unit}"
