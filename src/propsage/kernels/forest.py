@@ -38,24 +38,54 @@ def _is_in_set(splits: Splits, split: int, value: float) -> bool:
 
 
 @kernel
+def _child(splits: Splits, split: np.uint32, value: float) -> int:
+    value = 0.0 if abs(value) <= _ZERO else value
+    # `|` and `&` do not branch, and a branch on the data would often be mispredicted.
+    right = (value > splits.threshold[split]) | (np.isnan(value) & splits.missing_goes_right[split])
+    if splits.kind[split] != NUMERIC:
+        if splits.kind[split] == CATEGORICAL:
+            right = not _is_in_set(splits, split, value)
+        elif value == 0:
+            right = splits.missing_goes_right[split]
+    return splits.children[split, np.uint8(right)]
+
+
+@kernel
 def sum_leaves(
-    start: int, stop: int, roots: ndarray, splits: Splits, leaves: ndarray, inputs: ndarray, out: ndarray
+    start: int,
+    stop: int,
+    roots: ndarray,
+    splits: Splits,
+    leaves: ndarray,
+    inputs: ndarray,
+    scratch: ndarray,
+    out: ndarray,
 ) -> None:
-    """Add to `out[row]` the leaf that the row reaches in each tree. The trees take turns at the outputs."""
+    """Add to `out[row]` the leaf that the row reaches in each tree. The trees take turns at the outputs.
+
+    A block of rows descends a level at a time, so that the processor works on several rows while it waits for one.
+    `scratch` is int32 [2, rows].
+    """
     for first in range(start, stop, _BLOCK):
+        last = min(first + _BLOCK, stop)
+        block = inputs[first:last]
+        nodes = scratch[0, first:last]
+        descending = scratch[1, first:last]  # the rows that are not yet at a leaf
         for tree in range(len(roots)):
+            for place in range(len(block)):
+                nodes[place] = roots[tree]
+                descending[place] = place
+            count = len(block) if roots[tree] >= 0 else 0
+            while count:
+                kept = 0
+                for place in range(count):
+                    row = np.uint32(descending[place])
+                    split = np.uint32(nodes[row])
+                    child = _child(splits, split, block[row, splits.column[split]])
+                    nodes[row] = child
+                    descending[np.uint32(kept)] = row
+                    kept += 1 if child >= 0 else 0
+                count = kept
             output = tree % out.shape[1]
-            for row in range(first, min(first + _BLOCK, stop)):
-                node = roots[tree]
-                while node >= 0:
-                    value = inputs[row, splits.column[node]]
-                    value = 0.0 if abs(value) <= _ZERO else value
-                    # `|` and `&` do not branch, and a branch on the data would often be mispredicted.
-                    right = (value > splits.threshold[node]) | (np.isnan(value) & splits.missing_goes_right[node])
-                    if splits.kind[node] != NUMERIC:
-                        if splits.kind[node] == CATEGORICAL:
-                            right = not _is_in_set(splits, node, value)
-                        elif value == 0:
-                            right = splits.missing_goes_right[node]
-                    node = splits.children[node, np.uint8(right)]
-                out[row, output] += leaves[~node]
+            for place in range(len(block)):
+                out[first + place, output] += leaves[np.uint32(~nodes[place])]

@@ -51,7 +51,9 @@ class Forest:
             raise ValueError(f"These trees read {self.input_count} columns, not an array of shape {inputs.shape}.")
         inputs = np.ascontiguousarray(inputs, np.float64 if inputs.dtype == np.float64 else np.float32)
         out = np.zeros((len(inputs), self.output_count))
-        launch(sum_leaves, len(inputs), self.roots, self.splits, self.leaves, inputs, out, cost=len(self.roots))
+        scratch = np.empty((2, len(inputs)), np.int32)
+        arguments = self.roots, self.splits, self.leaves, inputs, scratch, out
+        launch(sum_leaves, len(inputs), *arguments, cost=len(self.roots))
         return out
 
 
