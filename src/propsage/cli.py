@@ -20,7 +20,7 @@ from propsage.interrupts import raise_if_interrupted
 
 
 def _without_passwords(message: str) -> str:
-    """A message may quote any argument, and a URL lands in the wrong one as soon as another is forgotten."""
+    """Hide the password of every URL. A message may quote any argument, and a URL may be given as the wrong one."""
     from propsage.sources import redact
 
     return re.sub(r"\w+://\S+", lambda url: redact(url[0]), message)
@@ -65,8 +65,8 @@ RayAddress = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="A Ray
 RayStorage = Annotated[Path | None, typer.Option(metavar="FOLDER", help="A folder that all of its nodes share.")]
 
 
-def _say(lines: Iterable[str], error: bool = False) -> None:
-    """Names and values come from users' files, so control characters in them never reach the terminal."""
+def _say(lines: Iterable[str], *, error: bool = False) -> None:
+    """Print lines. Names and values in them come from users' files, so control characters are replaced."""
     for line in lines:
         typer.echo("".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in line), err=error)
 
@@ -80,10 +80,14 @@ def _check_paths(*paths: Path | None) -> None:
 
 
 def _assignments(option: str, example: str, given: list[str] | None) -> dict[str, str]:
-    for change in given or ():
-        if "=" not in change:
-            raise SettingError(f"{option} takes NAME=VALUE, such as {example}, and not {change!r}.")
-    return {name.strip(): value.strip() for name, _, value in (change.partition("=") for change in given or ())}
+    """The values of a repeated NAME=VALUE option, by name."""
+    values = {}
+    for assignment in given or ():
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise SettingError(f"{option} takes NAME=VALUE, such as {example}, and not {assignment!r}.")
+        values[name.strip()] = value.strip()
+    return values
 
 
 def _version(wanted: bool) -> None:
@@ -136,20 +140,20 @@ def inspect(
     if output and output.suffix.lower() not in (".yaml", ".yml"):
         raise SettingError(f"{output} should end in .yaml, as the schema is written there.")
     limits = _assignments("--budget", "seconds=600", budget)
-    found = propsage.inspect(
+    discovery = propsage.inspect(
         data, schema=schema, ignore=ignore or (), keep=keep or (), time=time or (), pos=pos, neg=neg, budget=limits
     )
-    if not isinstance(found, predicates.LogicDiscovery):
-        inspection.show(found, Console())
-    elif output and not found.offered:
+    if not isinstance(discovery, predicates.LogicDiscovery):
+        inspection.show(discovery, Console())
+    elif output and not discovery.offered:
         raise SettingError("A logic program has no schema file. Its modes or types say what its arguments are.")
     else:
-        predicates.show(found, Console())
+        predicates.show(discovery, Console())
     if drawing:
-        draw(found, drawing)
+        draw(discovery, drawing)
         _say([f"Wrote {drawing}."])
     if output:
-        write_schema(found.schema, output)
+        write_schema(discovery.schema, output)
         _say([f"Wrote {output}. Edit it, and give it to fit with --schema."])
 
 
@@ -190,7 +194,8 @@ def fit(
     from propsage.report import summary
     from propsage.report.audit import audit_lines
 
-    settings, limits = _assignments("--set", "width=64", changes), _assignments("--budget", "seconds=600", budget)
+    settings = _assignments("--set", "width=64", changes)
+    limits = _assignments("--budget", "seconds=600", budget)
     _check_paths(output)
     check_destination(output)
     model = propsage.fit(
@@ -223,8 +228,8 @@ def fit(
     )
     model.save(output)
     report = model.report
-    asked = "--at KEYS " if labels else "" if target else "--at ATOMS "
-    following = f"propsage predict {shlex.quote(str(output))} NEW_DATA {asked}-o scores.csv"
+    at_option = "--at KEYS " if labels else "--at ATOMS "
+    following = f"propsage predict {shlex.quote(str(output))} NEW_DATA {'' if target else at_option}-o scores.csv"
     _say(["Will the figure hold?", *(f"  {line}" for line in audit_lines(report)), ""])
     _say([*summary.note_lines(report.notes, str(output / "report.html")), ""])
     _say([*summary.fact_lines(report), ""])
@@ -233,12 +238,14 @@ def fit(
 
 
 def _write(what: Any, model: Path, output: str, data: list[str] | None, **options: Any) -> None:
+    """Write a model's scores, vectors or summaries, and say how many."""
     from propsage.report.summary import note_lines
     from propsage.sources import redact
 
     notes: list[Note] = []
     count = propsage.load(model).write(output, data or None, what=what, notes=notes, **options)
-    _say([*note_lines(notes), f"Wrote {count:,} {'scores' if what == 'scores' else 'vectors'} to {redact(output)}."])
+    noun = "scores" if what == "scores" else "vectors"
+    _say([*note_lines(notes), f"Wrote {count:,} {noun} to {redact(output)}."])
 
 
 @app.command()
@@ -289,13 +296,13 @@ def evaluate(
     from propsage.report.summary import metric_lines, note_lines, slice_lines
 
     notes: list[Note] = []
-    held = propsage.load(model).evaluate(data or None, labels=labels, pos=pos, neg=neg, notes=notes)
+    evaluation = propsage.load(model).evaluate(data or None, labels=labels, pos=pos, neg=neg, notes=notes)
     if as_json:
-        _say([json.dumps(asdict(held) | {"notes": list(map(asdict, notes))}, indent=1)])
+        _say([json.dumps(asdict(evaluation) | {"notes": list(map(asdict, notes))}, indent=1)])
         return
-    _say([*note_lines(notes), *metric_lines({"model": held}), *slice_lines(held)])
-    if held.in_sample:
-        _say([f"{held.in_sample:,} of these rows are in-sample, so expect less on new ones."])
+    _say([*note_lines(notes), *metric_lines({"model": evaluation}), *slice_lines(evaluation)])
+    if evaluation.in_sample:
+        _say([f"{evaluation.in_sample:,} of these rows are in-sample, so expect less on new ones."])
 
 
 @app.command()
@@ -312,11 +319,11 @@ def explain(
 
     _check_paths(draw)
     notes: list[Note] = []
-    found = propsage.load(model).explain(key, data or None, notes=notes)
+    explanation = propsage.load(model).explain(key, data or None, notes=notes)
     if draw:
-        write_picture(found, draw)
+        write_picture(explanation, draw)
     _say(note_lines(notes), error=True)
-    _say([json.dumps(asdict(found), indent=1)] if as_json else explanation_lines(found))
+    _say([json.dumps(asdict(explanation), indent=1)] if as_json else explanation_lines(explanation))
 
 
 @app.command()
@@ -346,14 +353,15 @@ def serve(
 def example(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new folder to write to.")],
     payments: Annotated[int, typer.Option(metavar="N", min=200, help="How many payments to make up.")] = 8000,
-    seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="The same seed makes the same shop.")] = 0,
 ) -> None:
     """Write a small synthetic shop with fraud rings, to try propsage on."""
     from propsage.example import write_shop
 
     _check_paths(folder)
     write_shop(folder, payments, seed)
-    history, model = (shlex.quote(str(folder / name)) for name in ("history", "model"))
+    history = shlex.quote(str(folder / "history"))
+    model = shlex.quote(str(folder / "model"))
     _say([f"Wrote {folder}. Next: propsage fit {history} --target payments.is_fraud --label-delay 3d -o {model}"])
 
 
