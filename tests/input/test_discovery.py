@@ -125,14 +125,6 @@ def test_who_made_an_event_is_not_its_key_even_if_unique_so_far():
     assert (table.key, table.links) == ((), (Link(columns=("customer_id",), table="customers"),))
 
 
-@pytest.mark.parametrize("ids", [[2.0**60, 2.0**61], ["1.23457E+17", "1.3E+17"]])
-def test_ids_that_lost_digits_are_reported(ids):
-    notes = discover(
-        tables_of(t={"id": [1, 2], "card_id": ids}), {"tables": {"t": {"links": {"card_id": "cards"}}}}
-    ).notes
-    assert any("lost their last digits" in note.text for note in notes)
-
-
 def test_link_tables_and_one_to_one_tables():
     schema = discover(
         tables_of(

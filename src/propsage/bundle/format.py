@@ -19,7 +19,7 @@ from propsage.graph import Adjacency, Graph, Layout, Visibility
 from propsage.graph.layout import LinkLayout, Relation, TableLayout
 from propsage.questions import KINDS
 from propsage.sampling import Scope
-from propsage.schema import Schema
+from propsage.schema import RowType, Schema
 from propsage.tasks import Task
 from propsage.trees import FAMILIES, Trees
 
@@ -60,7 +60,7 @@ class _Record:
 _MODEL = _Record(Description, "preset seed cutoff bookmark")
 _LAYOUT = _Record(Layout, "dating_order")
 _TABLE = _Record(TableLayout, "name salt collation edges dated period")
-_LINK = _Record(LinkLayout, "table columns parent dates with_parent late history category")
+_LINK = _Record(LinkLayout, "table columns parent dates with_parent late history category many")
 _RELATION = _Record(Relation, "link source target upward")
 _VISIBILITY = _Record(Visibility, "table events labels label_delay ignored_relations", {"ignored_relations": "ignored"})
 _SAMPLING = _Record(Scope, "hops whole_graph fanout budget partitions_after")
@@ -104,7 +104,7 @@ def write_description(description: Description) -> Json:
         layout=_LAYOUT.write(
             layout,
             tables=[_TABLE.write(table) for table in layout.tables],
-            links=[_LINK.write(link) for link in layout.links],
+            links=[_LINK.write(link, when=link.when and link.when._asdict()) for link in layout.links],
             relations=[_RELATION.write(relation) for relation in layout.relations],
         ),
         visibility=_VISIBILITY.write(description.visibility),
@@ -118,7 +118,9 @@ def read_description(stored: Json) -> Description:
     layout = _LAYOUT.read(
         stored["layout"],
         tables=tuple(map(_TABLE.read, stored["layout"]["tables"])),
-        links=tuple(map(_LINK.read, stored["layout"]["links"])),
+        links=tuple(
+            _LINK.read(link, when=link["when"] and RowType(**link["when"])) for link in stored["layout"]["links"]
+        ),
         relations=tuple(map(_RELATION.read, stored["layout"]["relations"])),
     )
     encoding = stored["encoding"]

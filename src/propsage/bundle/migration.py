@@ -79,7 +79,9 @@ def _layout(layout: Json) -> Json:
             for number, table in enumerate(layout["tables"])
         ],
         "links": [
-            link | {"with_parent": True, "late": False, "history": False, "category": False} for link in layout["links"]
+            link
+            | {"with_parent": True, "late": False, "history": False, "category": False, "many": False, "when": None}
+            for link in layout["links"]
         ],
     }
 

@@ -16,9 +16,11 @@ from propsage.discovery import (
     keys,
     links,
     results,
+    rounded_ids,
     stated,
     visibility,
 )
+from propsage.discovery.affinity import NameIndex
 from propsage.discovery.draft import Draft, Drafts
 from propsage.discovery.facts import table_facts
 from propsage.discovery.profiles import profile
@@ -74,24 +76,27 @@ def _drafts(
 
 
 def _find_structure(drafts: Drafts, user: dict[str, PartialTable]) -> None:
+    table_names = NameIndex((name, "") for name in drafts)
     for draft in drafts.values():
         history.find_versions(draft)
-        keys.find_own_key(draft, drafts)
+        keys.find_own_key(draft, table_names)
+    for draft in drafts.values():
         links.apply_stated(draft, drafts, set(user[draft.name].links))
-    links.find_links(drafts)
+    unmatched_lists = links.find_links(drafts, table_names)
     history.link_histories(drafts)
-    entities.find_entities(drafts)
+    entities.find_entities(drafts, unmatched_lists)
     clocks.find_times(drafts)
     for draft in drafts.values():
         keys.find_borrowed_key(draft)
     links.check_links(drafts)
-    pointed_at = {link.table for draft in drafts.values() for link in draft.links}
+    pointed_at = {link.table for draft in drafts.values() for link in draft.all_links}
     for draft in drafts.values():
+        rounded_ids.check_links(draft, drafts)
         stated.check_timing(draft)
         # A database gives a link table a key to forbid repeats. Its rows are edges all the same.
         if keys.is_link_table(draft) and user[draft.name].key is None and draft.name not in pointed_at:
             draft.key = ()
-        if len(drafts) > 1 and not draft.links and draft.name not in pointed_at:
+        if len(drafts) > 1 and not draft.all_links and draft.name not in pointed_at:
             draft.warn(None, "no link joins this table to another. If one should, add it under `links` in the schema")
     results.share_kept_words(drafts)
 
@@ -102,7 +107,7 @@ def _with_labels(drafts: Drafts, tables: Tables, labels: pl.DataFrame, labels_na
         name: TableSchema(
             key=draft.key,
             time=draft.time,
-            links=tuple(draft.links),
+            links=tuple(draft.all_links),
             formats={column: spelling.format for column, spelling in draft.dates.items() if spelling.format},
         )
         for name, draft in drafts.items()

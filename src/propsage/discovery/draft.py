@@ -32,6 +32,7 @@ class Draft:
     time: str | None = None
     time_parts: tuple[str, ...] = ()
     links: dict[Link, str] = field(default_factory=dict)  # each with its evidence
+    lists: dict[Link, str] = field(default_factory=dict)  # list links, which take no part in finding times
     formats: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)  # by column
     dates: dict[str, Spelling] = field(default_factory=dict)  # the columns that hold times
@@ -52,7 +53,11 @@ class Draft:
 
     @property
     def linked(self) -> set[str]:
-        return {column for link in self.links for column in link.columns}
+        return {column for link in self.all_links for column in link.columns}
+
+    @property
+    def all_links(self) -> dict[Link, str]:
+        return self.links | self.lists
 
     @property
     def open(self) -> list[Column]:
@@ -61,11 +66,16 @@ class Draft:
         return [column for name, column in self.columns.items() if name not in closed]
 
     @property
+    def unlinked(self) -> list[Column]:
+        """The columns that may yet be found to be links of any kind."""
+        stated = {name for names in self.stated.links if len(names) == 1 for name in names}
+        closed = {*self.linked, *stated, *self.unread, self.time}
+        return [column for column in self.open if column.name not in closed]
+
+    @property
     def linkable(self) -> list[Column]:
-        """The columns that may yet be found to be links."""
-        closed = self.linked | {name for names in self.stated.links if len(names) == 1 for name in names}
-        possible = (column for column in self.open if column.name not in closed and column.name != self.time)
-        return [column for column in possible if column.shape in ("whole", "string", "empty")]
+        """Those of them that could hold one key in each row."""
+        return [column for column in self.unlinked if column.shape in ("whole", "string", "empty")]
 
     @property
     def ignored(self) -> set[str]:
@@ -103,9 +113,14 @@ class Draft:
         for column in columns:
             self.reasons.setdefault(column, evidence)
 
-    def guess_link(self, columns: tuple[str, ...], table: str, evidence: str) -> None:
-        self.links[Link(columns=columns, table=table)] = evidence
-        self.guess(columns, f"links to {table}", evidence)
+    def add_link(self, link: Link, evidence: str) -> None:
+        (self.lists if link.many else self.links)[link] = evidence
+
+    def guess_link(self, link: Link, evidence: str) -> None:
+        self.add_link(link, evidence)
+        claim = f"lists rows of {link.table}" if link.many else f"links to {link.table}"
+        where = f" where {link.when.column} is {link.when.value}" if link.when else ""
+        self.guess(link.columns, claim + where, evidence)
 
     def warn(self, column: str | None, text: str, count: int | None = None) -> None:
         self.notes.append(Note("warning", self.name if column is None else f"{self.name}.{column}", text, count))

@@ -5,73 +5,89 @@ from typing import NamedTuple
 import polars as pl
 
 from propsage.discovery import clocks, dates, kinds, names, time_names
+from propsage.discovery.affinity import Affinity, affinity, names_table, role_rank
 from propsage.discovery.dates import Spelling
 from propsage.discovery.draft import Draft
 from propsage.discovery.profiles import Column, profile
 from propsage.errors import DataError, nearest
 from propsage.schema import NUMERIC_TIMES, STEPS, Kind, Link, PartialTable, Schema, TableSchema
 from propsage.tables import Tables, match_name, match_names, squash
-from propsage.values import as_keys
+from propsage.values import as_keys, link_values
 
 
-def _identified(schema: Schema) -> dict[str, list[tuple[str, tuple[str, ...]]]]:
-    """For each table that an example can be about, real or made from values, the columns that hold its keys."""
-    holders = {name: [(name, table.key)] for name, table in schema.tables.items() if table.key}
+class _Holder(NamedTuple):
+    """Columns that hold a table's keys: its own key, or a link to it."""
+
+    table: str  # whose columns they are
+    link: Link
+
+    @property
+    def name(self) -> str:
+        return names.item_name(self.link.column_name) if self.link.many else self.link.column_name
+
+
+class _Merit(NamedTuple):
+    """How well a column of examples fits a table. The fields are in order of their weight."""
+
+    shares_values: bool
+    has_name_of_key: bool
+    affinity_to_table: Affinity
+    affinity_to_table_or_key: Affinity
+    shared_values: int
+
+
+def _holders(schema: Schema) -> dict[str, list[_Holder]]:
+    """For each table that an example can be about, real or made from values, where its keys are."""
+    holders = {
+        name: [_Holder(name, Link(columns=table.key, table=name))] for name, table in schema.tables.items() if table.key
+    }
     for name, table in schema.tables.items():
         for link in table.links:
-            holders.setdefault(link.table, []).append((name, link.columns))
+            holders.setdefault(link.table, []).append(_Holder(name, link))
     return holders
 
 
-class _Match(NamedTuple):
-    """How well a column fits a table. The fields are in order of weight, so the greatest is the best."""
-
-    has_values: bool
-    is_key_name: bool
-    by_table_name: names.Affinity
-    affinity: names.Affinity
-    matched: int
-
-
-def _match(column: Column, table: str, holders: list[tuple[str, str]], tables: Tables) -> _Match | None:
-    holder, key = holders[0]
-    is_link_name = any(squash(column.name) == squash(name) for _, name in holders)
-    contains_key = squash(key) in squash(column.name) and len(key) > 2
-    affinity = names.affinity(column.name, table, key)
-    if not (is_link_name or affinity or contains_key or names.role_rank(column.name, "", table) is not None):
+def _merit(column: Column, table: str, holders: list[_Holder], schema: Schema, tables: Tables) -> _Merit | None:
+    """None unless the column is named after the table, its key or a link to it, and that is clear or borne out."""
+    first = holders[0]
+    name = squash(column.name)
+    is_namesake = any(name == squash(holder.name) for holder in holders if not holder.link.when)
+    closeness = affinity(column.name, table, first.name)
+    has_key_in_name = len(first.name) > 2 and squash(first.name) in name
+    if not (is_namesake or closeness or has_key_in_name or role_rank(column.name, "", table) is not None):
         return None
-    matched = int(column.distinct.is_in(as_keys(tables.frames[holder], [key]).implode()).sum())
-    if not (is_link_name or affinity == names.Affinity.EXACT or matched > len(column.distinct) / 2):
+    spelling = schema.tables[first.table].formats.get(first.link.column_name)
+    keys = as_keys(link_values(tables.frames[first.table], first.link, spelling)[1], first.link.columns)
+    shared = int(column.distinct.is_in(keys.implode()).sum())
+    if not is_namesake and closeness < Affinity.EXACT and shared <= len(column.distinct) / 2:
         return None
-    is_key_name = squash(column.name) == squash(key)
-    return _Match(matched > 0, is_key_name, names.names_table(column.name, table), affinity, matched)
+    return _Merit(shared > 0, name == squash(first.name), names_table(column.name, table), closeness, shared)
 
 
 def _link(column: Column, schema: Schema, tables: Tables) -> Link | None:
     """The table whose key a column is named after. Where several are, the one that has its values."""
-    matches = {}
-    for table, holders in _identified(schema).items():
-        single = [(holder, columns[0]) for holder, columns in holders if len(columns) == 1]
-        if single and (match := _match(column, table, single, tables)):
-            matches[table] = match
-    best = sorted((table for table in matches if matches[table] == max(matches.values())), reverse=True)
-    if len(best) > 1 and not names.stem(column.name):
+    merits = {}
+    for table, holders in _holders(schema).items():
+        single = [holder for holder in holders if len(holder.link.columns) == 1]
+        if single and (merit := _merit(column, table, single, schema, tables)):
+            merits[table] = merit
+    likeliest = sorted(merits, key=lambda table: (merits[table], table), reverse=True)
+    if len(likeliest) > 1 and merits[likeliest[0]] == merits[likeliest[1]] and not names.stem(column.name):
         raise DataError(
-            f"{column.table}: {column.name!r} could be the key of {best[0]} or of {best[1]}. "
-            f"Name the column after its table, such as '{best[0]}_id'."
+            f"{column.table}: {column.name!r} could be the key of {likeliest[0]} or of {likeliest[1]}. "
+            f"Name the column after its table, such as '{likeliest[0]}_id'."
         )
-    return Link(columns=(column.name,), table=best[0]) if best else None
+    return Link(columns=(column.name,), table=likeliest[0]) if likeliest else None
 
 
 def _links(free: list[Column], schema: Schema, tables: Tables, place: str) -> list[Link]:
     for name, table in schema.tables.items():
-        spelt = match_names(table.key, [column.name for column in free])
-        if len(table.key) > 1 and len(spelt) == len(table.key):
-            return [Link(columns=tuple(spelt[column] for column in table.key), table=name)]
+        namesakes = match_names(table.key, [column.name for column in free])
+        if len(table.key) > 1 and len(namesakes) == len(table.key):
+            return [Link(columns=tuple(namesakes[column] for column in table.key), table=name)]
     links = [link for column in free if column.shape != "date" and (link := _link(column, schema, tables))]
     if not links:
-        known = ["+".join(holders[0][1]) for holders in _identified(schema).values()]
-        hint = nearest(free[0].name if free else "", known)
+        hint = nearest(free[0].name if free else "", [holders[0].name for holders in _holders(schema).values()])
         raise DataError(f"{place} needs the key column of one table, to say what each example is about. {hint}")
     return links
 

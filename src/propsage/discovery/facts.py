@@ -6,7 +6,7 @@ from propsage.discovery.draft import Draft, Drafts
 from propsage.discovery.profiles import SAMPLE_ROWS
 from propsage.errors import Note
 from propsage.schema import ColumnFacts, Link, LinkFacts, TableFacts
-from propsage.values import as_keys, collated
+from propsage.values import as_keys, collated, link_values
 from propsage.values.text import KEY_SEPARATOR
 
 _PLACEHOLDER = (
@@ -25,9 +25,14 @@ def _present(values: pl.Series, parent: Draft) -> pl.Series:
     return values.is_in(as_keys(parent.frame, parent.key).implode())
 
 
+def _keys(draft: Draft, link: Link, frame: pl.DataFrame) -> pl.Series:
+    spelling = draft.stated.formats.get(link.column_name) or draft.formats.get(link.column_name)
+    return as_keys(link_values(frame, link, spelling)[1], link.columns).drop_nulls()
+
+
 def _link_facts(draft: Draft, link: Link, parent: Draft | None) -> LinkFacts:
-    sample = pl.DataFrame([draft.columns[name].sample for name in link.columns])
-    values = as_keys(sample, link.columns).drop_nulls().alias("value")
+    sample = pl.DataFrame([draft.columns[name].sample for name in link.used])
+    values = _keys(draft, link, sample).alias("value")
     if not len(values):
         return LinkFacts(link=link, reason=draft.links[link], matched=None, busiest=None, busiest_share=0, is_hub=False)
     counts = values.value_counts().sort("count", "value", descending=[True, False])
@@ -38,7 +43,7 @@ def _link_facts(draft: Draft, link: Link, parent: Draft | None) -> LinkFacts:
     suspects = counts.filter(counts["value"].str.contains(_PLACEHOLDER) & (True if known is None else ~known))
     for value, count in suspects.head(3).iter_rows():
         if count > 1 and (count >= 5 * typical or not value.isdigit()):
-            rows = _rows_with(draft, link, value)
+            rows = int((_keys(draft, link, draft.frame) == value).sum())
             text = (
                 f"{value!r} is in {rows:,} rows and looks like a placeholder; if it means 'not known', leave it empty"
             )
@@ -56,21 +61,7 @@ def _link_facts(draft: Draft, link: Link, parent: Draft | None) -> LinkFacts:
     )
 
 
-def _rows_with(draft: Draft, link: Link, value: str) -> int:
-    return int((as_keys(draft.frame, link.columns) == value).sum())
-
-
-def _warn_of_rounded_ids(draft: Draft) -> None:
-    for name in sorted({*draft.key, *draft.linked}):
-        column = draft.columns[name]
-        too_long = column.series.dtype.is_float() and column.share(r"^-?\d{17,}$") > 0
-        if too_long or column.share(r"^\d[.,]\d+[eE]\+\d\d$") > 0:
-            text = "its ids have been through floating point and lost their last digits; export them again as text"
-            draft.warn(name, text)
-
-
 def table_facts(draft: Draft, drafts: Drafts) -> TableFacts:
-    _warn_of_rounded_ids(draft)
     columns = {
         name: ColumnFacts(
             empty=1 - column.filled if len(column.sample) else 0,

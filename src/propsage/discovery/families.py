@@ -10,7 +10,7 @@ import polars as pl
 from propsage.discovery.draft import Draft
 from propsage.discovery.measures import ENOUGH, commonest, share
 from propsage.discovery.profiles import Column
-from propsage.discovery.samples import EMPTY, Database, codes_at, keys_at, rows_of, rows_with, times_at
+from propsage.discovery.samples import EMPTY, Database, codes_at, keys_at, rows_naming, rows_of, times_at
 from propsage.errors import DataError
 from propsage.schema import Link
 from propsage.values import as_numbers
@@ -135,7 +135,7 @@ def sample_family(database: Database, table: str) -> list[Members]:
     tables: list[tuple[Draft, Link | None]] = list(database.children[table])
     if parent := database.drafts.get(table):
         tables.insert(0, (parent, None))
-    matches = [rows_with(draft, link.columns if link else draft.key, keys) for draft, link in tables]
+    matches = [rows_naming(draft, link, keys) for draft, link in tables]
     sizes = np.max([np.bincount(owners, minlength=len(keys)) for _, owners in matches], axis=0)
     chosen = (sizes < _ROWS) & (np.cumsum(np.where(sizes < _ROWS, sizes, 0)) <= _ROWS)
     entities = int(chosen.sum())
@@ -148,7 +148,7 @@ def sample_family(database: Database, table: str) -> list[Members]:
     for members in [one for one in family if one.link and one.draft.key]:
         for child, link in database.children[members.draft.name]:
             if child not in near and link.name not in child.late_links:
-                rows, through = rows_with(child, link.columns, keys_at(members.draft, members.draft.key, members.rows))
+                rows, through = rows_naming(child, link, keys_at(members.draft, members.draft.key, members.rows))
                 if len(rows) <= 4 * _ROWS:
                     family.append(_members(database, child, link, entities, rows, members.owners[through]))
     return [members for members in family if len(members.rows)]

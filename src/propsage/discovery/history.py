@@ -7,6 +7,7 @@ from itertools import permutations
 import numpy as np
 
 from propsage.discovery import links, names, time_names
+from propsage.discovery.affinity import Affinity, names_table
 from propsage.discovery.draft import Draft, Drafts, Versions
 from propsage.discovery.measures import NEARLY_ALL, share
 from propsage.discovery.profiles import Column
@@ -66,7 +67,7 @@ def _without_ends(draft: Draft) -> Versions | None:
     if draft.reserved or draft.stated.key:
         return None
     for entity in _ids(draft):
-        is_own = not names.stem(entity.name) or names.names_table(entity.name, draft.name) == names.Affinity.EXACT
+        is_own = not names.stem(entity.name) or names_table(entity.name, draft.name) == Affinity.EXACT
         if not names.is_id(entity.name) or not is_own:
             continue
         rows, owners = rows_with(draft, [entity.name], entity.distinct.head(_ENTITIES))
@@ -92,19 +93,21 @@ def _link_entity(draft: Draft, entity: Column, drafts: Drafts) -> None:
     for other in drafts.values():
         is_namesake = other is not draft and len(other.key) == 1 and names.noun(other.name) == names.noun(subject)
         if is_namesake and links.match_rate(entity, other.columns[other.key[0]]) >= 0.5:
-            draft.guess_link((entity.name,), other.name, "the table is named after it, and holds its keys")
+            draft.guess_link(
+                Link(columns=(entity.name,), table=other.name), "the table is named after it, and holds its keys"
+            )
             return
     table = names.plural(names.stem(entity.name)) if names.stem(entity.name) else subject
     while match_name(table, drafts) is not None:
         table += "_values"
     key = replace(entity, table=subject)
     evidence = f"{draft.name} holds its versions, so that table is made from the values"
-    draft.guess_link((entity.name,), table, evidence)
+    draft.guess_link(Link(columns=(entity.name,), table=table), evidence)
     for other in drafts.values():
         for column in other.linkable:
             is_own_key = other.key == (column.name,) and column.name != entity.name
             if column.name not in other.dates and not is_own_key and links.points_at(column, key):
-                other.guess_link((column.name,), table, evidence)
+                other.guess_link(Link(columns=(column.name,), table=table), evidence)
 
 
 def link_histories(drafts: Drafts) -> None:

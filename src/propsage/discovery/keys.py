@@ -2,12 +2,11 @@
 
 import polars as pl
 
-from propsage.discovery import names, time_names
-from propsage.discovery.draft import Draft, Drafts
-from propsage.discovery.names import Affinity
+from propsage.discovery import names, rounded_ids, time_names
+from propsage.discovery.affinity import Affinity, NameIndex, names_table
+from propsage.discovery.draft import Draft
 from propsage.discovery.profiles import Column
 from propsage.errors import DataError
-from propsage.tables import squash
 from propsage.values import as_keys
 from propsage.values.text import KEY_SEPARATOR
 
@@ -15,7 +14,9 @@ ENOUGH_ROWS = 20  # with fewer, a column can be unique by chance
 
 
 def check_key(draft: Draft) -> None:
-    """Refuse a key that is empty or repeated."""
+    """Refuse a key that is empty or repeated, or that has lost digits."""
+    for name in draft.key:
+        rounded_ids.check_ids(draft.columns[name])
     if len(draft.key) == 1 and (only := draft.columns[draft.key[0]]).integers is not None and only.is_unique:
         return
     keys = draft.columns[draft.key[0]].keys if len(draft.key) == 1 else as_keys(draft.frame, draft.key)
@@ -34,54 +35,57 @@ def check_key(draft: Draft) -> None:
 
 
 def _could_be_key(column: Column) -> bool:
-    typed_right = column.shape in ("whole", "string") or not len(column.series)
-    return typed_right and not names.is_row_number(column.name) and not (column.is_boolean and len(column.series) > 2)
-
-
-def named_for_another(column: Column, drafts: Drafts) -> bool:
-    own = names.names_table(column.name, column.table)
-    others = (names.names_table(column.name, other) for other in drafts if other != column.table)
-    return max(others, default=Affinity.NONE) > (own if own == Affinity.EXACT or names.is_id(column.name) else 0)
+    if names.is_row_number(column.name) or (column.is_boolean and len(column.series) > 2):
+        return False
+    return column.shape in ("whole", "string") or not len(column.series)
 
 
 def _nearly_unique(column: Column, share: float) -> bool:
-    return len(column.distinct) >= share * len(
-        column.sample
-    ) and column.series.count() - column.repeated >= share * len(column.series)
+    """Whether at least a share of the rows have their own values. The sample is asked first, as that is quicker."""
+    if len(column.distinct) < share * len(column.sample):
+        return False
+    return column.series.count() - column.repeated >= share * len(column.series)
 
 
 def _plain_key(draft: Draft, candidates: list[Column]) -> Column | None:
     """A column called id, or the table's name and id. It is the key even if a few rows spoil it."""
     ids = [column for column in candidates if names.is_id(column.name)]
-    named = [column for column in ids if names.names_table(column.name, draft.name) == Affinity.EXACT]
+    named = [column for column in ids if names_table(column.name, draft.name) == Affinity.EXACT]
     bare = [column for column in ids if not names.stem(column.name)]
     plain = [column for column in candidates if column in named or column in bare]
     if len(named) > 1:  # paper1_id and paper2_id
         plain = bare
-    unique = [column for column in plain if column.is_unique]
-    return next(iter(unique or [column for column in plain if _nearly_unique(column, 0.5)]), None)
+    unique = next((column for column in plain if column.is_unique), None)
+    return unique or next((column for column in plain if _nearly_unique(column, 0.5)), None)
 
 
 def _holds_times(column: Column, draft: Draft) -> bool:
     return time_names.is_counter(column.name) or (column.name in draft.dates and not names.is_id(column.name))
 
 
-def _likely_key(draft: Draft, candidates: list[Column], drafts: Drafts) -> tuple[Column, str] | None:
-    own = [column for column in candidates if not named_for_another(column, drafts)]
-    own = [column for column in own if not names.acts_in(column.name, draft.name)]
-    own = [column for column in own if not names.pair_end(column.name) or names.names_table(column.name, draft.name)]
+def _may_be_own(column: Column, draft: Draft, table_names: NameIndex) -> bool:
+    """Whether a column's name leaves open that it identifies this table's rows, and not what they refer to."""
+    if names.acts_in(column.name, draft.name):
+        return False
+    if names.pair_end(column.name) and not names_table(column.name, draft.name):
+        return False
+    return not table_names.names_another(column.name, draft.name)
+
+
+def _likely_key(draft: Draft, candidates: list[Column], table_names: NameIndex) -> tuple[Column, str] | None:
+    """A unique column that is named after the table, comes first or is an id, and the evidence for it."""
     first = next((column for name, column in draft.columns.items() if not names.is_row_number(name)), None)
-    if first in candidates and first and names.is_id(first.name) and names.names_table(first.name, draft.name):
-        own.insert(0, first)  # sprint_results.result_id may be its own key, and not a link to results
+    varied = [column for column in candidates if _nearly_unique(column, 0.995)]
+    own = [column for column in varied if _may_be_own(column, draft, table_names)]
+    if first and first in varied and names.is_id(first.name) and names_table(first.name, draft.name):
+        own.insert(0, first)  # test_results.result_id may be its own key, and not a link to results
     for column in own:
-        identifies = names.is_id(column.name) or names.stem(column.name) != squash(column.name)
-        if identifies and names.names_table(column.name, draft.name) and column.is_unique:
+        if names.is_id_or_code(column.name) and names_table(column.name, draft.name) and column.is_unique:
             return column, "it is named after the table and every row has its own value"
-    if first in own and first and not _holds_times(first, draft):
-        if names.is_id(first.name):
-            if first.is_unique or (len(first.series) >= 5 * ENOUGH_ROWS and _nearly_unique(first, 0.995)):
-                return first, "it is the first column, an id, and every row has its own value"
-        elif len(first.values) > 1 and first.is_unique and _looks_like_a_code(first):
+    if first and first in own and not _holds_times(first, draft):
+        if names.is_id(first.name) and (first.is_unique or len(first.series) >= 5 * ENOUGH_ROWS):
+            return first, "it is the first column, an id, and every row has its own value"
+        if len(first.values) > 1 and first.is_unique and _looks_like_a_code(first):
             return first, "it is the first column and every row has its own value"
     for column in own:
         if names.is_id(column.name) and len(column.series) >= ENOUGH_ROWS and column.is_unique:
@@ -93,12 +97,15 @@ def _looks_like_a_code(column: Column) -> bool:
     if column.shape == "string":
         return column.mean_words <= 3
     low, high = column.full_span
-    counter = high - low + 1 == len(column.series)
-    return not names.is_measure(column.name) and (counter or len(column.series) >= ENOUGH_ROWS)
+    is_consecutive = high - low + 1 == len(column.series)
+    return not names.is_measure(column.name) and (is_consecutive or len(column.series) >= ENOUGH_ROWS)
 
 
-def find_own_key(draft: Draft, drafts: Drafts) -> None:
-    """A key that is stated, or that the table shows without reference to the others."""
+def find_own_key(draft: Draft, table_names: NameIndex) -> None:
+    """Take the key that is stated, or that the table shows without reference to the others' values."""
+    for column in draft.open:
+        if names.is_id(column.name) and column.shape == "decimal":
+            rounded_ids.check_ids(column)
     if draft.stated.key is not None:
         draft.key = draft.stated.key
     else:
@@ -109,9 +116,10 @@ def find_own_key(draft: Draft, drafts: Drafts) -> None:
         if plain := _plain_key(draft, candidates):
             draft.key = (plain.name,)
             draft.guess(draft.key, "is the key", "it is the table's own id and every row has its own value")
-        elif likely := _likely_key(draft, candidates, drafts):
-            draft.key = (likely[0].name,)
-            draft.guess(draft.key, "is the key", likely[1])
+        elif likely := _likely_key(draft, candidates, table_names):
+            column, evidence = likely
+            draft.key = (column.name,)
+            draft.guess(draft.key, "is the key", evidence)
     if draft.key:
         check_key(draft)
 
@@ -143,6 +151,7 @@ def leading_pair(draft: Draft) -> tuple[str, ...]:
 
 
 def is_link_table(draft: Draft) -> bool:
+    """Whether a table holds nothing but two or more links."""
     return len(draft.links) > 1 and draft.linked == draft.columns.keys()
 
 
@@ -152,7 +161,8 @@ def find_borrowed_key(draft: Draft) -> None:
         return
     first = draft.open[0]
     enough = draft.frame.height >= ENOUGH_ROWS or (draft.reserved and draft.frame.height > 1)
-    if first.name in draft.linked and enough and not names.acts_in(first.name, draft.name) and first.is_unique:
+    is_plain_link = any(link.columns == (first.name,) and not link.when for link in draft.links)
+    if is_plain_link and enough and not names.acts_in(first.name, draft.name) and first.is_unique:
         draft.key = (first.name,)
         draft.guess(draft.key, "is the key", "it is the first column and each row links to a different row")
     elif draft.reserved and (pair := leading_pair(draft)):

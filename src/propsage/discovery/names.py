@@ -4,28 +4,29 @@ Names are compared without case or punctuation, so CUSTOMERID, CustomerId and cu
 """
 
 import re
-from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 from propsage.tables import squash
 
 _cached = lru_cache(maxsize=2**16)
 
 
-def _list(words: str) -> tuple[str, ...]:
+def _split(words: str) -> tuple[str, ...]:
     return tuple(words.split())
 
 
 def any_of(words: str) -> str:
     """A pattern that matches any of some patterns, which are separated by spaces."""
-    return f"(?:{'|'.join(_list(words))})"
+    return f"(?:{'|'.join(_split(words))})"
 
 
 _ID_SUFFIX = re.compile(any_of("uuid guid id key fk pk") + "$")
 _CODE_SUFFIX = re.compile(any_of("code number num no nr ref") + "$")
 _NOT_AN_ID = re.compile(
     any_of("""paid valid grid liquid hybrid fluid solid rapid humid lipid acid android covid void turkey monkey hockey
-    jockey ^bid ^mid ^aid ^kid ^lid maxbid minbid winningbid highestbid openingbid""")
+    jockey whiskey thyroid steroid opioid morbid rigid madrid
+    ^bid ^mid ^aid ^kid ^lid maxbid minbid winningbid highestbid openingbid""")
     + "$"
 )
 _TABLE_AFFIX = re.compile(r"^(?:tbl|dim|fact|fct|stg|raw|t)[_ -]|[_ -](?:dataset|data|table|export|dim|tbl)$", re.I)
@@ -37,49 +38,30 @@ _SHARED = re.compile(
     r"|(?P<card>card|^cc)(?:number|num|no|hash|token|fingerprint)$|(?P<account>account|acct)(?:number|num|no)$"
     r"|(?P<device>device(?:hash|fingerprint|token)|^fingerprint|^imei)$|(?P<wallet>wallet)(?:address)?$"
 )
-_ACTORS = _list("user customer client merchant device card account seller buyer shop session cookie")
+_ACTORS = _split("user customer client merchant device card account seller buyer shop session cookie")
 
-_EVENTS = _list("order payment transaction transfer event login visit click purchase review rating sale message")
+_EVENTS = _split("order payment transaction transfer event login visit click purchase review rating sale message")
 
 # The two ends of a transfer, a message or an edge.
-_STARTS = _list("sender payer source src from follower caller origin orig")
-_ENDS = _list("receiver recipient payee beneficiary target dst destination dest to followee followed callee")
+_STARTS = _split("sender payer source src from follower caller origin orig")
+_ENDS = _split("receiver recipient payee beneficiary target dst destination dest to followee followed callee")
 _END = any_of(" ".join(_STARTS + _ENDS))
 
-_PEOPLE = _list("user customer account member person client employee staff")
-_STAFF = _list("employee staff agent user person")
-_OWN_TABLE = re.compile(
-    any_of("parent reportsto manager mgr supervisor boss previous prev replyto referredby referrer") + "$"
-)
-_STAFF_ROLE = re.compile(
-    any_of("rep manager mgr agent supervisor approver approvedby assignee assignedto salesperson") + "$"
-)
-_PEOPLE_ROLE = re.compile(
-    any_of("""buyer seller owner author friend referrer referredby createdby updatedby creator reviewer host guest
-    winner loser""")
-    + "$"
-)
+_ROW_NUMBERS = _split("row record rec index idx serial seq sr sno object unique rank position line")
 
 _MEASURE = frozenset(
-    _list("""age amount amt count cnt qty quantity price cost total sum score rating rank position points weight
+    _split("""age amount amt count cnt qty quantity price cost total sum score rating rank position points weight
     height width length size duration distance year years month day days hour hours minutes seconds number num level
     balance salary income value rate percent pct stars votes views clicks units stock lat lon lng n""")
 )
+_SEQUENCE = re.compile(any_of("line item seq sequence number num no nr index idx position version") + "$")
 _CODED = re.compile(any_of("type code zip postal category class status kind group genre mcc sku") + "$")
-
-
-class Affinity(IntEnum):
-    """How strongly a column's name points at a table."""
-
-    NONE = 0
-    ROLE = 1  # sender_id and users
-    PARTIAL = 2  # custID and customers; cited_paper_id and paper
-    EXACT = 3  # user_id and users
 
 
 @_cached
 def words(name: str) -> tuple[str, ...]:
-    """
+    """A name's words, in lower case.
+
     >>> words("supportRepID2")
     ('support', 'rep', 'id', '2')
     """
@@ -94,14 +76,13 @@ def singular(word: str) -> str:
     (True, True)
     """
     word = re.sub(r"people$", "person", word)
-    return (
-        re.sub(r"(?<=...)(?:ies|ie|y)$", "y", word)
-        if word.endswith(("ies", "ie"))
-        else re.sub(r"(?<=..)[es]+$", "", word)
-    )
+    if word.endswith(("ies", "ie")):
+        return re.sub(r"(?<=...)ies?$", "y", word)
+    return re.sub(r"(?<=..)[es]+$", "", word)
 
 
 def plural(word: str) -> str:
+    """The regular English plural."""
     if word.endswith(("s", "x", "ch", "sh")):
         return word + "es"
     return re.sub(r"(?<=[^aeiou])y$", "ie", word) + "s"
@@ -111,9 +92,15 @@ def _unnumbered(name: str) -> str:
     return squash(name).rstrip("0123456789") or squash(name)
 
 
+def is_numbered(name: str) -> bool:
+    """Whether a name ends in a number, as those of a series of columns do."""
+    return squash(name)[-1:].isdigit()
+
+
 @_cached
 def is_id(name: str) -> bool:
-    """
+    """Whether a name says that the column holds ids.
+
     >>> [is_id(name) for name in ("userId", "USERID", "id_user", "grid", "amount_paid")]
     [True, True, True, False, False]
     """
@@ -124,21 +111,43 @@ def is_id(name: str) -> bool:
 
 
 @_cached
+def numbered_stem(name: str) -> str:
+    """What a column identifies: its name without id or code.
+
+    >>> numbered_stem("atom1_id"), numbered_stem("id_user")
+    ('atom1', 'user')
+    """
+    if len(words(name)) > 1 and words(name)[0] == "id":
+        return "".join(words(name)[1:])
+    bare = _unnumbered(re.sub(r"^[A-Za-z]_(?=\w{5})", "", name))  # some schemas mark each column with its table
+    return (_ID_SUFFIX if is_id(name) else _CODE_SUFFIX).sub("", bare)
+
+
 def stem(name: str) -> str:
-    """What a column identifies: its name without id, code or a trailing number.
+    """`numbered_stem` without a trailing number.
 
     >>> stem("atom1_id"), stem("country_code"), stem("id")
     ('atom', 'country', '')
     """
-    if len(words(name)) > 1 and words(name)[0] == "id":
-        return "".join(words(name)[1:]).rstrip("0123456789")
-    bare = _unnumbered(re.sub(r"^[A-Za-z]_(?=\w{5})", "", name))  # some schemas mark each column with its table
-    return (_ID_SUFFIX if is_id(name) else _CODE_SUFFIX).sub("", bare).rstrip("0123456789")
+    return numbered_stem(name).rstrip("0123456789")
 
 
-@_cached
-def _root(name: str) -> str:
-    return singular(stem(name))
+def is_id_or_code(name: str) -> bool:
+    """Whether a name ends in id, or in a word such as code or number."""
+    return is_id(name) or bool(_CODE_SUFFIX.search(_unnumbered(name)))
+
+
+def item_name(name: str) -> str:
+    """What one item of a list would be called.
+
+    >>> item_name("productIds"), item_name("tag_id_list"), item_name("categories")
+    ('product_id', 'tag_id', 'category')
+    """
+    parts = [word for word in words(name) if word not in ("list", "array", "arr", "json", "csv")] or [name]
+    if parts[-1] == "s" and len(parts) > 1:  # IDs
+        parts.pop()
+    joined = re.sub(r"^ids_", "id_", "_".join(parts).replace("_i_ds", "_ids"))
+    return re.sub(r"(?<![su])s$", "", re.sub(r"ies$", "y", joined))
 
 
 @_cached
@@ -148,66 +157,13 @@ def noun(table: str) -> str:
     >>> noun("risk.dim_Users")
     'user'
     """
-    return singular(squash(_TABLE_AFFIX.sub("", table.rpartition(".")[2] or table)))
+    return singular("".join(table_words(table)))
 
 
-def _abbreviates(short: str, word: str) -> bool:
-    """cust for customer, and txn or acct, which keep only some of the consonants."""
-    if len(short) < 3 or short[0] != word[0]:
-        return False
-    letters = iter(word)
-    skeleton = not re.search("[aeiou]", short[1:]) and all(letter in letters for letter in short)
-    return word.startswith(short) or skeleton or (short == "txn" and word.startswith("transaction"))
-
-
-def _role_tables(column: str) -> tuple[str, ...]:
-    if _STAFF_ROLE.search(stem(column)):
-        return _STAFF
-    return _PEOPLE if _PEOPLE_ROLE.search(stem(column)) or stem(column) in _STARTS + _ENDS else ()
-
-
-def role_rank(column: str, own_table: str, table: str) -> int | None:
-    """Where a table comes among those that a role such as `manager` may be played by; lower is likelier."""
-    if table == own_table and _OWN_TABLE.search(stem(column)) and not (_role_tables(column) and not _is_people(table)):
-        return 0
-    ranks = [rank for rank, word in enumerate(_role_tables(column), 1) if noun(table).endswith(singular(word))]
-    return min(ranks, default=None)
-
-
-def _is_people(table: str) -> bool:
-    return noun(table).endswith(tuple(singular(word) for word in _PEOPLE + _STAFF))
-
-
-def names_table(column: str, table: str) -> Affinity:
-    """How well a column's name matches a table's."""
-    root = _root(column)
-    thing = noun(table)
-    if not root or not thing:
-        return Affinity.NONE
-    if root == thing:
-        return Affinity.EXACT
-    qualified = (len(thing) > 2 and root.endswith(thing)) or (len(root) > 2 and thing.endswith(root))
-    if qualified or (stem(column) != squash(column) and _abbreviates(root, thing)):
-        return Affinity.PARTIAL
-    return Affinity.NONE
-
-
-def affinity(column: str, table: str, key: str) -> Affinity:
-    """How well a column's name matches a table's, or that of the table's key."""
-    by_table = names_table(column, table)
-    if by_table == Affinity.EXACT or not _root(key):
-        return by_table
-    if _root(column) == _root(key) and (is_id(column) == is_id(key)):
-        return Affinity.EXACT
-    if len(_root(key)) > 2 and is_id(key) and is_id(column) and _root(column).endswith(_root(key)):
-        return Affinity.PARTIAL
-    return by_table
-
-
-def hints_at(column: str, table: str) -> bool:
-    """A preposition after the start of a table's name, as in ShipVia for Shippers."""
-    verb = re.sub(r"(?:via|by|to|from|with)$", "", stem(column))
-    return verb != stem(column) and len(verb) > 3 and noun(table).startswith(verb[:4])
+@_cached
+def table_words(table: str) -> tuple[str, ...]:
+    """The words of a table's name, without its schema or an affix such as `dim_`."""
+    return words(_TABLE_AFFIX.sub("", table.rpartition(".")[2] or table))
 
 
 def shared_thing(column: str) -> str | None:
@@ -223,25 +179,38 @@ def acts_in(column: str, table: str) -> bool:
 
 
 def is_actor(column: str) -> bool:
+    """Whether a name is that of someone or something that makes events, such as `customer`."""
     return squash(column) in _ACTORS
 
 
-@_cached
-def pair_end(column: str) -> tuple[bool, str] | None:
-    """For one end of a pair: whether it is the start, and what is left of the name.
+class PairEnd(NamedTuple):
+    """One end of a transfer, a message or an edge."""
 
-    >>> pair_end("from_account_id"), pair_end("receiver_id")
+    is_start: bool
+    rest: str  # what is left of the column's name
+
+
+@_cached
+def pair_end(column: str) -> PairEnd | None:
+    """Which end of a pair a column is, if it is one.
+
+    >>> tuple(pair_end("from_account_id")), tuple(pair_end("receiver_id"))
     ((True, 'account'), (False, ''))
     """
-    bare = stem(column)
     for pattern in (rf"(?P<end>{_END})(?P<rest>.*)", rf"(?P<rest>.+?)(?P<end>{_END})"):
-        match = re.fullmatch(pattern, bare)
+        match = re.fullmatch(pattern, stem(column))
         if match and (match["end"] in words(column) or match["rest"] in ("", "name", "node", *_ACTORS)):
-            return match["end"] in _STARTS, match["rest"]
+            return PairEnd(match["end"] in _STARTS, match["rest"])
     return None
 
 
+def says_nothing(column: str) -> bool:
+    """Whether unrelated tables are apt to share this name, as they do `row_id`, `code` and `A1`."""
+    return not stem(column) or stem(column) in _ROW_NUMBERS or (is_numbered(column) and not is_id(column))
+
+
 def is_measure(column: str) -> bool:
+    """Whether a name says that the column measures or counts something."""
     return not is_id(column) and (squash(column) in _MEASURE or not _MEASURE.isdisjoint(words(column)))
 
 
@@ -250,6 +219,7 @@ def is_label(column: str) -> bool:
 
 
 def is_coded(column: str) -> bool:
+    """Whether a name says that the column holds codes for a few classes."""
     return bool(_CODED.search(squash(column)))
 
 
@@ -260,6 +230,4 @@ def is_row_number(column: str) -> bool:
 
 def is_sequence(column: str) -> bool:
     """A row's number within its parent, such as line_no."""
-    return bool(
-        re.search(any_of("line item seq sequence number num no nr index idx position version") + "$", squash(column))
-    )
+    return bool(_SEQUENCE.search(squash(column)))

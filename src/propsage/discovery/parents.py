@@ -29,7 +29,7 @@ def _is_long_lived(mentions: Mentions) -> bool:
     """Whether rows point at one parent over a long time, as at a customer, and not in one batch, as at a payout."""
     if not mentions.is_usual:
         return False
-    if names.is_actor(names.stem(mentions.link.name)):
+    if names.is_actor(names.stem(mentions.link.column_name)):
         return True
     by_parent = pl.DataFrame({"row": mentions.rows, "time": mentions.times}).group_by("row")
     lives = by_parent.agg(pl.len(), life=pl.max("time") - pl.min("time")).filter(pl.col("len") > 1)["life"]
@@ -169,11 +169,11 @@ def find_late_links(database: Database) -> None:
         for link in draft.links:
             parent = database.drafts.get(link.table)
             is_identity = link.columns == draft.key or link.name == draft.history
-            if parent is None or not parent.time or is_identity or not draft.may_hide(link.name):
+            if parent is None or not parent.time or is_identity or not draft.may_hide(link.column_name):
                 continue
             if evidence := _why_late(database, draft, link, parent):
                 draft.late_links.append(link.name)
-                draft.report(link.name, "empty until the row that it names can be seen", evidence)
+                draft.report(link.column_name, "empty until the row that it names can be seen", evidence)
                 _hide_what_comes_with(database, draft, link, parent)
 
 
@@ -187,11 +187,13 @@ def find_rows_written_together(database: Database) -> None:
                 continue
             own, theirs = _linked_times(database, draft, link, parent)
             together = share(own == theirs)
-            if link.name in (draft.stated.with_parent or ()) or (together and link.name in draft.kept):
+            if link.name in (draft.stated.with_parent or ()) or (together and link.column_name in draft.kept):
                 draft.with_parent.append(link.name)
             elif together >= NEARLY_ALL and not stated:
                 draft.with_parent.append(link.name)
                 draft.guess(link.columns, "is written with its parent", f"{together:.0%} of the rows share its time")
             elif together >= SOME and (database.examples is parent or (together >= 0.5 and not database.has_question)):
                 evidence = "the schema says so" if stated else f"only {together:.0%} of them share its instant"
-                draft.report(link.name, f"a row of {link.table} does not see these rows at its own instant", evidence)
+                draft.report(
+                    link.column_name, f"a row of {link.table} does not see these rows at its own instant", evidence
+                )

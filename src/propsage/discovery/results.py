@@ -33,6 +33,8 @@ def _own_kind(draft: Draft, name: str, target: str | None) -> tuple[Kind, str]:
         return given, "stated"
     if name in draft.time_parts:
         return "number" if column.shape == "whole" else "category", "it is part of the time"
+    if any(link.when and link.when.column == name for link in draft.links):
+        return "category", "it says which table a link is to"
     if name in draft.known.values():
         return "date", "it holds dates"
     kind, evidence = kinds.feature_kind(column, is_date=name in draft.dates)
@@ -57,8 +59,8 @@ def share_kept_words(drafts: Drafts) -> None:
             parent = drafts.get(link.table)
             key = parent.columns[parent.key[0]] if parent and len(parent.key) == 1 else None
             if key and key.shape == "string" and (kept := _kept_words(key.series)):
-                own = _kept_words(draft.frame[link.name])
-                draft.formats[link.name] = KEEP_NULL if own == KEEP_NULL else kept
+                own = _kept_words(draft.frame[link.column_name])
+                draft.formats[link.column_name] = KEEP_NULL if own == KEEP_NULL else kept
 
 
 def _formats(draft: Draft, columns: dict[str, Kind]) -> dict[str, str]:
@@ -82,12 +84,24 @@ def _formats(draft: Draft, columns: dict[str, Kind]) -> dict[str, str]:
     return draft.formats | stated
 
 
+def _hide_with_types(draft: Draft) -> None:
+    """A link by type tells its row's type, so it is hidden for as long as that is."""
+    for column, type_column in {(link.column_name, link.when.column) for link in draft.links if link.when}:
+        evidence = f"its link would tell {type_column}"
+        if type_column in draft.never | draft.unread:
+            draft.set_never(column, evidence, undated_too=type_column in draft.unread)
+        elif type_column in draft.known and column not in draft.known:
+            draft.set_known(column, draft.known[type_column], evidence)
+
+
 def table_schema(draft: Draft, target: str | None) -> TableSchema:
     """Settle the kinds and formats, and take out what is never read."""
+    _hide_with_types(draft)
     order = list(draft.columns)
     hidden = draft.never | draft.unread
-    links = sorted(draft.links.items(), key=lambda entry: [order.index(name) for name in entry[0].columns])
-    draft.links = {link: evidence for link, evidence in links if link.name not in hidden}
+    links = sorted(draft.all_links.items(), key=lambda entry: [order.index(name) for name in entry[0].columns])
+    draft.links = {link: evidence for link, evidence in links if link.column_name not in hidden}
+    draft.lists = {}
     structure = {*draft.key, draft.time, draft.arrival, *draft.linked}
     own_kinds: dict[str, Kind] = {}
     for name in (name for name in order if name not in structure):

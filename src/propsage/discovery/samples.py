@@ -15,7 +15,7 @@ from propsage.discovery.measures import share
 from propsage.discovery.profiles import sample_rows
 from propsage.errors import DataError
 from propsage.schema import STEPS, Link
-from propsage.values import as_keys, as_times, with_month_and_day
+from propsage.values import as_keys, as_times, has_type, with_month_and_day
 from propsage.values.numeric_times import DAY
 
 EMPTY = pl.Series([""]).hash().to_numpy()[0]  # the code of an empty value
@@ -80,9 +80,25 @@ def rows_with(draft: Draft, columns: Sequence[str], keys: pl.Series) -> tuple[np
     return matched["row"].to_numpy(), matched["place"].to_numpy()
 
 
+def of_type(draft: Draft, link: Link | None, rows: np.ndarray) -> np.ndarray:
+    """Which of the rows a link applies to: all, unless it is a link by type."""
+    if link is None or link.when is None:
+        return np.ones(len(rows), bool)
+    return has_type(draft.frame[link.when.column].gather(rows).to_frame(), link.when).to_numpy()
+
+
+def rows_naming(draft: Draft, link: Link | None, keys: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """`rows_with` for a link, or with none, for the table's own key."""
+    rows, places = rows_with(draft, link.columns if link else draft.key, keys)
+    applies = of_type(draft, link, rows)
+    return rows[applies], places[applies]
+
+
 def parent_rows(draft: Draft, link: Link, parent: Draft, rows: np.ndarray) -> np.ndarray:
     """The row of the parent that each of `rows` names, or -1."""
     keys = keys_at(draft, link.columns, rows)
+    if link.when:
+        keys = keys.set(pl.Series(~of_type(draft, link, rows)), None)
     distinct = keys.drop_nulls().unique(maintain_order=True)
     held, places = rows_with(parent, parent.key, distinct)
     if not len(held):
@@ -92,7 +108,8 @@ def parent_rows(draft: Draft, link: Link, parent: Draft, rows: np.ndarray) -> np
 
 def naming_share(draft: Draft, link: Link, parent: Draft) -> float:
     """The share of the rows whose link names a row. A placeholder such as 0 is as good as empty."""
-    return share(parent_rows(draft, link, parent, rows_of(draft)) >= 0)
+    rows = rows_of(draft)
+    return share(parent_rows(draft, link, parent, rows[of_type(draft, link, rows)]) >= 0)
 
 
 @dataclass(frozen=True, eq=False)

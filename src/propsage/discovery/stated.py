@@ -1,12 +1,13 @@
 """What the user and the source have stated, checked against the data and merged. The user has the last word."""
 
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from propsage.discovery.draft import Draft
 from propsage.errors import DataError, SchemaError, SettingError, nearest
-from propsage.schema import NEVER, PartialSchema, PartialTable
+from propsage.schema import NEVER, ByType, LinkTarget, ListOf, PartialSchema, PartialTable
 from propsage.tables import Tables, find_column, match_name
 
 
@@ -31,7 +32,22 @@ def _columns(names: tuple[str, ...], columns: Collection[str], place: str) -> tu
 
 
 def _link_name(name: str, columns: Collection[str], place: str) -> str:
+    """A link by type has that type in brackets."""
+    typed = None if name in columns else re.fullmatch(r"(.+?)(\[.+\])", name)
+    if typed:
+        return _column(typed[1], columns, place) + typed[2]
     return "+".join(_columns((name,), columns, place))
+
+
+def _link_target(target: LinkTarget, columns: Collection[str], tables: Collection[str], place: str) -> LinkTarget:
+    def table(name: str) -> str:
+        return match_name(name, tables) or name
+
+    if isinstance(target, ByType):
+        return ByType(
+            _column(target.column, columns, place), tuple((kind, table(name)) for kind, name in target.tables)
+        )
+    return ListOf(table(target.table)) if isinstance(target, ListOf) else table(target)
 
 
 def _known_from(date: str | None, columns: Collection[str], place: str) -> str | None:
@@ -50,7 +66,7 @@ def _resolved(table: PartialTable, columns: Collection[str], tables: Collection[
         key=table.key and _columns(table.key, columns, f"{place}.key"),
         time=table.time and _columns(table.time, columns, f"{place}.time"),
         links={
-            _columns(names, columns, f"{place}.links"): other and (match_name(other, tables) or other)
+            _columns(names, columns, f"{place}.links"): other and _link_target(other, columns, tables, f"{place}.links")
             for names, other in table.links.items()
         },
         columns={_column(name, columns, f"{place}.columns"): kind for name, kind in kinds.items()},
@@ -59,7 +75,7 @@ def _resolved(table: PartialTable, columns: Collection[str], tables: Collection[
         },
         arrival=table.arrival and _column(table.arrival, columns, f"{place}.arrival"),
         known={
-            _link_name(name, columns, f"{place}.known"): _known_from(date, columns, f"{place}.known.{name}")
+            "+".join(_columns((name,), columns, f"{place}.known")): _known_from(date, columns, f"{place}.known.{name}")
             for name, date in table.known.items()
         },
         late_links=table.late_links
@@ -159,7 +175,7 @@ def singled_out(user: PartialTable, columns: Collection[str]) -> set[str]:
 def check_timing(draft: Draft) -> None:
     """Refuse statements about when values are known that the table's time and links cannot bear."""
     stated = draft.stated
-    links = [link.name for link in draft.links]
+    links = [link.name for link in draft.all_links]
     ignored = [name for name, kind in stated.columns.items() if kind == "ignore"]
     named = {"late_links": stated.late_links, "with_parent": stated.with_parent, "history": [stated.history]}
     for entry, link_names in named.items():

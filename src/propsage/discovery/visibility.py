@@ -56,7 +56,7 @@ def _read_other_dates(database: Database, draft: Draft, examples: np.ndarray) ->
         for name, spelling in draft.dates.items()
         if name not in taken and (spelling.format == STEPS) == database.in_steps
     ]
-    settled = {draft.arrival, *(draft.known.get(link.name) for link in draft.links if not draft.time)}
+    settled = {draft.arrival, *(draft.known.get(link.column_name) for link in draft.links if not draft.time)}
     later = [stamp for stamp in stamps if stamp.name not in settled and stamp.comes_later(examples)]
     later = [stamp for stamp in later if stamp.name == draft.version_end or not stamp.is_plan()]
     updates = [one for one in later if one.role in (Role.UPDATE, Role.LATEST) and one.name != draft.version_end]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -120,9 +121,9 @@ class _Neighbourhood:
         """The example's links to its parents, and each kind of row that links to it."""
         sentences = self._describe_parents()
         nodes, rows = self._versions(self.near.nodes[0])
-        for link, parent in zip(self.own_links.slots, self.own_links.values, strict=True):
-            text = sentences.get(link, f"its {self.layout.links[link].name}")
+        for link, parent in islice(zip(self.own_links.slots, self.own_links.values, strict=True), _MOST_ROWS):
             place = int(np.argmax(self.near.nodes == parent))
+            text = sentences.get(link, self._name_parent(link, place, via=0))
             cut = rows.with_columns(links=rows.links.filter((rows.links.slots != link) | (rows.links.values != parent)))
             factor = Factor("relation", self.layout.link_name(link), text, 0, node=place)
             yield _Removal(factor, self.bundle, self.graph.with_rows(nodes, cut))
@@ -149,12 +150,19 @@ class _Neighbourhood:
     def _table(self, place: int) -> str:
         return self.layout.tables[self.rows.table[place]].name
 
+    def _name_parent(self, number: int, place: int, via: int) -> str:
+        link = self.layout.links[number]
+        name = f"the {link.name} of {self.nodes[via].title}" if via else f"its {link.name}"
+        if not link.many:
+            return name
+        key = self.keys.get(int(self.near.nodes[place]))
+        return f"{self._table(place)} {key}, in {name}" if key else f"one of {name}"
+
     def _title(self, place: int, edge: int) -> str:
         relation = self.layout.relations[self.near.edges.values[edge]]
         via = int(self.near.edges.rows[edge])
         if not relation.upward:
-            link = self.layout.links[relation.link].name
-            return f"the {link} of {self.nodes[via].title}" if via else f"its {link}"
+            return self._name_parent(relation.link, place, via)
         key = self.keys.get(int(self.near.nodes[place]))
         row = f"{self._table(place)} {key}" if key else f"a row of {self._table(place)}"
         title = f"{row}, linked to {self.nodes[via].title if via else 'it'}"

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from propsage.schema.records import Collation, Period
+from propsage.schema.records import Collation, Link, Period, RowType
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,10 +28,17 @@ class LinkLayout:
     late: bool = False  # the link is empty until the parent is visible
     history: bool = False  # the children are versions of this parent, and the newest is in force
     category: bool = False  # it is a category column, whose values are entities to the summaries alone
+    many: bool = False  # a row has any number of parents, which are distinct and in the order of their digests
+    when: RowType | None = None  # only these rows have the link
+
+    @cached_property
+    def source(self) -> Link:
+        """Where a frame holds its keys. The parent is not named here."""
+        return Link(columns=self.columns, table="", many=self.many, when=self.when)
 
     @property
     def name(self) -> str:
-        return "+".join(self.columns)
+        return self.source.name
 
 
 @dataclass(frozen=True, kw_only=True)

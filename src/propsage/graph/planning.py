@@ -46,8 +46,10 @@ def plan_layout(schema: Schema, nodes: Collection[str] = (), categories: Collect
                     parent=numbers[link.table],
                     dates=dates,
                     with_parent=dates or link.name in table.with_parent,
-                    late=link.name in table.late_links,
+                    late=table.is_late(link, dating),
                     history=link.name == table.history,
+                    many=link.many,
+                    when=link.when,
                 )
             )
         links += [
@@ -66,7 +68,8 @@ def plan_layout(schema: Schema, nodes: Collection[str] = (), categories: Collect
 def _fits_an_edge(table: TableSchema) -> bool:
     kinds = [kind for kind in table.columns.values() if kind != "ignore"]
     is_simple = len(kinds) <= _MOST_ATTRIBUTES and set(kinds) <= {"number", "boolean", "category"}
-    return is_simple and len(table.links) == 2 and not table.history and not table.late_links
+    has_two_ends = len(table.links) == 2 and not any(link.many or link.when for link in table.links)
+    return is_simple and has_two_ends and not table.history and not table.late_links
 
 
 def _relations(tables: list[TableLayout], links: list[LinkLayout]) -> tuple[Relation, ...]:
@@ -81,15 +84,15 @@ def _relations(tables: list[TableLayout], links: list[LinkLayout]) -> tuple[Rela
     return tuple(relations)
 
 
-def dated_tables(schema: Schema) -> dict[str, tuple[Link, ...]]:
-    """Each table whose rows have times, parents first, with the links that it inherits them by; none if its own.
+def _may_give_a_time(link: Link, table: TableSchema) -> bool:
+    """A list, or a link that is filled in later, says nothing of when its row was made."""
+    return not link.many and link.name not in table.late_links and link.column_name not in table.known
 
-    A link that is filled in later says nothing of when its row was made, and so gives no time.
-    """
+
+def dated_tables(schema: Schema) -> dict[str, tuple[Link, ...]]:
+    """Each table whose rows have times, parents first, with the links that it inherits them by; none if its own."""
     candidates = {
-        name: [
-            link for link in table.links if link.table != name and link.name not in {*table.late_links, *table.known}
-        ]
+        name: [link for link in table.links if link.table != name and _may_give_a_time(link, table)]
         for name, table in sorted(schema.tables.items())
     }
     parents = {name: {link.table for link in links} for name, links in candidates.items()}

@@ -1,7 +1,7 @@
 """Adds parsed rows to a graph, and removes rows. A fit starts from an empty graph, so there is one way in."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, groupby
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from propsage import values
 from propsage.arrays import spool
 from propsage.arrays.ragged import Ragged, gather
 from propsage.errors import Note
-from propsage.graph import ALWAYS, NEVER, Graph, Rows
+from propsage.graph import ALWAYS, NEVER, Graph, Layout, Rows
 from propsage.graph.rows import Column
 from propsage.graph.visibility import visible_times
 from propsage.ingest.encoders import encode
@@ -18,6 +18,7 @@ from propsage.ingest.merging import Write, merge
 from propsage.ingest.numbering import number_keys
 from propsage.ingest.parsing import Parsed
 from propsage.ingest.plan import IngestPlan
+from propsage.ingest.versions import is_first
 from propsage.tasks import Task
 
 
@@ -107,22 +108,33 @@ def note_links(
     for rows in tables:
         filled = np.zeros(len(layout.links), np.int64)
         bare = np.zeros(len(layout.links), np.int64)
-        if described or len(rows.version_of):
+        if described or len(rows.version_of) or any(layout.links[link].many for link in rows.links):
             for span in spool.spans(rows.height, spool.PIECE // 4):
                 links = graph.reader(graph.versions_at(nodes[rows.table][span])).get("links")
-                filled += np.bincount(links.slots, minlength=len(filled))
+                filled += np.bincount(links.slots[is_first(links.rows) | is_first(links.slots)], minlength=len(filled))
                 bare += np.bincount(links.slots[graph.reader(links.values).get("stub")], minlength=len(bare))
         else:
             filled[list(rows.links)] = [len(parents.rows) for parents in rows.links.values()]
-        for link in (link for link in rows.links if not layout.links[link].category):
+        links_of_rows = [link for link in rows.links if not layout.links[link].category]
+        _note_empty(rows, links_of_rows, filled, layout, notes)
+        for link in links_of_rows:
             place = layout.link_name(link)
             parent = layout.tables[layout.links[link].parent].name
-            if (empty := rows.height - int(filled[link])) > 0:
-                text = f"{empty:,} values are empty, and link to nothing"
-                notes.append(Note("dropped" if layout.is_edge[rows.table] else "unmatched", place, text, empty))
             if parent in described and (dangling := int(bare[link])):
                 text = f"{dangling:,} values name no row of {parent}; they stay as bare keys until that row arrives"
                 notes.append(Note("unmatched", place, text, dangling))
+
+
+def _note_empty(rows: Parsed, links: list[int], filled: np.ndarray, layout: Layout, notes: list[Note]) -> None:
+    """`filled` counts the rows that have each link. The links by type of one column are counted together."""
+    for _, same_column in groupby(links, lambda link: layout.links[link].columns):
+        numbers = list(same_column)
+        link = layout.links[numbers[0]]
+        if (empty := rows.height - int(filled[numbers].sum())) > 0:
+            unknown = f" or have a {link.when.column} that the schema lacks" if link.when else ""
+            text = f"{empty:,} values are empty{unknown}, and link to nothing"
+            place = f"{layout.tables[rows.table].name}.{link.source.column_name}"
+            notes.append(Note("dropped" if layout.is_edge[rows.table] else "unmatched", place, text, empty))
 
 
 def _with_dependants(before: Graph, after: Graph, changed: np.ndarray) -> Graph:

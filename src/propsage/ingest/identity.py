@@ -14,7 +14,7 @@ from propsage.arrays.digests import digest_bytes, digest_keys, index_digests
 from propsage.errors import DataError
 from propsage.graph.layout import TableLayout
 from propsage.ingest.columns import Columns, read_features, read_times
-from propsage.schema import TableSchema
+from propsage.schema import Link, TableSchema
 
 _HIGH_BITS = np.uint64(0xFFFF_FFFF_0000_0000)
 
@@ -24,13 +24,20 @@ def key_digests(keys: pl.Series, table: TableLayout) -> np.ndarray:
     return digest_keys(values.collated(keys, table.collation), table.salt)
 
 
+def checked_keys(frame: pl.DataFrame, columns: tuple[str, ...], table: str) -> pl.Series:
+    """`values.as_keys`, refusing ids that have lost digits."""
+    for column in columns:
+        values.check_digits(frame[column], f"{table}.{column}")
+    return values.as_keys(frame, columns)
+
+
 def named_digests(frame: pl.DataFrame, naming: TableSchema, table: TableLayout, place: str) -> np.ndarray:
     """The digests of the rows that a labels file, or a list of keys to score, names by the key of `naming`."""
     key = naming.key
     if naming.time and naming.time in key:
         spelling = naming.formats.get(naming.time)
         frame = frame.with_columns(read_times(frame[naming.time], f"{place}.{naming.time}", spelling, []))
-    keys = values.as_keys(frame, key)
+    keys = checked_keys(frame, key, place)
     if keys.has_nulls():
         row = keys.is_null().arg_true()[0] + 1
         raise DataError(f"{place} has an empty {'+'.join(key)} in row {row}. Fill it in or remove the row.")
@@ -68,8 +75,14 @@ def row_digests(
     # What is filled in later is left out, so that a row is the same row before and after.
     later = {*table.known, *table.known.values(), *table.late_links}
     content = [series for column, (_, series) in features.items() if column not in later]
-    links = sorted({link.columns for link in table.links if link.name not in later})
-    return _by_content(content if instants is None else [*content, instants], pieces, links, layout.salt)
+    links = _identifying_links(table, later)
+    return _by_content(content if instants is None else [*content, instants], pieces, links, table, layout.salt)
+
+
+def _identifying_links(table: TableSchema, later: Collection[str]) -> list[Link]:
+    """The links that are part of a keyless row's content, in the order of their columns."""
+    kept = {(link.columns, link.name): link for link in table.links if not {link.name, link.column_name} & {*later}}
+    return [kept[place] for place in sorted(kept)]
 
 
 def in_pieces(frame: pl.DataFrame, instants: pl.Series | None) -> list[pl.DataFrame]:
@@ -83,7 +96,7 @@ def _by_key(frame: pl.DataFrame, pieces: list[pl.DataFrame], key: tuple[str, ...
     place = f"{table.name}.{'+'.join(key)}"
 
     def digest(piece: pl.DataFrame) -> np.ndarray:
-        keys = values.as_keys(piece, key)
+        keys = checked_keys(piece, key, table.name)
         if not keys.has_nulls():
             return key_digests(keys, table)
         empty = pl.concat(values.as_keys(one, key).is_null() for one in pieces).arg_true()
@@ -105,7 +118,7 @@ def _by_key(frame: pl.DataFrame, pieces: list[pl.DataFrame], key: tuple[str, ...
 
 
 def _by_content(
-    content: list[pl.Series], pieces: list[pl.DataFrame], links: list[tuple[str, ...]], salt: int
+    content: list[pl.Series], pieces: list[pl.DataFrame], links: list[Link], table: TableSchema, salt: int
 ) -> np.ndarray:
     """A row with no key is known by its content, and by how many equal rows came before it."""
 
@@ -115,7 +128,8 @@ def _by_content(
         for piece in pieces:
             text = pl.repeat("", piece.height, eager=True)
             columns = [series.slice(start, piece.height) for series in content]
-            for series in (*columns, *(values.as_keys(piece, link) for link in links)):
+            columns += [values.link_keys(piece, link, table.formats.get(link.columns[0])) for link in links]
+            for series in columns:
                 if isinstance(series.dtype, pl.List):
                     series = series.cast(pl.List(pl.String)).list.join("\x1e")
                 text = text + series.cast(pl.String).fill_null("") + "\x1f"

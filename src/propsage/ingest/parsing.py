@@ -14,9 +14,9 @@ from propsage.graph import ALWAYS, NEVER, UNKNOWN, Layout
 from propsage.graph.layout import LinkLayout
 from propsage.graph.visibility import latest_reading
 from propsage.ingest.columns import Columns, calendar, read_features, read_labels, read_times
-from propsage.ingest.identity import in_pieces, key_digests, row_digests, version_digests
+from propsage.ingest.identity import checked_keys, in_pieces, key_digests, row_digests, version_digests
 from propsage.ingest.plan import Frames, IngestPlan
-from propsage.ingest.versions import VersionList, list_versions, places_in_runs
+from propsage.ingest.versions import VersionList, is_first, list_versions, places_in_runs
 from propsage.schema import STEPS, TableSchema
 from propsage.tables import Versions
 
@@ -103,7 +103,7 @@ def _parse_writes(frame: pl.DataFrame, earlier: int, name: str, plan: IngestPlan
         if empty := times.null_count():
             notes.append(Note("warning", place, f"{empty:,} rows have no time, so no dated example sees them", empty))
     pieces = in_pieces(frame, instants)
-    links = {at: _parents(pieces, link, layout) for at, link in enumerate(layout.links) if link.table == number}
+    links = {at: _parents(pieces, link, table, layout) for at, link in enumerate(layout.links) if link.table == number}
     if earlier:
         newest = {column: (kind, series[earlier:]) for column, (kind, series) in columns.items()}
         newest_times = None if instants is None else instants[earlier:]
@@ -133,17 +133,33 @@ def _has_values(frame: pl.DataFrame, column: str) -> bool:
     return column in frame.columns and frame[column].null_count() < frame.height
 
 
-def _parents(pieces: list[pl.DataFrame], link: LinkLayout, layout: Layout) -> Parents:
+def _parents(pieces: list[pl.DataFrame], link: LinkLayout, table: TableSchema, layout: Layout) -> Parents:
     rows = spool.Spool()
     digests = spool.Spool()
     start = 0
     for piece in pieces:
-        spelt = values.as_categories(piece[link.columns[0]]) if link.category else values.as_keys(piece, link.columns)
+        owners, given = values.link_values(piece, link.source, table.formats.get(link.columns[0]))
+        if link.category:
+            spelt = values.as_categories(given[link.columns[0]])
+        else:
+            spelt = checked_keys(given, link.columns, layout.tables[link.table].name)
         filled, keys = values.present(spelt)
-        rows.add((filled + start).astype(np.int32))
-        digests.add(key_digests(keys, layout.tables[link.parent]))
+        parents = Parents(owners[filled], key_digests(keys, layout.tables[link.parent]))
+        if link.many:
+            parents = _as_sets(parents)
+        rows.add((parents.rows + start).astype(np.int32))
+        digests.add(parents.digests)
         start += piece.height
     return Parents(rows.close(), digests.close())
+
+
+def _as_sets(parents: Parents) -> Parents:
+    """Each row's parents once and in the order of their digests, so that the order of a list changes nothing."""
+    order = np.lexsort((*parents.digests.T, parents.rows))
+    rows = parents.rows[order]
+    digests = parents.digests[order]
+    is_new = is_first(rows) | is_first(digests[:, 0]) | is_first(digests[:, 1])
+    return Parents(rows[is_new], digests[is_new])
 
 
 def _dates(frame: pl.DataFrame, parsed: Parsed, name: str, table: TableSchema, column: str) -> pl.Series:
@@ -174,8 +190,8 @@ def _as_versions(writes: Parsed, listed: VersionList, table: TableSchema, layout
     def parents(link: LinkLayout, given: Parents) -> Parents:
         starts = given.rows.searchsorted(sources)
         counts = given.rows.searchsorted(sources, "right") - starts
-        if link.name in table.known:
-            counts[~listed.filled[table.known[link.name]]] = 0
+        if date := table.known.get(link.source.column_name):
+            counts[~listed.filled[date]] = 0
         rows = np.arange(len(sources), dtype=np.int32).repeat(counts)
         return Parents(rows, given.digests[starts[rows] + places_in_runs(rows)])
 

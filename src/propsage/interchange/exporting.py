@@ -1,5 +1,6 @@
 """A model's graph as a `HeteroData`."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,8 @@ def _add_edges(data: Any, bundle: Bundle, index: np.ndarray) -> None:
             continue
         chosen = np.flatnonzero(edges.relations == layout.relation_of[1, relation.link])
         ends = np.stack([index[edges.sources[chosen]], index[targets[chosen]]])
-        name = ("" if relation.upward else "rev_") + layout.link_name(relation.link).replace(".", "_").replace("+", "_")
+        link = re.sub(r"[.+\[]", "_", layout.link_name(relation.link)).removesuffix("]")
+        name = link if relation.upward else f"rev_{link}"
         store = data[layout.tables[relation.source].name, name, layout.tables[relation.target].name]
         store.edge_index = torch.from_numpy(ends if relation.upward else ends[::-1].copy())
         if layout.is_edge[layout.owner_of[number]]:

@@ -28,7 +28,7 @@ from propsage.bundle import Description
 from propsage.errors import Note, RequestError, nearest
 from propsage.schema import TableSchema
 from propsage.sources.frames import from_frame, is_frame
-from propsage.store import AmbiguousDate, Column, ColumnType, Row, as_frame, columns_of
+from propsage.store import AmbiguousDate, Column, ColumnType, RoundedId, Row, as_frame, columns_of
 from propsage.tables import match_name
 
 MOST_ROWS = 10_000
@@ -40,6 +40,7 @@ RowsByTable = dict[str, list[Row]]
 # What each type of column takes: in words, and as JSON types with the usual one first. Text is spelt as in a file.
 _ACCEPTED: dict[ColumnType, tuple[str, list[str]]] = {
     "key": ("text or a whole number", ["string", "number"]),
+    "keys": ("a list of keys", ["array", "string", "number"]),
     "text": ("text", ["string", "number", "boolean"]),
     "boolean": ("true or false", ["boolean", "number", "string"]),
     "number": ("a finite number", ["number", "string", "boolean"]),
@@ -143,7 +144,14 @@ def as_list(rows: object, name: str) -> list[Any]:
         return rows
     if not is_frame(rows):
         raise RequestError(f"{name} should be a list of rows.", table=name)
-    return from_frame(rows, name).to_dicts()
+    frame = from_frame(rows, name)
+    # As Python's own floats, these would no longer show that they are too narrow for an id.
+    narrow = [column for column in frame if column.dtype in (pl.Float32, pl.List(pl.Float32))]
+    listed = frame.to_dicts()
+    for column in narrow:
+        for row, value in zip(listed, column.to_numpy(), strict=True):
+            row[column.name] = value
+    return listed
 
 
 def typed_dict(title: str, fields: Mapping[str, Any], extra: Literal["ignore", "forbid"]) -> Any:
@@ -184,6 +192,8 @@ def _value_type(column: Column, *, is_key: bool) -> Any:
             stored = column.read(value)
         except AmbiguousDate:
             raise _problem("could have the day or the month first. Write it as YYYY-MM-DD.") from None
+        except RoundedId:
+            raise _problem("has lost digits in floating point. Send it as an integer or as text.") from None
         except (ValueError, OverflowError):
             raise _problem(f"should be {expected}{'' if is_key else ', or null'}.") from None
         if is_key and stored is None:
@@ -221,7 +231,7 @@ def _match_columns(
 
 def _changed_together(table: TableSchema) -> list[tuple[str, ...]]:
     """Columns of which a patch names all or none: a link's or a time's parts, and a date with what it dates."""
-    links = {link.name: link.columns for link in table.links}
+    links = {link.column_name: link.used for link in table.links}
     dated: dict[str, tuple[str, ...]] = {}
     for name, date in table.known.items():
         dated[date] = (*dated.get(date, (date,)), *links.get(name, (name,)))

@@ -59,6 +59,7 @@ class TablePredicate:
     kind: Kind | None = None
     known: str | None = None  # the date column from which its value is known
     late: bool = False  # it is a link that is empty until its parent is visible
+    link: Link | None = None
 
     @property
     def types(self) -> list[str | None]:
@@ -70,8 +71,17 @@ class TablePredicate:
         return self.use in ("plain", "dated")
 
     @property
+    def holds_lists(self) -> bool:
+        return self.kind == "list" or bool(self.link and self.link.many)
+
+    @property
     def is_filled_later(self) -> bool:
         return bool(self.known or self.late)
+
+    @property
+    def identifies(self) -> bool:
+        """Whether it is part of the content by which a row with no key is known. What is filled in later is not."""
+        return not self.known and (self.holds_lists or not self.late)
 
     @property
     def value_column(self) -> str:
@@ -100,16 +110,22 @@ def _predicates_of(
     def functor(*columns: str) -> str:
         return re.sub(r"\W+", "_", "_".join((name, *columns))).lower()
 
-    def readable(columns: tuple[str, ...], parent: str | None = None, kind: Kind | None = None) -> TablePredicate:
-        known = table.known.get("+".join(columns)) if context.timed else None
-        late = context.timed and "+".join(columns) in table.late_links
-        has_own_time = known or late or (context.timed and kind == "date")  # a date is not known until it has passed
-        own_use = "dated" if has_own_time else use
-        return TablePredicate(functor(*columns), name, columns, own_use, parent, kind, known=known, late=late)
+    def column_predicate(column: str, kind: Kind) -> TablePredicate:
+        known = table.known.get(column) if context.timed else None
+        has_own_time = known or (context.timed and kind == "date")  # a date is not known until it has passed
+        return TablePredicate(
+            functor(column), name, (column,), "dated" if has_own_time else use, kind=kind, known=known
+        )
+
+    def link_predicate(link: Link) -> TablePredicate:
+        known = table.known.get(link.column_name) if context.timed else None
+        late = context.timed and table.is_late(link, context.dating)
+        called = functor(*link.columns, link.when.value) if link.when else functor(*link.columns)
+        own_use = "dated" if known or late else use
+        return TablePredicate(called, name, link.columns, own_use, link.table, known=known, late=late, link=link)
 
     yield TablePredicate(functor(), name, (), use)
-    for link in table.links:
-        yield readable(link.columns, parent=link.table)
+    yield from map(link_predicate, table.links)
     kinds: dict[str, Kind] = {table.time: "date"} if table.time else {}
     for column, kind in (kinds | table.columns).items():
         if (name, column) in context.hidden:
@@ -117,7 +133,7 @@ def _predicates_of(
         elif kind in ("ignore", "vector"):
             yield TablePredicate(functor(column), name, (column,), "ignored")
         else:
-            yield readable((column,), kind=kind)
+            yield column_predicate(column, kind)
 
 
 def normalise(name: str, frame: pl.DataFrame, context: RuleContext) -> pl.DataFrame:
@@ -137,9 +153,8 @@ def normalise(name: str, frame: pl.DataFrame, context: RuleContext) -> pl.DataFr
         if predicate.table == name and predicate.is_callable
         if predicate.columns and set(predicate.columns) <= set(frame.columns)
     ]
-    # What is filled in later is no part of the content by which a row with no key is known.
-    content = [_typed(frame, predicate, table) for predicate in readable if not predicate.is_filled_later]
-    later = [_typed(frame, predicate, table) for predicate in readable if predicate.is_filled_later]
+    content = [_typed(frame, predicate, table) for predicate in readable if predicate.identifies]
+    later = [_typed(frame, predicate, table) for predicate in readable if not predicate.identifies]
     if context.timed:
         from propsage.graph import NEVER
         from propsage.ingest.parsing import known_from
@@ -171,8 +186,8 @@ def _typed(frame: pl.DataFrame, predicate: TablePredicate, table: TableSchema) -
     series = frame[predicate.columns[0]]
     place = f"{predicate.table}.{series.name}"
     match predicate.kind:
-        case None:
-            typed = values.as_keys(frame, predicate.columns)
+        case None if predicate.link:
+            typed = values.link_keys(frame, predicate.link, table.formats.get(series.name))
         case "number":
             typed = values.as_numbers(series, place, table.formats.get(series.name), [])
         case "date":
@@ -197,11 +212,11 @@ def _keys_by_content(columns: pl.DataFrame, height: int) -> pl.Series:
 def as_facts(predicate: TablePredicate, rows: pl.DataFrame, context: RuleContext, times: Callable[[], RowTimes]) -> str:
     """A predicate's clauses, in the order of their keys. A dated one ends with the stamp that guard.pl describes."""
     arguments = [quote(pl.col(ROW))]
+    if predicate.holds_lists:
+        rows = rows.explode(predicate.value_column)
     if predicate.use == "dated":
         rows = _stamped(predicate, rows, context, times())
     if predicate.columns:
-        if predicate.kind == "list":
-            rows = rows.explode(predicate.value_column)
         value = pl.col(predicate.value_column)
         rows = rows.filter(value.is_not_null())
         arguments.append(_as_constants(value, predicate.kind, context))
@@ -258,9 +273,6 @@ def _stamped(predicate: TablePredicate, rows: pl.DataFrame, context: RuleContext
 
 def dating_links(name: str, context: RuleContext) -> list[TablePredicate]:
     """The links by which a table with no time of its own takes one."""
-    dating = {(link.columns, link.table) for link in context.dating.get(name, ())}
-    return [
-        predicate
-        for predicate in table_predicates(context).values()
-        if predicate.table == name and (predicate.columns, predicate.parent) in dating
-    ]
+    dating = context.dating.get(name, ())
+    predicates = table_predicates(context).values()
+    return [predicate for predicate in predicates if predicate.table == name and predicate.link in dating]

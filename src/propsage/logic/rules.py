@@ -163,10 +163,15 @@ def _plan_argument(predicate: Predicate, index: int, tables: Frames, callees: Co
     return Argument(table) if table else Argument(number=numeric, category=not numeric)
 
 
+def _values_of(predicate: TablePredicate, tables: Frames) -> pl.Series:
+    column = tables[predicate.table][predicate.value_column]
+    return column.explode() if predicate.holds_lists else column
+
+
 def _table_holding(keys: pl.Series, tables: Frames, callees: Collection[TablePredicate]) -> str | None:
     """The table whose key, or a link to which, has most of these keys, if that is half of them."""
     counts = [
-        (int(keys.is_in(tables[callee.table][callee.value_column].implode()).sum()), table)
+        (int(keys.is_in(_values_of(callee, tables).implode()).sum()), table)
         for callee in callees
         if (table := callee.types[-1])
     ]

@@ -26,11 +26,13 @@ def keyed_nodes(received: Received, schema: Schema, name: str, key: Sequence[str
         own = schema.tables[name].key
         keys = frame[list(own)] if own else pl.DataFrame({"row": np.arange(frame.height)})
         return keys.with_columns(pl.Series(NODE, received.nodes[table]))
-    pieces = [
-        pl.DataFrame({new: frame[old] for old, new in zip(link.columns, key, strict=True)})
-        for link in layout.links
-        if link.parent == table and (frame := received.frames.get(layout.tables[link.table].name)) is not None
-    ]
+    pieces = []
+    for link in layout.links:
+        child = layout.tables[link.table].name
+        if link.parent == table and child in received.frames:
+            spelling = schema.tables[child].formats.get(link.columns[0]) if link.many else None
+            given = values.link_values(received.frames[child], link.source, spelling)[1]
+            pieces.append(pl.DataFrame({new: given[old] for old, new in zip(link.columns, key, strict=True)}))
     if not pieces:
         return None
     keys = pl.concat(pieces, how="vertical_relaxed")

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from propsage.errors import Note
-from propsage.schema import Discovery, LinkFacts, Schema, TableFacts, TableSchema
+from propsage.schema import Discovery, Link, LinkFacts, Schema, TableFacts, TableSchema
 
 _MAX_FEATURES = 40  # a table's other columns are counted, and the schema file lists them
 
@@ -28,6 +28,12 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _link_role(link: Link, table: TableSchema) -> str:
+    if link.name == table.history:
+        return "version of"
+    return "list of" if link.many else "link to"
+
+
 def _role(column: str, table: TableSchema) -> str:
     held = {
         "key": column in table.key,
@@ -37,7 +43,7 @@ def _role(column: str, table: TableSchema) -> str:
     roles = [role for role, holds in held.items() if holds]
     for link in table.links:
         if column in link.columns:
-            roles.append(f"{'version of' if link.name == table.history else 'link to'} {link.table}")
+            roles.append(f"{_link_role(link, table)} {link.table}")
     fmt = f" ({table.formats[column]})" if column in table.formats else ""
     return (", ".join(roles) or table.columns[column]) + fmt
 

@@ -13,8 +13,11 @@ from propsage.schema.records import (
     FORMATS,
     NEVER,
     TIMING_ENTRIES,
+    ByType,
     Collation,
     Kind,
+    LinkTarget,
+    ListOf,
     PartialSchema,
     PartialTable,
     Period,
@@ -132,6 +135,22 @@ def _timing(stated: dict[str, Any], place: str) -> dict[str, Any]:
     return timing
 
 
+def _link_target(value: object, place: str) -> LinkTarget | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, list | tuple) and len(value) == 1:
+        return ListOf(_name(value[0], place))
+    if isinstance(value, Mapping) and len(value) == 1:
+        ((column, tables),) = value.items()
+        if isinstance(tables, Mapping) and tables:
+            types = tuple((str(kind), _name(table, f"{place}.{column}.{kind}")) for kind, table in tables.items())
+            return ByType(str(column), types)
+    raise SchemaError(
+        f"{place} should be a table, such as users; a list of one, such as [users]; or a column with the table for "
+        "each of its values, such as {owner_type: {Post: posts, Photo: photos}}."
+    )
+
+
 def _table(value: object, place: str) -> PartialTable:
     if value == "ignore":
         return PartialTable(ignored=True)
@@ -152,7 +171,7 @@ def _table(value: object, place: str) -> PartialTable:
         key=_names(stated["key"], f"{place}.key") if "key" in stated else None,
         time=time,
         links={
-            _names(columns, f"{place}.links"): None if table is None else _name(table, f"{place}.links.{columns}")
+            _names(columns, f"{place}.links"): _link_target(table, f"{place}.links.{columns}")
             for columns, table in links.items()
         },
         columns=kinds,
@@ -163,9 +182,19 @@ def _table(value: object, place: str) -> PartialTable:
     )
 
 
+def _plain_links(table: TableSchema) -> dict[str, Any]:
+    links: dict[str, Any] = {}
+    for link in table.links:
+        if link.when:
+            links.setdefault(link.column_name, {link.when.column: {}})[link.when.column][link.when.value] = link.table
+        else:
+            links[link.name] = [link.table] if link.many else link.table
+    return links
+
+
 def _plain(table: TableSchema) -> dict[str, Any]:
     optional = {
-        "links": {link.name: link.table for link in table.links},
+        "links": _plain_links(table),
         "columns": table.columns | table.never,
         "formats": dict(table.formats),
         "encoding": table.encoding,

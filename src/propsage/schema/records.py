@@ -1,6 +1,7 @@
 """The schema as a value: complete once discovery has run, partial as people and databases state it."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal, NamedTuple
@@ -17,11 +18,15 @@ DECIMAL_COMMA, DECIMAL_POINT = "decimal comma", "decimal point"  # how to read 1
 KEEP_NA = "keep NA"  # the text NA is a value here, such as Namibia's code
 KEEP_NULL = "keep NULL"  # so are NULL, N/A and the other words for "no value"
 HEX = "hex"  # 16 bytes are spelt as 32 hex digits, and not as a UUID
+SPACED = "separated by spaces"  # the keys in a list link are
 NUMERIC_TIMES = (
     *("epoch seconds", "epoch milliseconds", "epoch microseconds", "epoch nanoseconds", "epoch days"),
     *("YYYY", "YYYYMM", "YYYYWW", "YYMMDD", "YYMMDDHH", "YYYYMMDDHH", "YYYYMMDDHHMM"),
 )
-FORMATS = (STEPS, DAY_FIRST, MONTH_FIRST, DECIMAL_COMMA, DECIMAL_POINT, KEEP_NA, KEEP_NULL, HEX, *NUMERIC_TIMES)
+FORMATS = (
+    *(STEPS, DAY_FIRST, MONTH_FIRST, DECIMAL_COMMA, DECIMAL_POINT, KEEP_NA, KEEP_NULL, HEX, SPACED),
+    *NUMERIC_TIMES,
+)
 TIMING_ENTRIES = ("arrival", "period", "known", "late_links", "with_parent", "history")
 NEVER = "never"  # under `known` in the file: a value that no dated example may read
 
@@ -49,6 +54,13 @@ def join_format(parts: DateFormat) -> str:
     return ", ".join(filter(None, [parts.spelling, earliest]))
 
 
+class RowType(NamedTuple):
+    """The rows in which a column, such as `owner_type`, has one value."""
+
+    column: str
+    value: str
+
+
 class Link(BaseModel):
     """A foreign key. A table that the data lacks is made from the values, and has no features."""
 
@@ -56,10 +68,23 @@ class Link(BaseModel):
 
     columns: tuple[str, ...]
     table: str
+    many: bool = False  # the column holds lists of keys
+    when: RowType | None = None  # only these rows link to this table; each other type has a link of its own
+
+    @property
+    def column_name(self) -> str:
+        """Its columns as one name, by which `TableSchema.known` dates it."""
+        return "+".join(self.columns)
 
     @property
     def name(self) -> str:
-        return "+".join(self.columns)
+        """Distinct within its table, as in `user_id`, `order_id+line_no` or `owner_id[Post]`."""
+        return f"{self.column_name}[{self.when.value}]" if self.when else self.column_name
+
+    @property
+    def used(self) -> tuple[str, ...]:
+        """Its columns, and any that gives its type."""
+        return (*self.columns, self.when.column) if self.when else self.columns
 
 
 class TableSchema(BaseModel):
@@ -90,10 +115,14 @@ class TableSchema(BaseModel):
     @property
     def used(self) -> tuple[str, ...]:
         """Every column that is not ignored."""
-        linked = (column for link in self.links for column in link.columns)
+        linked = (column for link in self.links for column in link.used)
         features = (column for column, kind in self.columns.items() if kind != "ignore")
         times = (column for column in (self.time, self.arrival) if column)
         return tuple(dict.fromkeys([*self.key, *times, *linked, *features]))
+
+    def is_late(self, link: Link, dated: Collection[str]) -> bool:
+        """Whether a link is empty until its parent is visible. A list may have grown, so each dated row in it waits."""
+        return link.name in self.late_links or (link.many and link.table in dated)
 
 
 class Schema(BaseModel):
@@ -102,13 +131,31 @@ class Schema(BaseModel):
     tables: dict[str, TableSchema] = {}
 
 
+@dataclass(frozen=True)
+class ListOf:
+    """States that a column holds lists of a table's keys."""
+
+    table: str
+
+
+@dataclass(frozen=True)
+class ByType:
+    """States that another column says which table each key is of."""
+
+    column: str
+    tables: tuple[tuple[str, str], ...]  # each value of that column, with its table
+
+
+LinkTarget = str | ListOf | ByType
+
+
 @dataclass(frozen=True, kw_only=True)
 class PartialTable:
     """What has been stated about a table. The rest is inferred."""
 
     key: tuple[str, ...] | None = None  # () says that there is none
     time: tuple[str, ...] | None = None  # one column, or those of a year, a month and a day, or () for none
-    links: dict[tuple[str, ...], str | None] = field(default_factory=dict)  # None says "not a link"
+    links: dict[tuple[str, ...], LinkTarget | None] = field(default_factory=dict)  # None says "not a link"
     columns: dict[str, Kind] = field(default_factory=dict)
     formats: dict[str, str] = field(default_factory=dict)
     encoding: str | None = None

@@ -1,6 +1,15 @@
 """The store of live rows: a log of writes and deletions that a server appends to, and that others follow or fit on."""
 
-from propsage.store.columns import AmbiguousDate, Column, ColumnType, Row, as_frame, checked_frame, columns_of
+from propsage.store.columns import (
+    AmbiguousDate,
+    Column,
+    ColumnType,
+    RoundedId,
+    Row,
+    as_frame,
+    checked_frame,
+    columns_of,
+)
 from propsage.store.log import (
     Bookmark,
     Log,
@@ -24,6 +33,7 @@ __all__ = [
     "ColumnType",
     "Log",
     "Receipt",
+    "RoundedId",
     "Row",
     "SqliteStore",
     "Store",

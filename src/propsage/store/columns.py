@@ -21,10 +21,11 @@ from propsage.errors import DataError, Note, StoreError
 from propsage.schema import DAY_FIRST, STEPS, TableSchema
 
 Row = dict[str, Any]
-ColumnType = Literal["key", "text", "boolean", "number", "time", "steps", "list", "vector"]
+ColumnType = Literal["key", "keys", "text", "boolean", "number", "time", "steps", "list", "vector"]
 
 _DTYPES: dict[ColumnType, pl.DataType] = {
     "key": pl.String(),
+    "keys": pl.List(pl.String),
     "text": pl.String(),
     "boolean": pl.String(),  # as it was spelt, so that a refit gives predictions in the user's words
     "number": pl.Float64(),
@@ -50,6 +51,10 @@ class AmbiguousDate(ValueError):
     """A date such as 01/02/2024, in a column whose order the schema does not give."""
 
 
+class RoundedId(ValueError):
+    """An id in a float that is too narrow for it."""
+
+
 @dataclass(frozen=True)
 class Column:
     """How one column's values are read and stored."""
@@ -60,6 +65,8 @@ class Column:
 
     def read(self, value: object) -> Any:
         """The value as it is stored. Raises ValueError or OverflowError if it is not of the column's type."""
+        if self.type in ("key", "keys"):
+            _check_digits(value)
         value = values.plain_value(value, self.format)
         if value is None:
             return None
@@ -67,8 +74,9 @@ class Column:
             raise ValueError
         match self.type:
             case "key":
-                key = _text(value)
-                return key if key.strip() else None
+                return _key(value)
+            case "keys":
+                return self._keys(value)
             case "boolean":
                 return _yes_or_no(_text(value))
             case "number" if isinstance(value, str):
@@ -84,6 +92,11 @@ class Column:
             case "vector":
                 return self._vector(value)
         return _text(value)
+
+    def _keys(self, value: object) -> list[str]:
+        items = value if isinstance(value, list) else values.listed_values(pl.Series([_text(value)]), self.format)[1]
+        keys = map(Column("key", self.format).read, items)
+        return [key for key in keys if key is not None]
 
     def _time(self, value: object) -> str | None:
         text = _text(value)
@@ -116,6 +129,20 @@ def _text(value: object) -> str:
     text = str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
     text.encode()  # half a surrogate pair is no text
     return text
+
+
+def _key(value: object) -> str | None:
+    key = _text(value)
+    return key if key.strip() else None
+
+
+def _check_digits(value: object) -> None:
+    """Raises ValueError for an id that has lost digits, which would name the wrong row."""
+    if isinstance(value, float | np.floating | np.ndarray) or (isinstance(value, str) and "+" in value):
+        try:
+            values.check_digits(pl.Series(np.atleast_1d(value)), "")
+        except DataError:
+            raise RoundedId from None
 
 
 def _number(value: object) -> float:
@@ -151,9 +178,10 @@ def _read_cell(read: Callable[..., pl.Series], text: str, *formats: str | None) 
 def columns_of(table: TableSchema) -> dict[str, Column]:
     """The table's columns that are in use, which are those that are stored."""
     columns = {}
+    lists = {link.column_name for link in table.links if link.many}
     for name in table.used:
         kind = "date" if name in (table.time, table.arrival) else table.columns.get(name, "")
-        stored_as = _TYPE_OF_KIND.get(kind, "key")
+        stored_as = "keys" if name in lists else _TYPE_OF_KIND.get(kind, "key")
         if stored_as == "time" and table.formats.get(name) == STEPS:
             stored_as = "steps"
         columns[name] = Column(stored_as, table.formats.get(name))

@@ -55,7 +55,10 @@ class StoredTable:
         roles = {(squash(column), schema.columns.get(column), column == schema.time) for column in self.identifying}
         filled_later = () if schema.key else (*schema.known, *schema.known.values(), *schema.late_links)
         key = tuple(map(squash, schema.key))
-        return self.name, self.salt, key, schema.collation, frozenset(roles), frozenset(filled_later)
+        links = (
+            () if schema.key else ((squash(link.name), link.many) for link in schema.links if link.many or link.when)
+        )
+        return self.name, self.salt, key, schema.collation, frozenset(roles), frozenset(filled_later), frozenset(links)
 
     def identify(self, frame: pl.DataFrame) -> np.ndarray:
         """uint64 [rows, 2]: the rows' digests. Raises DataError if a key is empty or repeated."""

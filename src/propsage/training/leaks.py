@@ -50,8 +50,10 @@ def remove_leaks(dataset: Dataset, kept: frozenset[tuple[str, str]], notes: list
 
 
 def _without(table: TableSchema, columns: tuple[str, ...]) -> TableSchema:
-    links = tuple(link for link in table.links if link.columns != columns)
-    kinds = table.columns | {name: "ignore" for name in columns if name not in table.key}
+    # A link by type would tell its type.
+    gone = {columns, *(link.columns for link in table.links if link.when and (link.when.column,) == columns)}
+    links = tuple(link for link in table.links if link.columns not in gone)
+    kinds = table.columns | {name: "ignore" for names in gone for name in names if name not in table.key}
     return table.model_copy(update={"links": links, "columns": kinds})
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from propsage import values
 from propsage.arrays import spool
 from propsage.errors import DataError
 from propsage.progress import Watcher
@@ -53,9 +54,10 @@ def estimate(job: Job) -> Needs:
         calendar_columns = 3 if table.time else 0
         cells += frame.height * (columns + calendar_columns)
         for link in table.links:
-            links += frame[link.columns[0]].count()
+            keys = values.link_values(frame, link, table.formats.get(link.columns[0]))[1][link.columns[0]]
+            links += keys.count()
             if link.table not in job.problem.schema.tables:
-                distinct = frame.select(pl.col(link.columns[0]).to_physical().approx_n_unique()).item()
+                distinct = keys.to_frame().select(pl.first().to_physical().approx_n_unique()).item()
                 implied_rows[link.table] = max(implied_rows.get(link.table, 0), distinct)
     examples = job.problem.labelled[job.problem.question.column].count()
     return Needs(nodes + sum(implied_rows.values()), links, cells, examples)

@@ -12,10 +12,11 @@ from propsage.graph import Graph
 from propsage.kernels.launch import threads
 from propsage.sampling import Examples
 from propsage.trees.families import Context, Family, Part, Source, Training
+from propsage.trees.lists import ListedRows
 from propsage.trees.spans import TimeSpans
 from propsage.trees.windows import RowWindows
 
-FAMILIES: tuple[type[Family], ...] = (RowWindows, TimeSpans)
+FAMILIES: tuple[type[Family], ...] = (RowWindows, TimeSpans, ListedRows)
 
 _BATCH = 1024  # examples that a thread takes at a time
 

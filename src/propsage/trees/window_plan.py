@@ -25,7 +25,7 @@ def choose_windows(
     links_from: list[list[int]] = [[] for _ in layout.tables]
     links_into: list[list[int]] = [[] for _ in layout.tables]
     for number, link in enumerate(layout.links):
-        if visibility.rule.followed[number]:
+        if visibility.rule.followed[number] and not link.many:
             links_from[link.table].append(number)
         if visibility.rule.open[layout.relation_of[1, number]]:
             links_into[link.parent].append(number)

@@ -4,6 +4,7 @@ from propsage.values.arrays import FEW, filled, present
 from propsage.values.cells import plain_column, plain_value
 from propsage.values.collation import collated
 from propsage.values.delays import parse_delay
+from propsage.values.links import check_digits, has_type, link_keys, link_values, listed_values
 from propsage.values.numbers import as_booleans, as_numbers, as_vectors, is_boolean
 from propsage.values.text import as_categories, as_keys, as_lists, as_text, as_words
 from propsage.values.times import AmbiguousDateError, as_times, with_month_and_day
@@ -20,9 +21,14 @@ __all__ = [
     "as_times",
     "as_vectors",
     "as_words",
+    "check_digits",
     "collated",
     "filled",
+    "has_type",
     "is_boolean",
+    "link_keys",
+    "link_values",
+    "listed_values",
     "parse_delay",
     "plain_column",
     "plain_value",

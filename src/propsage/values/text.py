@@ -114,6 +114,11 @@ def as_lists(series: pl.Series) -> pl.Series:
     >>> as_lists(pl.Series(['["a", "b, c"]', "['d']", "e|f", "[]", None])).to_list()
     [['a', 'b, c'], ['d'], ['e', 'f'], [], None]
     """
+    return apply(list_items(series), _value.list.eval(pl.element().str.normalize("NFC")))
+
+
+def list_items(series: pl.Series) -> pl.Series:
+    """As `as_lists`, with each item spelt as a key is."""
     inner = trimmed(_value).str.replace(r"(?s)^\[(.*)\]$|^\{(.*)\}$", "${1}${2}")
     item = pl.element().str.strip_chars()
     unquoted: pl.Expr = (
@@ -129,7 +134,7 @@ def as_lists(series: pl.Series) -> pl.Series:
         unquoted = pl.when(~item.is_in(MISSING)).then(item)
     else:
         lists = apply(spelling(series), inner.str.extract_all(_LIST_ITEM))
-    return apply(lists, _value.list.eval(_canonical(unquoted).str.normalize("NFC")).list.drop_nulls())
+    return apply(lists, _value.list.eval(_canonical(unquoted)).list.drop_nulls())
 
 
 def as_words(series: pl.Series) -> pl.Series:
