@@ -57,7 +57,9 @@ class ListedRows(Family):
         layout = visibility.layout
         followed = {at: link for at, link in enumerate(layout.links) if visibility.rule.followed[at]}
         holders = {-1: visibility.table}
-        holders |= {at: link.parent for at, link in followed.items() if link.table == visibility.table and not link.many}
+        holders |= {
+            at: link.parent for at, link in followed.items() if link.table == visibility.table and not link.many
+        }
 
         def relations_into(table: int) -> tuple[int, ...]:
             upward = (int(layout.relation_of[1, at]) for at, link in enumerate(layout.links) if link.parent == table)
