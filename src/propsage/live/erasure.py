@@ -11,6 +11,7 @@ import polars as pl
 
 from propsage import bundle, ingest
 from propsage.arrays.digests import digest_keys, index_digests
+from propsage.arrays.ragged import Ragged
 from propsage.graph import Graph, Rows
 from propsage.live.served import ServedModel
 from propsage.questions import NODE
@@ -29,6 +30,7 @@ def save_without(model: ServedModel, nodes: np.ndarray, folder: Path) -> np.ndar
     parents = np.unique(whole.reader(whole.with_versions(nodes)).get("links").values)
     orphans = parents[_is_unused(graph.base)[parents]]
     graph.base["partitions"][orphans] = -1
+    graph = graph.with_attached(counts=graph.base["counts"].filter(~np.isin(graph.base["counts"].rows, orphans)))
     gone = np.concatenate([nodes, orphans])
     keys = {name: own.filter(~np.isin(own[NODE].to_numpy(), gone)) for name, own in model.bundle.keys.items()}
     smaller = replace(model.bundle, graph=anonymous(graph), keys=keys)
@@ -37,17 +39,18 @@ def save_without(model: ServedModel, nodes: np.ndarray, folder: Path) -> np.ndar
     return orphans
 
 
-def without_partitions(graph: Graph, nodes: np.ndarray) -> Graph:
+def as_new_keys(graph: Graph, nodes: np.ndarray) -> Graph:
     """The graph with these keys as new to the model as they are to its rewritten folder."""
     nodes = graph.with_versions(nodes)
     rows = graph.reader(nodes).rows()
-    return graph.with_rows(nodes, rows.with_columns(partitions=np.full_like(rows["partitions"], -1)))
+    partitions = np.full_like(rows["partitions"], -1)
+    return graph.with_rows(nodes, rows.with_columns(partitions=partitions, counts=Ragged.empty(len(nodes), np.float32)))
 
 
 def anonymous(graph: Graph) -> Graph:
     """A compacted graph with no trace of the keys that nothing names any more."""
     rows = graph.base
-    unused = np.flatnonzero(_is_unused(rows) & (rows["partitions"] < 0).all(1))
+    unused = np.flatnonzero(_is_unused(rows) & (rows["partitions"] < 0).all(1) & (rows["counts"].lengths == 0))
     if not len(unused):
         return graph
     digests = rows.digest.copy()

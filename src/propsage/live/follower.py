@@ -220,7 +220,7 @@ class Follower:
                 raise ModelError(f"{self._folder} was replaced by another model just now.")
             with self._write_lock:
                 state = self.state
-                self.state = State(smaller, erasure.without_partitions(state.graph, orphans), state.bookmark)
+                self.state = State(smaller, erasure.as_new_keys(state.graph, orphans), state.bookmark)
             was_rewritten = True
 
     def _is_crowded(self) -> bool:

@@ -25,6 +25,8 @@ _MOST_CATEGORY_ENTITIES = 4
 # The values that a category needs to be an entity. Without times it has no windows, and trees tell a few apart alone.
 _FEWEST_VALUES = 5
 _FEWEST_UNDATED_VALUES = 20
+_MOST_PARENT_CATEGORIES = 2
+_FEWEST_PARENT_VALUES = 50
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -132,20 +134,28 @@ def _plan(job: Job, schema: Schema) -> IngestPlan:
 
 
 def _category_entities(job: Job, schema: Schema) -> list[tuple[str, str]]:
-    """The examples' categories with the most values, which the summaries also treat as entities."""
+    """The categories with the most values, of the examples and of their parents, which summaries treat as entities."""
     name = job.problem.question.table
     has_trees = job.settings.settings.trees and job.settings.epochs is None
-    if not has_trees or name not in job.problem.frames or name not in schema.tables or job.problem.may_be_apart:
+    if not has_trees or name not in schema.tables or job.problem.may_be_apart:
         return []
-    frame = job.problem.frames[name]
-    hidden = job.problem.question.hidden(name)
-    columns = [
-        column for column, kind in schema.tables[name].columns.items() if kind == "category" and column not in hidden
-    ]
-    variety = {column: values.as_categories(frame[column].unique()).n_unique() for column in sorted(columns)}
     fewest = _FEWEST_VALUES if name in dated_tables(schema) else _FEWEST_UNDATED_VALUES
-    chosen = sorted((column for column in variety if variety[column] >= fewest), key=lambda column: -variety[column])
-    return [(name, column) for column in chosen[:_MOST_CATEGORY_ENTITIES]]
+    parents = {link.table for link in schema.tables[name].links} - {name}
+    return [
+        *_varied_categories(job, schema, {name}, fewest)[:_MOST_CATEGORY_ENTITIES],
+        *_varied_categories(job, schema, parents, _FEWEST_PARENT_VALUES)[:_MOST_PARENT_CATEGORIES],
+    ]
+
+
+def _varied_categories(job: Job, schema: Schema, tables: set[str], fewest: int) -> list[tuple[str, str]]:
+    """The table and column of each category that has at least `fewest` values, those with the most first."""
+    variety = {
+        (name, column): values.as_categories(job.problem.frames[name][column].unique()).n_unique()
+        for name in tables & job.problem.frames.keys() & schema.tables.keys()
+        for column, kind in schema.tables[name].columns.items()
+        if kind == "category" and column not in job.problem.question.hidden(name)
+    }
+    return sorted((place for place in variety if variety[place] >= fewest), key=lambda place: (-variety[place], place))
 
 
 def _label_columns(labelled: pl.DataFrame, question: Question) -> pl.DataFrame:

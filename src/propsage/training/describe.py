@@ -127,7 +127,7 @@ def _reads_labels(job: Job, settings: Settings, dataset: Dataset, notes: list[No
     how = argument("label_delay", "30d")
     if columns is not None and columns.table in dataset.schema.tables:
         how = f"{argument('label_time', 'COLUMN')} or {how}"
-    text = f"neighbours' labels are off, as it is not known when each became known. To turn them on, give {how}"
+    text = f"labels that come after the fit are not read, as it is not known when each comes. To use them, give {how}"
     notes.append(Note("warning", dataset.question.place, text))
     return False
 

@@ -74,6 +74,10 @@ class Family(ABC):
     def part(self, context: Context, columns: Sequence[int] | None) -> Part:
         """Prepare to make the summaries at these places, which rise, or all of them."""
 
+    def refitted(self, context: Context, graph: Graph, examples: Examples, truth: np.ndarray) -> Self:
+        """The same summaries, with whatever the plan learned from labels learned again from these examples."""
+        return self
+
     def attach(self, context: Context, graph: Graph, examples: Examples, truth: np.ndarray) -> Graph:
         """The compacted graph with whatever the family keeps for each node, worked out from these labelled examples."""
         return graph

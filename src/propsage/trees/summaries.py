@@ -12,11 +12,23 @@ from propsage.graph import Graph
 from propsage.kernels.launch import threads
 from propsage.sampling import Examples
 from propsage.trees.families import Context, Family, Part, Source, Training
+from propsage.trees.hub_scores import HubScores
+from propsage.trees.label_counts import LabelCounts
 from propsage.trees.lists import ListedRows
+from propsage.trees.neighborhoods import Neighborhoods
 from propsage.trees.spans import TimeSpans
 from propsage.trees.windows import RowWindows
+from propsage.trees.word_scores import WordScores
 
-FAMILIES: tuple[type[Family], ...] = (RowWindows, TimeSpans, ListedRows)
+FAMILIES: tuple[type[Family], ...] = (
+    RowWindows,
+    TimeSpans,
+    ListedRows,
+    Neighborhoods,
+    LabelCounts,
+    HubScores,
+    WordScores,
+)
 
 _BATCH = 1024  # examples that a thread takes at a time
 
@@ -56,6 +68,11 @@ class Summarizer:
     @cached_property
     def sources(self) -> list[Source]:
         return [source for part in self.parts for source in part.sources]
+
+    def refitted(self, graph: Graph, examples: Examples, truth: np.ndarray) -> Self:
+        """The same summaries, learned again from these labelled examples, oldest first. Call `attach` on it next."""
+        families = tuple(family.refitted(self.context, graph, examples, truth) for family in self.families)
+        return replace(self, families=families)
 
     def attach(self, graph: Graph, examples: Examples, truth: np.ndarray) -> Graph:
         """The compacted graph with what the families keep for each node, worked out from these labelled examples."""
