@@ -9,7 +9,7 @@ import time
 
 import datasets
 import polars as pl
-from harness import HGB, data, finish, in_new_process, mean_and, print_table, remembered
+from harness import HGB, data, finish, in_new_process, mean_and, print_table, remembered, sized
 
 F1 = ["driver-dnf", "driver-top3", "driver-position"]
 TASKS = [*HGB, *(f"{name}+features" for name in HGB), "cloudwalk", "cloudwalk+labels", "flights", *F1]
@@ -58,7 +58,8 @@ def fit_and_test(name, seed):
 def runs(name):
     command = [sys.executable, __file__, "--one", name]
     return [
-        remembered(f"accuracy/{name} {seed}", lambda seed=seed: in_new_process([*command, seed])) for seed in range(3)
+        remembered(f"accuracy/{name} {seed}", lambda seed=seed: in_new_process([*command, seed]))
+        for seed in range(sized(3, 1))
     ]
 
 
@@ -100,4 +101,6 @@ def main(names):
 
 
 if __name__ == "__main__":
-    finish(fit_and_test(sys.argv[2], int(sys.argv[3]))) if sys.argv[1:2] == ["--one"] else main(sys.argv[1:] or TASKS)
+    finish(fit_and_test(sys.argv[2], int(sys.argv[3]))) if sys.argv[1:2] == ["--one"] else main(
+        sys.argv[1:] or sized(TASKS, ["acm", "cloudwalk+labels", "flights"])
+    )

@@ -5,17 +5,28 @@ They replace the starting vectors and nothing else. A node that training never s
 
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from unittest.mock import patch
 
 import numpy as np
 import torch
+from harness import skip
 
 from propsage.arrays.ragged import Ragged, Sparse, offsets_of
 from propsage.graph import WHENEVER
+from propsage.nn.network import Blend
 from propsage.sampling import Examples, Sampler, Scope, expand
 from propsage.training import fitting
 
-METHODS = ["TransE", "DeepWalk", "Embedding", "PropInit"]
+# Each method, and the library that it needs.
+_LIBRARIES = {"TransE": "torch_geometric", "DeepWalk": "gensim", "Embedding": "torch", "PropInit": "torch"}
+
+
+def available_methods():
+    for method, library in _LIBRARIES.items():
+        if not find_spec(library):
+            skip(method, f"{library} is not installed")
+    return [method for method, library in _LIBRARIES.items() if find_spec(library)]
 
 
 def transe(edges, width, seed):
@@ -37,7 +48,8 @@ def deepwalk(edges, width, seed):
     """Gensim's skip-gram, with a window of 5, on 10 uniform walks of 20 steps from each node."""
     from gensim.models import Word2Vec
 
-    generator, degrees = np.random.default_rng(seed), edges.lengths
+    generator = np.random.default_rng(seed)
+    degrees = edges.lengths
     walks = [generator.permutation(np.flatnonzero(degrees).repeat(10))]
     for _ in range(19):
         walks.append(edges.slots[edges.offsets[walks[-1]] + generator.integers(degrees[walks[-1]])])
@@ -52,7 +64,8 @@ def deepwalk(edges, width, seed):
 def _training_graph(description, graph):
     now = WHENEVER if description.cutoff is None else description.cutoff + 1
     nodes = np.flatnonzero((graph.base.table == description.table) & (graph.base.time < now)).astype(np.int32)
-    return expand(graph, Examples(nodes, np.full(len(nodes), now)), Scope(table=description.table, hops=99, whole=True))
+    examples = Examples(nodes, np.full(len(nodes), now))
+    return expand(graph, examples, description.visibility.without_categories, Scope(hops=99, whole_graph=True))
 
 
 @contextmanager
@@ -61,27 +74,43 @@ def starting_from(method):
     if method == "PropInit":
         yield {}
         return
-    train, make_batch, row_of = fitting.train, Sampler.batch, {}
+    train = fitting.train
+    make_blend = Blend.seeded
+    make_batch = Sampler.batch
+    vectors = None
+    row_of_node = None  # the last entry stands for every node that is added later
 
-    def train_from_table(blend, description, sampler, *rest):
-        seen, width = _training_graph(description, sampler.graph), description.settings.width
+    def train_from_table(job, *rest):
+        nonlocal vectors, row_of_node
+        description = job.description
+        width = description.settings.width
+        seen = _training_graph(description, job.graph)
         torch.manual_seed(description.seed)
         if method == "Embedding":
             vectors = torch.randn(len(seen.nodes), width)
         else:
             vectors = {"TransE": transe, "DeepWalk": deepwalk}[method](seen.edges, width, description.seed)
             vectors = vectors / vectors.std()
+        row_of_node = np.full(len(job.graph) + 1, -1, np.int32)
+        row_of_node[seen.nodes] = np.arange(len(vectors))
+        return train(job, *rest)
+
+    def blend_with_table(*arguments):
+        blend = make_blend(*arguments)
         network = blend.members[0]
-        network.initializer.vectors, network.partitioned = torch.nn.Parameter(vectors, method == "Embedding"), True
-        row_of["node"], row_of["count"] = np.full(len(sampler.graph) + 1, -1, np.int32), len(vectors)
-        row_of["node"][seen.nodes] = np.arange(len(vectors))
-        return train(blend, description, sampler, *rest)
+        network.initializer.vectors = torch.nn.Parameter(vectors.clone(), requires_grad=method == "Embedding")
+        network.partitioned = True
+        return blend
 
     def batch_with_table(sampler, examples):
         batch = make_batch(sampler, examples)
-        rows = row_of["node"].take(batch.nodes, mode="clip")
+        rows = row_of_node.take(batch.nodes, mode="clip")
         entries = Ragged(offsets_of(rows >= 0), rows[rows >= 0], np.ones(np.sum(rows >= 0), np.float32))
-        return replace(batch, starts=Sparse(entries, row_of["count"]))
+        return replace(batch, starts=Sparse(entries, len(vectors)))
 
-    with patch.object(fitting, "train", train_from_table), patch.object(Sampler, "batch", batch_with_table):
+    with (
+        patch.object(fitting, "train", train_from_table),
+        patch.object(Blend, "seeded", blend_with_table),
+        patch.object(Sampler, "batch", batch_with_table),
+    ):
         yield {"partitions": 1, "rounds": 0}

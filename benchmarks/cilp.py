@@ -11,7 +11,7 @@ from itertools import islice, product
 
 import datasets
 import numpy as np
-from harness import mean_and, print_table, remembered
+from harness import mean_and, print_table, remembered, sized
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
@@ -20,7 +20,7 @@ from sklearn.neural_network import MLPClassifier
 DEPTHS = (1, 2)  # of variables in a bottom clause; the validation rows choose
 HIDDEN = 16
 PATIENCE = 5
-MOST_EPOCHS = 100
+MOST_EPOCHS = sized(100, 2)
 
 
 class Mode:
@@ -157,8 +157,9 @@ def one_split(name, seed):
 
 if __name__ == "__main__":
     table = []
-    for name, (_, _, published) in ROWS.items():
-        runs = [remembered(f"cilp/{name} {seed}", partial(one_split, name, seed)) for seed in range(10)]
+    for name in sized(ROWS, ["MUTA188"]):
+        published = ROWS[name][2]
+        runs = [remembered(f"cilp/{name} {seed}", partial(one_split, name, seed)) for seed in range(sized(10, 1))]
         measured = (mean_and("deviation", [run[field] for run in runs]) for field in ("accuracy", "majority"))
         table.append([name, published, *measured])
     print_table(["CILP++'s accuracy", "In the paper", "Ours", "The commoner class"], table)

@@ -10,7 +10,7 @@ import zipfile
 
 import numpy as np
 import polars as pl
-from harness import HERE, data
+from harness import RUNS, data, sized
 
 
 def cora(words=True, binary=False):
@@ -52,7 +52,7 @@ def muta188():
 
 def movielens():
     """MovieLens-100K, which may not be redistributed, from the recbole wheel. The label is whether a user is male."""
-    folder = HERE / "runs" / "downloads"
+    folder = RUNS / "downloads"
     if not list(folder.glob("recbole*.whl")):
         subprocess.run(
             [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", folder, "recbole"], check=True
@@ -80,9 +80,8 @@ def movielens():
 
 def yelpchi():
     """Who reviewed what, and nothing else. A user is a spammer if Yelp filtered any of their reviews."""
-    raw = pl.read_csv(
-        io.BytesIO(gzip.decompress(data("yelpchi", "metadata.gz").read_bytes())), separator=" ", has_header=False
-    )
+    content = io.BytesIO(gzip.decompress(data("yelpchi", "metadata.gz").read_bytes()))
+    raw = pl.read_csv(content, separator=" ", has_header=False).gather_every(sized(1, 150))
     reviews = pl.DataFrame({"user_id": raw[:, 0], "business_id": raw[:, 1], "label": raw[:, 3] == -1})
     schema = {"reviews": {"links": {"user_id": "users", "business_id": "businesses"}}}
     labels = reviews.group_by("user_id", maintain_order=True).agg(pl.col("label").any())

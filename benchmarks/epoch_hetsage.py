@@ -1,15 +1,15 @@
 """One epoch of `--preset hetsage`, sampling and validation included, beside the same model on PyG's NNConv.
 
-python benchmarks/epoch_hetsage.py PYG_PYTHON [--turns 3]
+python benchmarks/epoch_hetsage.py [PYG_PYTHON] [--turns 3]
 """
 
 import sys
 
 import datasets
 import polars as pl
-from harness import HERE, RACE_HEADER, finish, print_table, race, race_options, time_epochs
+from harness import HERE, RACE_HEADER, finish, print_table, race, race_options, sized, time_epochs
 
-EPOCHS = {"cora": (7, 31), "muta188": (41, 201)}  # the peer's, and ours
+EPOCHS = sized({"cora": (7, 31), "muta188": (41, 201)}, {"muta188": (2, 2)})  # the peer's, and ours
 
 
 def ours(name):
@@ -30,5 +30,6 @@ if __name__ == "__main__":
         ours(sys.argv[2])
     else:
         python, turns = race_options(__doc__)
-        own, peer = [sys.executable, __file__, "ours"], [python, HERE / "peers" / "pyg_hetsage.py"]
+        own = [sys.executable, __file__, "ours"]
+        peer = [python, HERE / "peers" / "pyg_hetsage.py"]
         print_table(RACE_HEADER, [race(name, [*own, name], [*peer, name], turns) for name in EPOCHS])

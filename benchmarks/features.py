@@ -10,20 +10,21 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
-from harness import data, finish, in_new_process, print_table, propsage_command, remembered, watched
+from harness import data, finish, in_new_process, print_table, propsage_command, remembered, sized, watched
 from shapes import SHAPES
 
 
 def seconds(work, turns=1):
-    found = []
+    timings = []
     for _ in range(turns):
         start = time.perf_counter()
         work()
-        found.append(time.perf_counter() - start)
-    return statistics.median(found)
+        timings.append(time.perf_counter() - start)
+    return statistics.median(timings)
 
 
 def in_python(folder):
@@ -33,26 +34,28 @@ def in_python(folder):
 
     warnings.simplefilter("ignore", propsage.PropsageWarning)
     history, new, rows = folder / "history", folder / "new", pl.read_csv(folder / "new" / "events.csv")
-    found = {"inspect": seconds(lambda: propsage.inspect(history), 3)}
-    found["fit"] = seconds(lambda: propsage.fit(history, "events.label", label_delay="1d").save(folder / "model"))
+    timings = {"inspect": seconds(lambda: propsage.inspect(history), 3)}
+    timings["fit"] = seconds(lambda: propsage.fit(history, "events.label", label_delay="1d").save(folder / "model"))
     model, key, one = propsage.load(folder / "model"), rows["event_id"][0], {"events": rows.head(1)}
-    found |= {name: seconds(lambda name=name: getattr(model, name)(new)) for name in ("predict", "evaluate", "embed")}
-    found["explain"] = seconds(lambda: model.explain(key, one))
+    timings |= {name: seconds(lambda name=name: getattr(model, name)(new)) for name in ("predict", "evaluate", "embed")}
+    timings["explain"] = seconds(lambda: model.explain(key, one))
     with propsage.Live(folder / "model") as live:
-        found["score one row"] = seconds(lambda: live.score(one), 21)
-    found = {f"Python {name}": value for name, value in found.items()}
+        timings["score one row"] = seconds(lambda: live.score(one), 21)
+    timings = {f"Python {name}": value for name, value in timings.items()}
     live_server.RUNS = folder
     with live_server.empty_store(), live_server.Server(folder / "model") as server:
-        found["HTTP score and store one row"] = statistics.median(server.one_by_one("events", rows[:50])[1]) / 1000
+        timings["HTTP score and store one row"] = statistics.median(server.one_by_one("events", rows[:50])[1]) / 1000
         body = live_server.as_body({"events": rows[50:300].to_dicts()})
-        found["HTTP store 250 rows"] = seconds(lambda: server.ask("/rows", body))
-        found["HTTP explain"] = seconds(lambda: server.ask("/explain", f'{{"key": "{key}"}}'.encode()))
-    return found
+        timings["HTTP store 250 rows"] = seconds(lambda: server.ask("/rows", body))
+        timings["HTTP explain"] = seconds(lambda: server.ask("/explain", f'{{"key": "{key}"}}'.encode()))
+    return timings
 
 
 def measure(shape, size):
+    tables = SHAPES[shape](size, np.random.default_rng(0))
+    tables["events"] = sized(tables["events"], tables["events"].sample(600, seed=0).sort("event_id"))
     with tempfile.TemporaryDirectory() as name:
-        folder, tables = Path(name), SHAPES[shape](size, np.random.default_rng(0))
+        folder = Path(name)
         history, new, model = folder / "history", folder / "new", folder / "model"
         history.mkdir()
         new.mkdir()
@@ -60,8 +63,8 @@ def measure(shape, size):
         later.write_csv(new / "events.csv")
         for table, frame in tables.items():
             frame.write_csv(history / f"{table}.csv")
-        found = in_new_process([sys.executable, __file__, "python", folder])
-        found["Python, peak MB"], _ = found.pop("peak_mb"), found.pop("seconds")
+        timings = in_new_process([sys.executable, __file__, "python", folder])
+        timings["Python, peak MB"], _ = timings.pop("peak_mb"), timings.pop("seconds")
         commands = {
             "inspect": [history],
             "fit": [history, "--target", "events.label", "--epochs", 1, "-o", folder / "other"],
@@ -71,13 +74,16 @@ def measure(shape, size):
             "explain": [model, later["event_id"][0], new],
         }
         runs = {name: watched(propsage_command(name, *rest), quiet=True) for name, rest in commands.items()}
-        found |= {f"Command {name}" + " one epoch" * (name == "fit"): run["seconds"] for name, run in runs.items()}
-        return found | {"Commands, peak MB": max(run["peak_mb"] for run in runs.values())}
+        timings |= {f"Command {name}" + " one epoch" * (name == "fit"): run["seconds"] for name, run in runs.items()}
+        return timings | {"Commands, peak MB": max(run["peak_mb"] for run in runs.values())}
 
 
 def shapes(names):
     runs = [
-        [remembered(f"features/{name} {size}", lambda name=name, size=size: measure(name, size)) for size in (1, 10)]
+        [
+            remembered(f"features/{name} {size}", lambda name=name, size=size: measure(name, size))
+            for size in sized((1, 10), (1, 1))
+        ]
         for name in names
     ]
 
@@ -94,29 +100,28 @@ def start():
     """With kernels cached, as the median of five; and the README's commands with none."""
 
     def median(command):
-        return statistics.median(watched(command, quiet=True)["seconds"] for _ in range(5))
+        return statistics.median(watched(command, quiet=True)["seconds"] for _ in range(sized(5, 1)))
 
     with tempfile.TemporaryDirectory() as name:
         demo, model, scores = Path(name), Path(name, "model"), Path(name, "scores.csv")
         steps = [
-            ["example", demo],
+            ["example", demo, *sized([], ["--payments", 600])],
             ["fit", demo / "history", "--target", "payments.is_fraud", "--label-delay", "3d", "-o", model],
             ["predict", model, demo / "new", "-o", scores],
             ["evaluate", model, demo / "new", "--labels", demo / "truth.csv"],
         ]
-        os.environ["NUMBA_CACHE_DIR"] = str(demo / "kernels")
-        found = {"The README's first run": sum(watched(propsage_command(*step))["seconds"] for step in steps)}
-        pl.read_csv(demo / "new" / "payments.csv").head(1).write_csv(one := demo / "payments.csv")
-        found["`predict` for one row"] = median(propsage_command("predict", model, one, "-o", scores))
-        del os.environ["NUMBA_CACHE_DIR"]
-    found["`inspect` on flights"] = median(propsage_command("inspect", data("tasks", "flights", "history")))
-    found["`--help`"], found["`import propsage`"] = map(
+        with patch.dict(os.environ, sized({"NUMBA_CACHE_DIR": str(demo / "kernels")}, {})):
+            timings = {"The README's first run": sum(watched(propsage_command(*step))["seconds"] for step in steps)}
+            pl.read_csv(demo / "new" / "payments.csv").head(1).write_csv(one := demo / "payments.csv")
+            timings["`predict` for one row"] = median(propsage_command("predict", model, one, "-o", scores))
+    timings["`inspect` on flights"] = median(propsage_command("inspect", data("tasks", "flights", "history")))
+    timings["`--help`"], timings["`import propsage`"] = map(
         median, (propsage_command("--help"), [sys.executable, "-c", "import propsage"])
     )
-    print_table(["From a new process", "Seconds"], [[name, f"{value:.2f}"] for name, value in found.items()])
+    print_table(["From a new process", "Seconds"], [[name, f"{value:.2f}"] for name, value in timings.items()])
 
 
-def kernel(nodes=2_000_000, degree=10):
+def kernel(degree=10):
     """Bytes that the aggregation must move, against a copy of as large an array on as many threads."""
     import torch
 
@@ -124,7 +129,9 @@ def kernel(nodes=2_000_000, degree=10):
     from propsage.kernels.launch import launch
     from propsage.nn import ops
 
-    generator, rows = np.random.default_rng(0), []
+    nodes = sized(2_000_000, 2000)
+    generator = np.random.default_rng(0)
+    rows = []
     for width in (16, 64):
         states, targets = torch.randn(nodes, width), nodes // 4
         copy, sources = (
@@ -147,7 +154,7 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["python"]:
         finish(in_python(Path(sys.argv[2])))
     else:
-        wanted = sys.argv[1:] or ["start", "kernel", *SHAPES]
+        wanted = sys.argv[1:] or ["start", "kernel", *sized(SHAPES, ["relations"])]
         for part in (start, kernel):
             if part.__name__ in wanted:
                 part()

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import datasets
 import polars as pl
 import torch
-from harness import mean_and, print_table, remembered
+from harness import mean_and, print_table, remembered, sized
 
 import propsage
 from propsage.training import fitting
@@ -45,7 +45,7 @@ def authors(name, seed):
     train, test = datasets.hold_out(labels, seed)
     labels = pl.concat([train.with_columns(split=pl.lit("train")), test.with_columns(split=pl.lit("val"))])
     with (
-        patch.object(fitting, "_without_labels", lambda graph, nodes: graph),
+        patch.object(fitting, "without_labels", lambda graph, nodes: graph),
         patch.object(torch.nn, "BatchNorm1d", partial(torch.nn.BatchNorm1d, track_running_stats=False)),
     ):
         model = propsage.fit(
@@ -79,13 +79,14 @@ def logistic(seed):
 
 def ten(title, work, field="accuracy"):
     return mean_and(
-        "deviation", [remembered(f"table1/{title} {seed}", partial(work, seed=seed))[field] for seed in range(10)]
+        "deviation",
+        [remembered(f"table1/{title} {seed}", partial(work, seed=seed))[field] for seed in range(sized(10, 1))],
     )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", propsage.PropsageWarning)
-    names = [name for name in ROWS if any(words in name for words in sys.argv[1:] or [""])]
+    names = [name for name in ROWS if any(words in name for words in sys.argv[1:] or [sized("", "MUTA188")])]
     print_table(
         ["Accuracy", "The paper", "Authors' protocol", "Its last epoch", "Honest, preset", "Honest, default"],
         [

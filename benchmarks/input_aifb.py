@@ -4,13 +4,13 @@ The folder `aifb` under PROPSAGE_DATA holds aifb_stripped.nt.gz, trainingSet.tsv
 """
 
 import argparse
-import os
 import statistics
 import time
 import warnings
 from pathlib import Path
 
 import polars as pl
+from harness import data, sized
 
 import propsage
 from propsage.errors import PropsageWarning
@@ -22,18 +22,18 @@ def examples(path: Path) -> pl.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=sized(10, 1))
     seeds = parser.parse_args().seeds
-    if "PROPSAGE_DATA" not in os.environ:
-        parser.error("set PROPSAGE_DATA to the folder that holds aifb/")
-    folder = Path(os.environ["PROPSAGE_DATA"]) / "aifb"
+    folder = data("aifb")
     train = examples(folder / "trainingSet.tsv")
     test = examples(folder / "testSet.tsv")
     warnings.simplefilter("ignore", PropsageWarning)
     accuracies = []
     for seed in range(seeds):
         start = time.perf_counter()
-        model = propsage.fit(folder / "aifb_stripped.nt.gz", labels=train, seed=seed, progress=False)
+        model = propsage.fit(
+            folder / "aifb_stripped.nt.gz", labels=train, seed=seed, progress=False, epochs=sized(None, 1)
+        )
         right = model.predict(at=test.select("iri"))["prediction"] == test["label"]
         accuracies.append(100 * right.sum() / len(right))
         print(f"seed {seed}: {accuracies[-1]:.2f} in {time.perf_counter() - start:.0f} s", flush=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from harness import sized
 
 from propsage.discovery import discover
 from propsage.sources import read
@@ -31,8 +32,8 @@ def payments(rows: int) -> pl.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--rows", type=int, default=sized(5_000_000, 2000))
+    parser.add_argument("--repeats", type=int, default=sized(5, 1))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "payments.csv"

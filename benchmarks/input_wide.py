@@ -2,14 +2,12 @@
 
 import argparse
 import sqlite3
-import subprocess
-import sys
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from harness import propsage_command, sized, watched
 
 from propsage.schema import read_schema
 
@@ -38,17 +36,14 @@ def write_database(path: Path, tables: int, rows: int) -> set[tuple[str, str, st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=200)
-    parser.add_argument("--rows", type=int, default=5000, help="in each table")
+    parser.add_argument("--tables", type=int, default=sized(200, 4))
+    parser.add_argument("--rows", type=int, default=sized(5000, 100), help="in each table")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder) / "wide.sqlite"
         schema = Path(folder) / "schema.yaml"
         true = write_database(database, options.tables, options.rows)
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "propsage", "inspect", str(database), "-o", str(schema)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        seconds = time.perf_counter() - start
+        seconds = watched(propsage_command("inspect", database, "-o", schema), quiet=True)["seconds"]
         tables = read_schema(schema).tables
     guessed = {(name, column, parent) for name, table in tables.items() for (column,), parent in table.links.items()}
     print(f"{options.tables} tables, {options.tables * 15:,} columns, {options.rows:,} rows each: {seconds:.1f} s")

@@ -19,15 +19,16 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from itertools import count
 
+import harness
 import numpy as np
 import polars as pl
-from harness import HERE, data, in_new_process, print_table
+from harness import HERE, data, in_new_process, print_table, sized
 
 import propsage
 from propsage import store
 from propsage.example import make_shop
 
-RUNS = HERE / "runs" / "live"
+RUNS = harness.RUNS / "live"
 JSON = {"Content-Type": "application/json"}
 
 
@@ -88,17 +89,19 @@ def empty_store():
 def flights():
     if not (path := RUNS / "flights").exists():
         propsage.fit(data("tasks", "flights", "history"), "flights.late", label_time="late_known_at").save(path)
-    return path, pl.read_csv(data("tasks", "flights", "new", "flights.csv.gz"))
+    return path, pl.read_csv(data("tasks", "flights", "new", "flights.csv.gz"), n_rows=sized(None, 60))
 
 
 def shop():
     """5 million synthetic payments, where a fifth have the placeholder device "unknown"; and some later ones."""
     if not (path := RUNS / "shop").exists():
-        tables = make_shop(5_010_000)
+        earlier = sized(5_000_000, 600)
+        later = sized(10_000, 20)
+        tables = make_shop(earlier + later)
         placeholder = pl.when(pl.int_range(pl.len()) % 5 == 0).then(pl.lit("unknown")).otherwise("device_id")
         rows = tables["payments"].with_columns(device_id=placeholder)
-        rows.tail(10_000).write_parquet(RUNS / "shop-new.parquet")
-        propsage.fit(tables | {"payments": rows.head(5_000_000)}, "payments.is_fraud", label_delay="3d").save(path)
+        rows.tail(later).write_parquet(RUNS / "shop-new.parquet")
+        propsage.fit(tables | {"payments": rows.head(earlier)}, "payments.is_fraud", label_delay="3d").save(path)
     return path, pl.read_parquet(RUNS / "shop-new.parquet")
 
 
@@ -149,8 +152,9 @@ def sizes(options):
     new = new.with_columns(pl.col("scheduled_at", "late_known_at").str.to_datetime())
     later = [
         new.with_columns(pl.col("flight_id") + turn * len(new), pl.col(pl.Datetime) + timedelta(days=62 * turn))
-        for turn in range(20)
+        for turn in range(sized(20, 2))
     ]
+    first, second, *_ = later[-1].iter_slices(sized(3000, 10))
     with empty_store():
         with Server(model) as server:
             start = time.perf_counter()
@@ -158,12 +162,10 @@ def sizes(options):
                 server.ask("/rows", as_body({"flights": part.to_dicts()}))
             print(f"Stored a million rows in {time.perf_counter() - start:.0f} s")
             rows.append(
-                table_row(
-                    "flights, after a million stored rows", server, server.one_by_one("flights", later[-1][:3000])[1]
-                )
+                table_row("flights, after a million stored rows", server, server.one_by_one("flights", first)[1])
             )
         with Server(model) as server:
-            rows.append(table_row("and after a restart", server, server.one_by_one("flights", later[-1][3000:6000])[1]))
+            rows.append(table_row("and after a restart", server, server.one_by_one("flights", second)[1]))
     print_table(HEADER, rows)
 
 
@@ -219,7 +221,7 @@ def kills(options):
                 acknowledged.add(str(number))
 
     with empty_store():
-        for _ in range(100):
+        for _ in range(sized(100, 1)):
             with Server(model) as server:
                 writers = [threading.Thread(target=write, args=[server]) for _ in range(4)]
                 for writer in writers:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import cilp
 import numpy as np
-from harness import data, mean_and, print_table, remembered
+from harness import data, mean_and, print_table, remembered, sized
 from logic_sets import SETS, cpu_seconds, files, read
 
 import propsage
@@ -127,14 +127,16 @@ def timed(run, row, fold):
 def cell(run, row):
     if run is run_aleph and not ("ALEPH" in os.environ and SETS[ROWS[row][0]].modes):
         return "not run"
-    runs = [remembered(f"logic/{row} {run.__name__} {fold}", partial(timed, run, row, fold)) for fold in range(10)]
+    runs = [
+        remembered(f"logic/{row} {run.__name__} {fold}", partial(timed, run, row, fold)) for fold in range(sized(10, 1))
+    ]
     seconds = np.mean([one["seconds"] for one in runs])
     return f"{mean_and('error', [one['accuracy'] for one in runs])} ({seconds:.1f} s)"
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", propsage.PropsageWarning)
-    rows = [row for row in ROWS if any(words in row for words in sys.argv[1:] or [""])]
+    rows = [row for row in ROWS if any(words in row for words in sys.argv[1:] or [sized("", "Popper")])]
     print_table(
         ["Accuracy ± standard error (seconds a fold)", "propsage", "CILP++", "Aleph"],
         [[row, *(cell(run, row) for run in (run_propsage, run_cilp, run_aleph))] for row in rows],

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import print_table
+from harness import print_table, sized
 from logic_molecules import write_problem
 from logic_sets import SETS, cpu_seconds, read
 
@@ -40,7 +40,7 @@ def write_people(path, facts):
 
 def row(name, work, turns):
     seconds = []
-    for _ in range(turns):
+    for _ in range(sized(turns, 1)):
         start = cpu_seconds()
         problem = work()
         seconds.append(cpu_seconds() - start)
@@ -54,12 +54,12 @@ def reader(path):
 
 
 if __name__ == "__main__":
-    rows = [row(name, partial(read, name), turns=3) for name in SETS]
+    rows = [row(name, partial(read, name), turns=3) for name in sized(SETS, ["trains"])]
     with tempfile.TemporaryDirectory() as scratch:
-        for molecules in (300, 3_000):
+        for molecules in sized((300, 3_000), [10]):
             folder = write_problem(Path(scratch, f"molecules-{molecules}"), molecules)
             rows.append(row(f"{molecules:,} molecules, and rules with two inputs", reader(folder), turns=3))
-        for facts in (10_000, 100_000, 1_000_000):
+        for facts in sized((10_000, 100_000, 1_000_000), [1000]):
             path = Path(scratch, "people.pl")
             write_people(path, facts)
             rows.append(row(f"{facts:,} stated facts and three rules", reader(path), turns=1 if facts > 100_000 else 3))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import HERE, print_table, propsage_command, remembered, watched
+from harness import HERE, print_table, propsage_command, remembered, sized, watched
 from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
@@ -68,7 +68,7 @@ def column(run):
 
 
 if __name__ == "__main__":
-    scales = sys.argv[1:] or ["0.01", "0.01,30", "1"]
+    scales = sys.argv[1:] or sized(["0.01", "0.01,30", "1"], ["0.0001,1"])
     columns = [
         column(remembered(f"paper_size/{scale}", lambda scale=scale: measure(*scale.split(",")))) for scale in scales
     ]

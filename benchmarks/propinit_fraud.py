@@ -2,11 +2,12 @@
 
 import statistics
 import warnings
+from importlib.util import find_spec
 from unittest.mock import patch
 
 import datasets
-from baselines import METHODS, starting_from
-from harness import HERE, data, mean_and, print_table, remembered
+from baselines import available_methods, starting_from
+from harness import HERE, RUNS, data, mean_and, print_table, remembered, sized, skip, standard_error
 
 import propsage
 from propsage.graph import ALWAYS
@@ -15,10 +16,11 @@ from propsage.training import describe
 METRICS = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1", "auroc": "AUROC"}
 STAND_INS = {"cloudwalk": "CloudWalk, features", "bare": "CloudWalk, no features", "yelpchi": "YelpChi, no features"}
 ABLATIONS = {
-    "partitions": [1, 2, 4, 8, 16, 32, 64],
-    "rounds": [0, 1, 2, 3, 4, 5],
-    "propagation": ["gat", "sum", "mean"],
+    "partitions": sized([1, 2, 4, 8, 16, 32, 64], [1, 4]),
+    "rounds": sized([0, 1, 2, 3, 4, 5], [3]),
+    "propagation": sized(["gat", "sum", "mean"], ["gat"]),
 }
+SEEDS = range(sized(5, 1))
 PUBLISHED = {"partitions": 4, "rounds": 3, "propagation": "gat", "encoder": "rgcn"}
 
 
@@ -46,17 +48,17 @@ def fit_and_test(name, method, seed, changes, present=False):
     return {metric: held.metrics[metric] or 0.0 for metric in METRICS}
 
 
-def runs(name, method="PropInit", seeds=5, **changes):
+def runs(name, method="PropInit", **changes):
     changes = {setting: value for setting, value in changes.items() if value != PUBLISHED[setting]}
     title = " ".join([name, method, *(f"{setting}={value}" for setting, value in changes.items())])
     return [
         remembered(f"fraud/{title} {seed}", lambda seed=seed: fit_and_test(name, method, seed, changes))
-        for seed in range(seeds)
+        for seed in SEEDS
     ]
 
 
-def row(title, found):
-    return [title, *(mean_and("error", (run[metric] for run in found)) for metric in METRICS)]
+def row(title, results):
+    return [title, *(mean_and("error", (run[metric] for run in results)) for metric in METRICS)]
 
 
 def with_hindsight(name, seed):
@@ -72,11 +74,9 @@ def draw():
     for name, axes in zip(("cloudwalk", "yelpchi"), figure.subplots(2, 3, sharey="row"), strict=True):
         axes[0].set_ylabel(f"{STAND_INS[name]}\ntest AUROC")
         for axis, (setting, choices), label in zip(axes, ABLATIONS.items(), ["P", "K", "Propagation"], strict=True):
-            found = [[100 * run["auroc"] for run in runs(name, **{setting: choice})] for choice in choices]
-            means, errors = (
-                list(map(statistics.mean, found)),
-                [statistics.stdev(run) / len(run) ** 0.5 for run in found],
-            )
+            scores = [[100 * run["auroc"] for run in runs(name, **{setting: choice})] for choice in choices]
+            means = [statistics.mean(seeds) for seeds in scores]
+            errors = [standard_error(seeds) for seeds in scores]
             axis.errorbar(
                 list(map(str, choices)), means, errors, fmt="o" if setting == "propagation" else "o-", capsize=3
             )
@@ -84,31 +84,35 @@ def draw():
             axis.grid(alpha=0.3)
             print(name, setting, {choice: round(mean, 1) for choice, mean in zip(choices, means, strict=True)})
     figure.suptitle("PropInit's ablations on stand-in data: means and standard errors of five runs")
-    figure.savefig(HERE.parent / "docs" / "propinit-ablations.png", dpi=90)
+    figure.savefig(sized(HERE.parent / "docs", RUNS) / "propinit-ablations.png", dpi=90)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", propsage.PropsageWarning)
+    methods = available_methods()
     header = list(METRICS.values())
     print_table(
         ["Table V", *header],
-        [row(f"{title}: {method}", runs(name, method)) for name, title in STAND_INS.items() for method in METHODS],
+        [row(f"{title}: {method}", runs(name, method)) for name, title in STAND_INS.items() for method in methods],
     )
     two = ("cloudwalk", "yelpchi")
     encoders = [
         row(f"{STAND_INS[name]}: {encoder.upper()}", runs(name, encoder=encoder))
         for name in two
-        for encoder in ("mlp", "gat", "rgcn")
+        for encoder in sized(("mlp", "gat", "rgcn"), ["rgcn"])
     ]
     print_table(["Table VI", *header], encoders)
     hindsight = {
         name: [
             remembered(f"fraud/{name} hindsight {seed}", lambda name=name, seed=seed: with_hindsight(name, seed))
-            for seed in range(5)
+            for seed in SEEDS
         ]
         for name in two
     }
     print_table(
-        ["Partitions with hindsight", *header], [row(STAND_INS[name], found) for name, found in hindsight.items()]
+        ["Partitions with hindsight", *header], [row(STAND_INS[name], results) for name, results in hindsight.items()]
     )
-    draw()
+    if find_spec("matplotlib"):
+        draw()
+    else:
+        skip("the ablations", "matplotlib is not installed")

@@ -11,14 +11,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from harness import finish, in_new_process, print_table, propsage_command, remembered, watched
+from harness import finish, in_new_process, print_table, propsage_command, remembered, sized, watched
 
 FIT = "--target", "payments.is_fraud", "--label-delay", "3d", "--epochs", 1
 # The most edges that are listed for METIS, and the most nodes that it is given.
 WAYS = {
     "Plain METIS": (2**31, 2**31),
-    "METIS on a coarsened graph": (2**31, 50_000),
-    "A sample, then the vote": (0, 50_000),
+    "METIS on a coarsened graph": (2**31, sized(50_000, 500)),
+    "A sample, then the vote": (0, sized(50_000, 500)),
 }
 
 
@@ -50,7 +50,10 @@ def fit_shop(payments):
 
 
 def sizes():
-    runs = {size: remembered(f"scale/{size}", lambda size=size: fit_shop(size)) for size in (500_000, 5_000_000)}
+    runs = {
+        size: remembered(f"scale/{size}", lambda size=size: fit_shop(size))
+        for size in sized((500_000, 5_000_000), [1500])
+    }
     rows = [
         [f"{size:,}", *(f"{run[key]:,.0f}" for key in ("seconds", "peak_mb", "weights")), f"{100 * run['auroc']:.2f}"]
         for size, run in runs.items()
@@ -64,12 +67,16 @@ def cut(folder, target, edges, nodes):
     from propsage.features import partitions
     from propsage.training import reach
 
-    found, partition = {}, reach.Reach.partitions
+    figures = {}
+    partition = reach.Reach.partitions
 
     def timed(self, *arguments):
-        start, parts, links = time.perf_counter(), partition(self, *arguments)[:, 0], self.graph.base.links
-        found["partition"], (first, second) = time.perf_counter() - start, (parts[links.rows], parts[links.values])
-        found["cut"] = (first != second)[(first >= 0) & (second >= 0)].mean()
+        start = time.perf_counter()
+        parts = partition(self, *arguments)[:, 0]
+        figures["partition"] = time.perf_counter() - start
+        links = self.graph.base.links
+        first, second = parts[links.rows], parts[links.values]
+        figures["cut"] = (first != second)[(first >= 0) & (second >= 0)].mean()
         return parts[:, None]
 
     with (
@@ -78,12 +85,15 @@ def cut(folder, target, edges, nodes):
         patch.object(partitions, "_LARGEST", int(nodes)),
     ):
         report = propsage.fit(folder, target, epochs=1, settings={"partitions": 16}).report
-    return found | {"auroc": report.validation.metrics["auroc"]}
+    return figures | {"auroc": report.validation.metrics["auroc"]}
 
 
 def partitions():
     rows = []
-    for kind, size, target in (("shop", 300_000, "payments.is_fraud"), ("marketplace", 0.01, "users.is_fraud")):
+    for kind, size, target in (
+        ("shop", sized(300_000, 1500), "payments.is_fraud"),
+        ("marketplace", sized(0.01, 0.0001), "users.is_fraud"),
+    ):
         with made(kind, size) as (data, _):
             for way, limits in WAYS.items():
                 command = [sys.executable, __file__, "cut", data, target, *limits]
@@ -93,10 +103,11 @@ def partitions():
     print_table(["Synthetic graph", "Partitions, s", "The fit's peak, MB", "Edges cut", "Validation AUROC"], rows)
 
 
-def workers(counts=(1, 2)):
-    with made("shop", 500_000) as (data, model):
-        output, rows = model.with_name("out.parquet"), []
-        for count in counts:
+def workers():
+    with made("shop", sized(500_000, 1500)) as (data, model):
+        output = model.with_name("out.parquet")
+        rows = []
+        for count in sized((1, 2), [1]):
             fit = watched(
                 propsage_command("fit", data, *FIT, "--set", "batch_size=1024", "--workers", count, "-o", model)
             )
