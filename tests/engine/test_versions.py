@@ -252,15 +252,13 @@ def windows():
     return RowWindows(anchors=anchors, windows=relations, slots=slots).part(context, None)
 
 
-@pytest.mark.parametrize("through_late_links", [False, True])
-def test_the_window_summaries_see_what_the_rule_says(case, windows, through_late_links):
+def test_the_window_summaries_see_what_the_rule_says(case, windows):
     slow, graphs = case
     questions = asked(slow)
     made = {name: windows.summarize(graph, as_examples(graph, questions)) for name, graph in graphs.items()}
     for (example, now), numbers in zip(questions, made["layered"], strict=True):
         by_name = dict(zip(windows.names, numbers.tolist(), strict=True))
         wanted = slow_summaries(slow, example, now)
-        wanted = {name: value for name, value in wanted.items() if ("users.last" in name) == through_late_links}
         assert {name: by_name[name] for name in wanted} == pytest.approx(wanted, nan_ok=True), (example, now)
     for name, summaries in made.items():
         np.testing.assert_array_equal(summaries, made["layered"], err_msg=name)

@@ -1,13 +1,15 @@
 """Wherever the data comes from and however it is spelt, the scores are the same."""
 
 import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from commands import follow
+from commands import follow, run
 from numpy.testing import assert_allclose
 
 import propsage
@@ -142,3 +144,19 @@ def test_the_guide_for_fraud_teams_runs(new_postgresql, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     follow("fraud.md", SHOP=database.url)
     assert read(database.url).frames["scores"].height == 1000
+
+
+def test_the_first_example_of_databases_runs(new_postgresql, tmp_path, monkeypatch):
+    database = new_postgresql()
+    monkeypatch.chdir(tmp_path)
+    run("example", ".", "--payments", 400)
+    for name, frame in read("history").frames.items():
+        for url in (database.url, "sqlite:///shop.sqlite"):
+            write_table([frame], f"{url}?table={name}", [])
+    page = (Path(__file__).parents[2] / "docs" / "databases.md").read_text()
+    example = page.split("```sh\n")[1].split("```")[0].replace("postgresql://ana@db.example/shop", database.url)
+    assert "db.example" not in example
+    for line in example.splitlines():
+        _, *arguments = shlex.split(line)
+        assert run(*arguments, *(["--epochs", 1] if arguments[0] == "fit" else [])).status == 0, line
+    assert read(database.url).frames["scores"].height == 80

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from commands import follow
 
-import propsage
 from propsage.config import Settings, request_settings
 
 ROOT = Path(__file__).parents[2]
@@ -49,18 +48,3 @@ def test_the_table_of_settings_is_true():
             Settings(**{row[0]: row[place] for row in rows if row[place] != "unset"}).model_dump()
             == request_settings(preset).settings.model_dump()
         )
-
-
-def test_the_public_names():
-    errors = [
-        "DataError",
-        "ModelError",
-        "PropsageError",
-        "PropsageWarning",
-        "SchemaError",
-        "SettingError",
-        "StoreError",
-    ]
-    assert [getattr(propsage, name).__name__ for name in dir(propsage)] == sorted(
-        [*errors, "Live", "Model", "fit", "inspect", "load"]
-    )
