@@ -28,7 +28,8 @@ def observe(description: Description, graph: Graph, examples: Examples, scores: 
     siblings = np.bincount(runs.items, runs.counts, len(links.values))
     if not description.encoding.dated:  # an undated row is among its parent's rows itself
         siblings -= 1
-    unknown = np.bincount(links.slots[siblings <= 0], minlength=len(layout.links))
+    rows_and_links = np.unique(np.stack([links.rows, links.slots])[:, siblings <= 0], axis=1)  # a list counts once
+    unknown = np.bincount(rows_and_links[1], minlength=len(layout.links))
     return Observed(
         scores=scores[np.arange(len(scores)), tasks.leading_heads(task, scores)] * task.scale + task.center,
         unseen={
