@@ -17,7 +17,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::propsage.PropsageWarning"),
 ]
 
-SETTINGS = {"width": 16, "max_epochs": 1, "study": False}
+SETTINGS = {"width": 16, "max_epochs": 1, "study": False, "audit": False}
 AS_ON_WINDOWS = os.pathsep.join([str(Path(__file__).parents[1] / "as_on_windows"), *sys.path])
 SAVE_OVER_ITSELF = """
 import pathlib, propsage, pytest
@@ -71,7 +71,7 @@ def test_a_missing_openmp_library_is_named_before_any_training(shop, tmp_path, m
     monkeypatch.setattr(trainer._shared, "current", None)
     with monkeypatch.context() as patch:
         patch.setattr("propsage.training.learner.Learner.epoch", lambda *_: pytest.fail("a network was trained"))
-        with pytest.raises(propsage.PropsageError, match=r"LightGBM.*libomp\.dylib.*install libgomp.*'trees': False"):
+        with pytest.raises(propsage.PropsageError, match=r"LightGBM.*libomp\.dylib.*install libgomp.*trees, study"):
             propsage.fit(shop[0], "payments.is_fraud", settings=SETTINGS)
     assert propsage.fit(shop[0], "payments.is_fraud", settings=SETTINGS | {"trees": False}).report.trees is None
 

@@ -24,7 +24,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from propsage.errors import PropsageError, argument
+from propsage.errors import PropsageError
 from propsage.kernels.launch import threads
 
 _SCRIPT = Path(__file__).with_name("lightgbm_child.py")
@@ -90,10 +90,9 @@ def check_lightgbm() -> None:
     """Wait until LightGBM has loaded, or raise a `PropsageError` that says what is missing."""
     if reason := _shared.child().load_failure.result():
         remedy = _OPENMP_REMEDIES.get(sys.platform, "install it")
-        without = argument("settings", {"trees": False, "study": False, "audit": False})
         raise PropsageError(
             f"LightGBM, which trains the trees, does not load: {reason}. If it is the OpenMP library that is missing, "
-            f"{remedy}. Or fit without trees: {without}."
+            f"{remedy}. Or fit with the settings trees, study and audit all false."
         )
 
 
