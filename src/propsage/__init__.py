@@ -17,6 +17,7 @@ from propsage.errors import (
 if TYPE_CHECKING:
     from propsage.api.fitting import fit
     from propsage.api.inspecting import inspect
+    from propsage.api.labelling import labels
     from propsage.api.model import Model, load
     from propsage.bundle import Evaluation, Report
     from propsage.config import Settings
@@ -45,6 +46,7 @@ __all__ = [
     "StoreError",
     "fit",
     "inspect",
+    "labels",
     "load",
 ]
 
@@ -62,6 +64,7 @@ _MODULES = {
     "Settings": "config",
     "fit": "api.fitting",
     "inspect": "api.inspecting",
+    "labels": "api.labelling",
     "load": "api.model",
 }
 

@@ -51,6 +51,10 @@ Labels = Annotated[
     str | None, typer.Option(metavar="FILE", help="Examples: a key, label, and optionally a time and split.")
 ]
 At = Annotated[str | None, typer.Option(metavar="FILE", help="The keys to score, and any times; or a program's atoms.")]
+Query = Annotated[str | None, typer.Option(metavar='"PREDICT ..."', help="A question that makes its own labels.")]
+AsOf = Annotated[list[str] | None, typer.Option(metavar="TIME", help="Ask a forecast as of this time. Repeatable.")]
+LabelTime = Annotated[str | None, typer.Option(metavar="COLUMN", help="When each label became known.")]
+Effort = Annotated[str | None, typer.Option(metavar="low|medium|high", help="How much work to plan.")]
 Pos = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A logic program's positive examples.")]
 Neg = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A logic program's negative examples.")]
 Budget = Annotated[
@@ -162,6 +166,8 @@ def fit(
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The folder to write.")],
     target: Annotated[str | None, typer.Option(metavar="TABLE.COLUMN", help="The column to predict.")] = None,
+    query: Query = None,
+    as_of: AsOf = None,
     labels: Labels = None,
     pos: Pos = None,
     neg: Neg = None,
@@ -169,12 +175,12 @@ def fit(
     ignore: Ignore = None,
     keep: Keep = None,
     time: Time = None,
-    label_time: Annotated[str | None, typer.Option(metavar="COLUMN", help="When each label became known.")] = None,
+    label_time: LabelTime = None,
     label_delay: Annotated[str | None, typer.Option(metavar="30d", help="How long a label takes to be known.")] = None,
     positive: Annotated[str | None, typer.Option(metavar="VALUE", help="Which of two labels means yes.")] = None,
     weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="How much each row counts in training.")] = None,
     amount: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also report recall weighted by this.")] = None,
-    effort: Annotated[str | None, typer.Option(metavar="low|medium|high", help="How much work to plan.")] = None,
+    effort: Effort = None,
     folds: Annotated[int, typer.Option(metavar="N", help="Also cross-validate or, with times, backtest.")] = 0,
     preset: Annotated[
         str | None, typer.Option(metavar="propinit|hetsage", help="A paper's model, as published.")
@@ -201,6 +207,8 @@ def fit(
     model = propsage.fit(
         data,
         target,
+        query=query,
+        as_of=as_of or None,
         labels=labels,
         pos=pos,
         neg=neg,
@@ -229,12 +237,42 @@ def fit(
     model.save(output)
     report = model.report
     at_option = "--at KEYS " if labels else "--at ATOMS "
-    following = f"propsage predict {shlex.quote(str(output))} NEW_DATA {'' if target else at_option}-o scores.csv"
+    following = (
+        f"propsage predict {shlex.quote(str(output))} NEW_DATA {'' if target or query else at_option}-o scores.csv"
+    )
     _say(["Will the figure hold?", *(f"  {line}" for line in audit_lines(report)), ""])
     _say([*summary.note_lines(report.notes, str(output / "report.html")), ""])
     _say([*summary.fact_lines(report), ""])
     _say([*summary.metric_lines(summary.held_out(report)), *summary.verdict_lines(report), ""])
     _say([f"Wrote {output}. Next: {following}"])
+
+
+@app.command()
+def labels(
+    data: Data,
+    query: Query,
+    output: Output,
+    as_of: AsOf = None,
+    schema: SchemaFile = None,
+    ignore: Ignore = None,
+    keep: Keep = None,
+    time: Time = None,
+    label_time: LabelTime = None,
+    effort: Effort = None,
+    replace: Replace = False,
+) -> None:
+    """Write the examples that a query makes, as a labels file."""
+    from propsage import sources
+    from propsage.api.labelling import pose
+    from propsage.report.summary import note_lines
+
+    destination = sources.check_output(output, replace=replace, inputs=[data, schema])
+    notes: list[Note] = []
+    names = {"ignore": ignore or (), "keep": keep or (), "time": time or (), "label_time": label_time}
+    posed = pose(data, query or "", notes, as_of=as_of or None, schema=schema, effort=effort, **names)
+    count = sources.write_table([posed.labels_file()], destination, notes)
+    notes = [note for note in dict.fromkeys(notes) if note.kind != "guessed"]
+    _say([*note_lines(notes), *posed.statement.lines(), f"Wrote {count:,} examples to {sources.redact(output)}."])
 
 
 def _write(what: Any, model: Path, output: str, data: list[str] | None, **options: Any) -> None:
@@ -254,14 +292,15 @@ def predict(
     output: Output,
     data: MoreData = None,
     at: At = None,
+    as_of: AsOf = None,
     replace: Replace = False,
     workers: Workers = 1,
     ray_address: RayAddress = None,
     ray_storage: RayStorage = None,
 ) -> None:
-    """Score DATA's rows, or with no DATA the remembered rows that have no label."""
+    """Score DATA's rows, or with no DATA the remembered rows that have no label. A forecast scores all who qualify."""
     cluster = {"workers": workers, "ray_address": ray_address, "ray_storage": ray_storage}
-    _write("scores", model, output, data, at=at, replace=replace, **cluster)
+    _write("scores", model, output, data, at=at, as_of=as_of or None, replace=replace, **cluster)
 
 
 @app.command()
@@ -270,6 +309,7 @@ def embed(
     output: Output,
     data: MoreData = None,
     at: At = None,
+    as_of: AsOf = None,
     replace: Replace = False,
     summaries: Annotated[
         bool, typer.Option("--summaries", help="Write the window summaries, by name, instead.")
@@ -280,7 +320,16 @@ def embed(
 ) -> None:
     """Write a vector for each of DATA's rows, or with no DATA for each remembered row."""
     cluster = {"workers": workers, "ray_address": ray_address, "ray_storage": ray_storage}
-    _write("summaries" if summaries else "vectors", model, output, data, at=at, replace=replace, **cluster)
+    _write(
+        "summaries" if summaries else "vectors",
+        model,
+        output,
+        data,
+        at=at,
+        as_of=as_of or None,
+        replace=replace,
+        **cluster,
+    )
 
 
 @app.command()
@@ -288,6 +337,7 @@ def evaluate(
     model: ModelPath,
     data: MoreData = None,
     labels: Labels = None,
+    as_of: AsOf = None,
     pos: Pos = None,
     neg: Neg = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
@@ -296,7 +346,9 @@ def evaluate(
     from propsage.report.summary import metric_lines, note_lines, slice_lines
 
     notes: list[Note] = []
-    evaluation = propsage.load(model).evaluate(data or None, labels=labels, pos=pos, neg=neg, notes=notes)
+    evaluation = propsage.load(model).evaluate(
+        data or None, labels=labels, as_of=as_of or None, pos=pos, neg=neg, notes=notes
+    )
     if as_json:
         _say([json.dumps(asdict(evaluation) | {"notes": list(map(asdict, notes))}, indent=1)])
         return

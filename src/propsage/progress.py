@@ -22,6 +22,9 @@ class Watcher:
     def stage(self, text: str) -> None:
         """A stage of the fit, such as reading, has begun."""
 
+    def say(self, lines: list[str]) -> None:
+        """The question as it was understood, before training starts."""
+
     def warn(self, note: Note) -> None:
         """There is a warning that the user should see before training starts."""
 

@@ -1,5 +1,6 @@
 """`propsage.fit`."""
 
+import logging
 import os
 import sys
 import warnings
@@ -9,17 +10,21 @@ from numbers import Integral
 from typing import Any
 
 from propsage import interchange, logic, sources, training
-from propsage.api import problems
+from propsage.api import problems, queries
 from propsage.api.inspecting import as_list, check_logic
 from propsage.api.model import Model
 from propsage.cluster import Cluster
 from propsage.config import request_settings
 from propsage.errors import Note, PropsageWarning, SettingError, argument
 from propsage.progress import Watcher
+from propsage.query import Written, parse
 from propsage.report.progress import ProgressBar
 
 
 class _Quiet(Watcher):
+    def say(self, lines: list[str]) -> None:
+        logging.getLogger("propsage").info("%s", "\n".join(lines))
+
     def warn(self, note: Note) -> None:
         warnings.warn(str(note), PropsageWarning, stacklevel=4)
 
@@ -28,6 +33,8 @@ def fit(
     data: Any,
     target: str | None = None,
     *,
+    query: str | None = None,
+    as_of: Any = None,
     labels: Any = None,
     pos: Any = None,
     neg: Any = None,
@@ -53,12 +60,14 @@ def fit(
     ray_storage: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> Model:
-    """Train a model that predicts a column, the examples in a labels file, or those of a logic program.
+    """Train a model that predicts a column, a query's answer, or the examples of a labels file or a logic program.
 
     Args:
         data: A path or database URL, a list of those, a dict from table names to pandas, Polars or Arrow frames, or
             a PyG `HeteroData`. Prolog files among the paths are a logic program, or rules over the tables.
         target: The column to predict, as "TABLE.COLUMN". Rows where it is empty stay in the graph.
+        query: Instead of `target`, a question that makes its own labels: "PREDICT ... FOR EACH TABLE.KEY".
+        as_of: The times that a query's examples are asked as of, instead of those that would be chosen.
         labels: Instead of `target`, a path or a frame with a key, `label`, and optionally a time and `split`.
         pos: A logic program's positive examples: a path, or a list of paths or of atoms as strings.
         neg: Its negative examples, likewise.
@@ -89,13 +98,14 @@ def fit(
         `propsage.fit("shop/", target="payments.is_fraud", label_delay="3d").save("fraud.model")`
     """
     _check_options(labels, label_time, label_delay, epochs, folds, seed)
+    written = _parse_query(query, data, as_of, others=(target, labels))
     changes = dict(settings or {}) | ({} if effort is None else {"effort": effort})
     request = request_settings(preset, changes, epochs and int(epochs))
     limits = logic.choose_budget(budget)
     cluster = Cluster(workers, ray_address, ray_storage)
     ignore, keep, time = as_list(ignore), as_list(keep), as_list(time)
-    rules, tables = logic.split_programs(data, expect_program=target is None and labels is None)
-    for_tables = (target, labels, schema, time or None, label_time, label_delay)
+    rules, tables = logic.split_programs(data, expect_program=target is None and labels is None and query is None)
+    for_tables = (target, query, labels, schema, time or None, label_time, label_delay)
     check_logic(rules, tables, pos=pos, neg=neg, budget=budget, for_tables=for_tables)
     shows_progress = sys.stderr.isatty() if progress is None else progress
     with ProgressBar() if shows_progress else nullcontext(_Quiet()) as watcher:
@@ -110,6 +120,19 @@ def fit(
         elif rules and not tables:
             problem = problems.from_program(rules, {"pos": pos, "neg": neg}, limits, ignore, keep, notes)
             keep = []  # they named predicates, not columns
+        elif written is not None:
+            options = queries.Options(
+                schema=schema,
+                ignore=ignore,
+                keep=keep,
+                time=time,
+                label_time=label_time,
+                as_of=as_of,
+                effort_scale=request.effort_scale,
+            )
+            problem = problems.from_query(tables if rules else data, written, options, notes)
+            if label_delay is not None and not problem.question.reads_labels:
+                raise SettingError(f"A window's label is known when it closes, so give no {argument('label_delay')}.")
         else:
             problem = problems.from_tables(
                 tables if rules else data,
@@ -122,8 +145,10 @@ def fit(
                 label_time=label_time,
                 notes=notes,
             )
-            if rules:
-                problem = problems.with_rules(problem, rules, limits, notes)
+        if rules and tables:
+            problem = problems.with_rules(problem, rules, limits, notes)
+        if problem.statement is not None:
+            watcher.say(problem.statement.lines())
         job = training.Job(
             problem=problems.with_options(problem, keep=keep, weight=weight, amount=amount),
             settings=request,
@@ -135,6 +160,21 @@ def fit(
             cluster=cluster,
         )
         return Model(*training.fit(job, notes, watcher))
+
+
+def _parse_query(query: Any, data: Any, as_of: Any, *, others: tuple[Any, ...]) -> Written | None:
+    """A mistake in a query is found before any data is read."""
+    if query is None:
+        if as_of is not None:
+            raise SettingError(f"{argument('as_of')} gives the dates of a {argument('query')}, and there is none.")
+        return None
+    if any(other is not None for other in others):
+        raise SettingError(
+            f"{argument('query')} makes its own labels, so give no {argument('target')} or {argument('labels')}."
+        )
+    if interchange.is_hetero_data(data):
+        raise SettingError("A query is about tables, and not a HeteroData.")
+    return parse(query)
 
 
 def _check_options(labels: Any, label_time: Any, label_delay: Any, epochs: Any, folds: Any, seed: Any) -> None:

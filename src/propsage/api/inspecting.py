@@ -92,7 +92,7 @@ def check_logic(
     if budget and not rules:
         raise SettingError(f"{argument('budget')} limits the grounding of rules, and the data has no .pl or .b file.")
     if rules and not tables and any(option is not None for option in for_tables):
-        names = ", ".join(map(argument, ("target", "labels", "schema", "time", "label_time")))
+        names = ", ".join(map(argument, ("target", "query", "labels", "schema", "time", "label_time")))
         raise SettingError(
             f"A logic program's examples and declarations say what to predict, so it takes no {names} or "
             f"{argument('label_delay')}. For rules over tables, name the tables too."

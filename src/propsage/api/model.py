@@ -1,33 +1,26 @@
 """A fitted model, as Python programs use it."""
 
-import logging
 import os
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
 from propsage import bundle, evaluation, questions, scoring, sources
 from propsage.api.requests import receive
+from propsage.api.returning import Frame, like_given, tell
 from propsage.bundle import Bundle, Evaluation, Report
 from propsage.cluster import Cluster
 from propsage.config import Settings
-from propsage.errors import Note, PropsageWarning, SettingError, nearest
+from propsage.errors import Note, SettingError, nearest
 from propsage.evaluation import Explanation
 from propsage.report.page import render_page
 from propsage.schema import Schema
 
 if TYPE_CHECKING:
-    import pandas
-    import pyarrow
     from torch_geometric.data import HeteroData
-
-Frame: TypeAlias = "pl.DataFrame | pandas.DataFrame | pyarrow.Table"
-
-_log = logging.getLogger("propsage")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,14 +50,17 @@ class Model:
         """Every setting, as the fit resolved it."""
         return self._bundle.description.settings
 
-    def predict(self, data: Any = None, *, at: Any = None, notes: list[Note] | None = None) -> Frame:
+    def predict(self, data: Any = None, *, at: Any = None, as_of: Any = None, notes: list[Note] | None = None) -> Frame:
         """Score the data's rows of the target table, the keys in `at`, or else the remembered rows with no label.
+
+        A forecast scores everyone who qualifies instead, be they remembered or new.
 
         Args:
             data: Rows to add to the remembered graph, for this call alone, in any form that `fit` takes. For a logic
                 program, more Prolog files.
             at: A path or a frame with the keys to score, and optionally the time to score each as of. For a logic
                 program, a file of atoms or a list of them as strings.
+            as_of: For a forecast, a time or a list of them to ask as of. By default it is just after the newest data.
             notes: A list that collects whatever was dropped, coerced or unmatched. Without it, unmatched keys and
                 values are logged, and the rest raise a `PropsageWarning`.
 
@@ -76,18 +72,25 @@ class Model:
             `model.predict({"payments": new_payments})`
         """
         collected: list[Note] = []
-        pieces = self._answer("scores", data, at, Cluster(), collected)
-        _tell(collected, notes)
-        return _like([data, at], pl.concat(pieces))
+        pieces = self._answer("scores", self._request(data=data, at=at, as_of=as_of), Cluster(), collected)
+        tell(collected, notes)
+        return like_given([data, at], pl.concat(pieces))
 
     def embed(
-        self, data: Any = None, *, at: Any = None, summaries: bool = False, notes: list[Note] | None = None
+        self,
+        data: Any = None,
+        *,
+        at: Any = None,
+        as_of: Any = None,
+        summaries: bool = False,
+        notes: list[Note] | None = None,
     ) -> Frame:
         """Give the vectors that the networks read scores from. With no data or `at`, those of every remembered row.
 
         Args:
             data: As for `predict`.
             at: As for `predict`.
+            as_of: As for `predict`.
             summaries: Give the window summaries that the trees read instead, by name.
             notes: As for `predict`.
 
@@ -95,9 +98,11 @@ class Model:
             The key, then `vector_0` and so on, in the same kind of frame as `predict` gives.
         """
         collected: list[Note] = []
-        pieces = self._answer("summaries" if summaries else "vectors", data, at, Cluster(), collected)
-        _tell(collected, notes)
-        return _like([data, at], pl.concat(pieces))
+        pieces = self._answer(
+            "summaries" if summaries else "vectors", self._request(data=data, at=at, as_of=as_of), Cluster(), collected
+        )
+        tell(collected, notes)
+        return like_given([data, at], pl.concat(pieces))
 
     def write(
         self,
@@ -106,6 +111,7 @@ class Model:
         *,
         what: scoring.Wanted = "scores",
         at: Any = None,
+        as_of: Any = None,
         replace: bool = False,
         workers: int = 1,
         ray_address: str | None = None,
@@ -119,6 +125,7 @@ class Model:
             data: As for `predict`.
             what: "scores", "vectors" or "summaries".
             at: As for `predict`.
+            as_of: As for `predict`.
             replace: Replace the rows of a database table that exists already.
             workers: How many Ray processes share out the rows.
             ray_address: A Ray cluster to use, as HOST:PORT, instead of this machine.
@@ -133,22 +140,31 @@ class Model:
         cluster = Cluster(workers, ray_address, ray_storage)
         collected: list[Note] = []
         destination = sources.check_output(output, replace=replace, inputs=[data, at], schema=self.schema)
-        answers = self._answer(what, data, at, cluster, collected)
+        answers = self._answer(what, self._request(data=data, at=at, as_of=as_of), cluster, collected)
         keys = self._question.key_origins(self._bundle.remembered)
         count = sources.write_table(answers, destination, collected, keys=keys)
-        _tell(collected, notes)
+        tell(collected, notes)
         return count
 
     def evaluate(
-        self, data: Any = None, *, labels: Any = None, pos: Any = None, neg: Any = None, notes: list[Note] | None = None
+        self,
+        data: Any = None,
+        *,
+        labels: Any = None,
+        as_of: Any = None,
+        pos: Any = None,
+        neg: Any = None,
+        notes: list[Note] | None = None,
     ) -> Evaluation:
         """Measure the model on labelled rows, beside a trivial baseline.
 
         Dated rows read earlier labels once those were known, as they would live. Undated rows read none of these.
 
         Args:
-            data: As for `predict`. Its target column has the labels, unless `labels` is given.
+            data: As for `predict`. Its target column has the labels, unless `labels` is given. A query
+                makes its own from it.
             labels: A labels file, as a path or a frame. If it has test rows, only those are used.
+            as_of: For a forecast, a time or a list of them. By default they start where the fitted data ends.
             pos: A logic program's positive examples: a path, or a list of paths or of atoms as strings.
             neg: Its negative examples, likewise.
             notes: As for `predict`.
@@ -158,10 +174,10 @@ class Model:
         """
         collected: list[Note] = []
         atoms = {sign: given for sign, given in (("pos", pos), ("neg", neg)) if given is not None}
-        request = self._request(data=data, labels=labels, atoms=atoms)
+        request = self._request(data=data, labels=labels, as_of=as_of, atoms=atoms)
         asked, frame = self._question.ask_labelled(self._bundle.remembered, request, collected)
         result = evaluation.evaluate(self._bundle, asked, frame, collected)
-        _tell(self._news(collected), notes)
+        tell(self._news(collected), notes)
         return result
 
     def explain(self, key: Any, data: Any = None, *, notes: list[Note] | None = None) -> Explanation:
@@ -178,7 +194,7 @@ class Model:
         collected: list[Note] = []
         parts = list(key) if isinstance(key, tuple | list) else [key]
         asked, received = self._question.ask_one(self._bundle.remembered, self._request(data=data), parts, collected)
-        _tell(self._news(collected), notes)
+        tell(self._news(collected), notes)
         find_keys = partial(questions.known_keys, self._bundle.keys.values(), received, self.schema)
         title = ", ".join(map(str, parts))
         return evaluation.explain(self._bundle, asked.graph, asked.examples.take(slice(1)), title, find_keys)
@@ -209,15 +225,14 @@ class Model:
         return questions.Request(receive=partial(receive, self._bundle), **arguments)
 
     def _answer(
-        self, wanted: scoring.Wanted, data: Any, at: Any, cluster: Cluster, notes: list[Note]
+        self, wanted: scoring.Wanted, request: questions.Request, cluster: Cluster, notes: list[Note]
     ) -> Iterator[pl.DataFrame]:
         collected: list[Note] = []
-        request = self._request(data=data, at=at)
         asked = self._question.ask(self._bundle.remembered, request, collected, only_unlabelled=wanted == "scores")
         if wanted == "scores" and (count := evaluation.count_in_sample(self._bundle, asked.examples)):
             reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
             text = f"{count:,} scores are in-sample, as their rows {reason}"
-            collected.append(Note("warning", self.report.target, text, count))
+            collected.append(Note("warning", self._question.place, text, count))
         notes += self._news(collected)
         return scoring.answer(self._bundle, asked, wanted, cluster)
 
@@ -236,28 +251,3 @@ def load(path: str | os.PathLike[str]) -> Model:
         `propsage.load("fraud.model").predict("new/")`
     """
     return Model(*bundle.load(sources.local_path(path, "A model")))
-
-
-def _tell(collected: list[Note], notes: list[Note] | None) -> None:
-    """Add to the caller's list of notes or, if there is none, log and warn."""
-    if notes is not None:
-        notes.extend(dict.fromkeys(collected))
-        return
-    for note in dict.fromkeys(collected):
-        if note.kind in ("guessed", "unmatched"):
-            _log.info("%s", note)
-        else:
-            warnings.warn(str(note), PropsageWarning, stacklevel=3)
-
-
-def _like(given: Any, frame: pl.DataFrame) -> Frame:
-    """The frame, in the library of the first frame that the user gave."""
-    libraries = [type(source).__module__.partition(".")[0] for source in _leaves(given)]
-    library = next((name for name in libraries if name in ("pandas", "pyarrow", "polars")), "polars")
-    return frame.to_pandas() if library == "pandas" else frame.to_arrow() if library == "pyarrow" else frame
-
-
-def _leaves(given: Any) -> list[Any]:
-    if isinstance(given, Mapping):
-        given = list(given.values())
-    return [leaf for part in given for leaf in _leaves(part)] if isinstance(given, list | tuple) else [given]

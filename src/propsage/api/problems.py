@@ -5,17 +5,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from propsage import discovery, interchange, logic, questions, values
+from propsage.api import queries
 from propsage.api.inspecting import read_with_schema
+from propsage.arrays.digests import NO_TABLE, digest_keys
 from propsage.errors import DataError, Note, SettingError, argument, nearest
 from propsage.graph import dated_tables
 from propsage.logic import examples
+from propsage.query import Written
+from propsage.query.examples import AS_OF
 from propsage.questions import ColumnQuestion
 from propsage.schema import PartialSchema, Schema
 from propsage.tables import Tables, find_column, match_name
 from propsage.training import Problem
+
+_MOST_BUDGETS = 5  # with very many entities, even a few dates give far more examples than were planned
 
 
 def from_tables(
@@ -34,7 +41,7 @@ def from_tables(
     if (target is None) == (labels is None):
         raise SettingError(
             f"Say what to predict with either {argument('target', 'TABLE.COLUMN')} or {argument('labels', 'FILE')}, "
-            "and not both."
+            f"and not both, or else with {argument('query')}."
         )
     tables, stated = read_with_schema(data, schema, ignore, target)
     notes += tables.notes
@@ -65,6 +72,33 @@ def from_tables(
         bookmark=tables.bookmark,
         hidden=discovered.hidden,
         kept=_singled_out(stated, discovered.schema),
+    )
+
+
+def from_query(data: Any, written: Written, options: queries.Options, notes: list[Note]) -> Problem:
+    """Read tables, and make a query's examples from them."""
+    posed = queries.pose(data, written, options, notes)
+    query = posed.question.query
+    labelled = posed.labelled
+    if query.ahead and labelled.height > (most := _MOST_BUDGETS * options.budget):
+        text = f"of its {labelled.height:,} examples, {most:,} are drawn to learn from. More effort draws more"
+        notes.append(Note("dropped", posed.question.place, text, labelled.height - most))
+        keys = values.as_keys(labelled, [query.key, AS_OF])
+        labelled = labelled[np.sort(np.argpartition(digest_keys(keys, NO_TABLE)[:, 0], most)[:most])]
+    # Without these the query could not be evaluated again, so the leak check may name them, but not leave them out.
+    needed = {(column.table, column.column) for column in query.columns}
+    for name, table in posed.schema.tables.items():
+        needed |= {(name, link.columns[0]) for link in table.links if (name, link.name) in query.links}
+    return Problem(
+        frames=posed.tables.frames,
+        schema=posed.schema,
+        question=posed.question,
+        labelled=labelled,
+        versions=posed.tables.versions,
+        bookmark=posed.tables.bookmark,
+        hidden=posed.hidden,
+        kept=_singled_out(posed.stated, posed.schema) | needed,
+        statement=posed.statement,
     )
 
 

@@ -35,7 +35,7 @@ def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True
         frames = _read(bundle, data, notes)
     added = frames | derived
     if not labels:
-        added = {name: frame.drop(description.question.hidden(name), strict=False) for name, frame in added.items()}
+        added = {name: frame.drop(description.question.optional(name), strict=False) for name, frame in added.items()}
     received = ingest.receive(description.ingest_plan, graph, added, notes, complete=derived)
     return Received(received.graph.compacted_if_slow(), frames, received.nodes)
 
@@ -45,10 +45,15 @@ def _read(bundle: Bundle, data: Any, notes: list[Note]) -> dict[str, pl.DataFram
     if data is None:
         return {}
     schema = bundle.description.schema
+    question = bundle.description.question
     if interchange.is_hetero_data(data):
         data = interchange.graph_tables(data, notes, schema.tables)[0]
     tables = sources.read(data, schema)
     notes += tables.notes
-    optional = {(name, column) for name in schema.tables for column in bundle.description.question.hidden(name)}
+    optional = {(name, column) for name in schema.tables for column in question.optional(name)}
     optional |= {(name, table.arrival) for name, table in schema.tables.items() if table.arrival}
-    return conform(tables, schema, optional, notes)
+    frames = conform(tables, schema, optional, notes)
+    for name, frame in frames.items():  # an input that is filled in later may be absent, and is then empty
+        inputs = question.optional(name) - question.hidden(name) - set(frame.columns)
+        frames[name] = frame.with_columns(pl.lit(None, pl.String).alias(column) for column in sorted(inputs))
+    return frames

@@ -12,6 +12,8 @@ from propsage.kernels.launch import launch
 
 _FEW = 256  # up to this many keys, Python is quicker than two Polars queries
 
+NO_TABLE = 2**63  # a salt that no table has
+
 
 def digest_bytes(offsets: np.ndarray, content: np.ndarray, salt: int = 0) -> np.ndarray:
     """uint64 [rows, 2]: a digest of each row's bytes, the same on every machine and in every release."""

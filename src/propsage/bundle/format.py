@@ -86,6 +86,7 @@ _COLUMN_FILES = {
     "partitions": "features/partitions",
     "labels": "features/labels",
     "counts": "features/counts",
+    "recorded": "features/recorded",
     "label_time": "features/label_time",
 }
 _RAGGED_PARTS = "offsets", "slots", "values"

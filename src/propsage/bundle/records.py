@@ -62,7 +62,7 @@ class Description:
 
     @cached_property
     def ingest_plan(self) -> IngestPlan:
-        return IngestPlan(
+        plan = IngestPlan(
             schema=self.question.graph_schema(self.schema),
             layout=self.layout,
             dated=self.encoding.dated,
@@ -71,6 +71,7 @@ class Description:
             task=self.task,
             ignored_links=frozenset(self.layout.relations[relation].link for relation in self.visibility.ignored),
         )
+        return self.question.adapt(plan)
 
     @cached_property
     def summarizer(self) -> Summarizer:

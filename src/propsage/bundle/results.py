@@ -5,6 +5,7 @@ from typing import Literal
 
 from propsage.errors import Note
 from propsage.progress import Epoch
+from propsage.query import Statement
 from propsage.schema.findings import Hidden
 
 FEWEST_TO_JUDGE = 10  # rows of the rarer of yes and no
@@ -107,7 +108,8 @@ class DriftReference:
 class Report:
     """All that a fit found out. It is `Model.report`."""
 
-    target: str
+    target: str  # TABLE.COLUMN, or a query
+    question: Statement | None = None  # a query in plain words, with its examples
     task: str
     audit: Audit | None = None  # a model of format 1 has none
     mode: str

@@ -141,12 +141,13 @@ def discover(
     keep: Sequence[str] = (),
     labels: pl.DataFrame | None = None,
     labels_name: str = "labels",
+    examples_table: str | None = None,
 ) -> Discovery:
     """Work out a complete schema: what is `given` or declared, and a guess with its evidence for the rest.
 
-    The question, which is a `target` (table, column) or a frame of `labels`, decides whether examples have times and
-    how fine those are. With neither, they are taken to be as fine as any table's. `ignore` names tables or columns,
-    `times` the tables' time columns, and `keep` the columns that no rule may hide, each as TABLE.COLUMN.
+    The question, which is a `target` (table, column), a frame of `labels` or just an `examples_table`, decides whether
+    examples have times and how fine those are. With none, they are taken to be as fine as any table's. `ignore` names
+    tables or columns, `times` their time columns, and `keep` the columns that no rule may hide, each as TABLE.COLUMN.
     """
     user = stated.user_statements(tables, read_schema({} if given is None else given), ignore, times, keep)
     if target:
@@ -157,6 +158,8 @@ def discover(
     _find_structure(drafts, user)
     if target:
         database = Database(drafts, drafts[target[0]], target[1], has_question=True)
+    elif examples_table:
+        database = Database(drafts, drafts[examples_table], has_question=True)
     else:
         database = Database(drafts) if labels is None else _with_labels(drafts, tables, labels, labels_name)
     database, hidden = _leave_out_scores(database)

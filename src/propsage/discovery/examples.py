@@ -97,7 +97,7 @@ def _time(draft: Draft, schema: Schema) -> str | None:
     timed = {table.time: table.formats.get(table.time) for table in schema.tables.values() if table.time}
     in_steps = STEPS in timed.values()
     free = [column for column in draft.open if column.name not in draft.linked]
-    own_names = {"date", *map(squash, timed)}
+    own_names = {"date", "asof", *map(squash, timed)}
     named = [column for column in free if time_names.is_counter(column.name) or squash(column.name) in own_names]
     candidates = [column for column in free if column.name in draft.dates] or named
     if len(candidates) > 1:

@@ -55,6 +55,7 @@ class Explanation:
     score: float
     factors: tuple[Factor, ...]  # the largest effect first
     nodes: tuple[Node, ...]
+    question: str | None = None  # the query, if the model has one
 
 
 class _Removal(NamedTuple):
@@ -77,7 +78,14 @@ def explain(bundle: Bundle, graph: Graph, example: Examples, key: str, find_keys
         factors.append(replace(removal.factor, effect=float((scores[output] - without) * task.scale)))
     factors.sort(key=lambda factor: -abs(factor.effect))
     name = {"regression": "prediction", "binary": "probability"}.get(task.kind) or f"probability_{task.classes[output]}"
-    return Explanation(key, name, float(scores[output] * task.scale + task.center), tuple(factors), tuple(nearby.nodes))
+    return Explanation(
+        key,
+        name,
+        float(scores[output] * task.scale + task.center),
+        tuple(factors),
+        tuple(nearby.nodes),
+        bundle.description.question.text,
+    )
 
 
 class _Neighbourhood:

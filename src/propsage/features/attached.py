@@ -14,6 +14,7 @@ def empty_rows(levels: int = 0) -> Rows:
         "partitions": np.empty((0, levels), np.int16),  # from METIS, or -1
         "labels": Ragged.empty(0, np.float32),  # output -> value; empty where there is no label
         "counts": Ragged.empty(0, np.float32),  # what a family of summaries has counted for the node
+        "recorded": Ragged.empty(0, np.float64),  # slot -> value, of the columns that a query reads
         "label_time": np.empty(0, np.int64),  # when the label became known; ALWAYS if only its delay decides
     }
     return Rows.empty(attached, {"partitions": -1, "label_time": NEVER})

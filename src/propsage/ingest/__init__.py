@@ -2,12 +2,13 @@
 
 from propsage.ingest.columns import read_labels, read_times
 from propsage.ingest.encoders import fit_encoding
-from propsage.ingest.growth import add_tables, attach_values, note_links, remove_rows, with_labels
+from propsage.ingest.growth import add_tables, attach_values, forget_rows, note_links, remove_rows, with_labels
 from propsage.ingest.identity import identify, key_digests, named_digests
 from propsage.ingest.numbering import add_keys
-from propsage.ingest.parsing import Parsed, parse, parse_tables
+from propsage.ingest.parsing import Parsed, known_from, parse, parse_tables
 from propsage.ingest.plan import Frames, IngestPlan, LabelColumns
 from propsage.ingest.receiving import Received, amend, receive
+from propsage.ingest.recording import RecordedColumn, read_recorded, record
 
 __all__ = [
     "Frames",
@@ -15,20 +16,25 @@ __all__ = [
     "LabelColumns",
     "Parsed",
     "Received",
+    "RecordedColumn",
     "add_keys",
     "add_tables",
     "amend",
     "attach_values",
     "fit_encoding",
+    "forget_rows",
     "identify",
     "key_digests",
+    "known_from",
     "named_digests",
     "note_links",
     "parse",
     "parse_tables",
     "read_labels",
+    "read_recorded",
     "read_times",
     "receive",
+    "record",
     "remove_rows",
     "with_labels",
 ]

@@ -82,6 +82,8 @@ def _fit_table(
         series = series.gather(sample)
         if kind == "date" and example_times is not None:
             series = _distances(series, rows.times[sample], example_times)
+        if column not in rows.columns and series.n_unique() == 1:
+            continue  # examples that were all on Mondays say nothing of a Tuesday
         if learned := _learn(kind, series, bent, edges):
             encoders.append(Encoder(rows.table, column, kind, first, calendar=column not in rows.columns, **learned))
             first += learned["size"]

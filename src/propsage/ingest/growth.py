@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby
 
 import numpy as np
+import polars as pl
 
 from propsage import values
 from propsage.arrays import spool
+from propsage.arrays.digests import NO_TABLE, digest_keys
 from propsage.arrays.ragged import Ragged, gather
 from propsage.errors import Note
 from propsage.graph import ALWAYS, NEVER, Graph, Layout, Rows
@@ -18,6 +20,7 @@ from propsage.ingest.merging import Write, merge
 from propsage.ingest.numbering import number_keys
 from propsage.ingest.parsing import Parsed
 from propsage.ingest.plan import IngestPlan
+from propsage.ingest.recording import as_entries
 from propsage.ingest.versions import is_first
 from propsage.tasks import Task
 
@@ -64,7 +67,7 @@ def add_tables(
             grown = merge(graph, grown, table, own, (writes or {}).get(table, Write()), plan)
         grown = _with_dependants(graph, grown, nodes[is_old])
     inherit_times(grown, notes)
-    return grown, frame_nodes
+    return _with_made_labels(grown, nodes, plan), frame_nodes
 
 
 def remove_rows(graph: Graph, nodes: np.ndarray) -> Graph:
@@ -78,9 +81,20 @@ def remove_rows(graph: Graph, nodes: np.ndarray) -> Graph:
     return smaller
 
 
+def forget_rows(graph: Graph, nodes: np.ndarray) -> Graph:
+    """A compacted graph without some rows that nothing links to, or even their keys. Nodes keep their numbers."""
+    tables = graph.reader(nodes).get("table")
+    return graph.with_rows(
+        nodes, graph.stubs(tables, digest_keys(pl.Series(nodes).cast(pl.String), NO_TABLE))
+    ).compacted()
+
+
 def attach_values(graph: Graph, tables: Sequence[Parsed], plan: IngestPlan, notes: list[Note]) -> Graph:
     """Give cells and labels to a compacted graph that was made from just these tables, before they had an encoding."""
-    return graph.with_attached(**_values(tables, len(graph), plan, notes))
+    graph = graph.with_attached(**_values(tables, len(graph), plan, notes))
+    if plan.make_labels is None:
+        return graph
+    return _with_made_labels(graph, np.arange(len(graph), dtype=np.int32), plan).compacted()
 
 
 def with_labels(graph: Graph, nodes: np.ndarray, truth: np.ndarray, task: Task) -> Graph:
@@ -137,6 +151,19 @@ def _note_empty(rows: Parsed, links: list[int], filled: np.ndarray, layout: Layo
             notes.append(Note("dropped" if layout.is_edge[rows.table] else "unmatched", place, text, empty))
 
 
+def _with_made_labels(graph: Graph, written: np.ndarray, plan: IngestPlan) -> Graph:
+    """The graph with new labels for every version of the rows that were written, if the plan makes its own."""
+    if plan.make_labels is None or plan.labels is None or plan.task is None:
+        return graph
+    nodes = graph.with_versions(written[graph.reader(written).get("table") == plan.layout.numbers[plan.labels.table]])
+    if not len(nodes):
+        return graph
+    labels, times = plan.make_labels(plan.task, graph, nodes)
+    filled, labels = values.present(plan.task.recognised(labels, plan.labels.label, []))
+    inputs = plan.task.as_inputs(plan.task.truth(labels, plan.labels.label, [])).scatter(filled, len(nodes))
+    return graph.with_rows(nodes, graph.reader(nodes).rows().with_columns(labels=inputs, label_time=times))
+
+
 def _with_dependants(before: Graph, after: Graph, changed: np.ndarray) -> Graph:
     """`after`, with the rows that took their times from the changed ones in its overlay, to take them again."""
     nodes = np.setdiff1d(dependants(before, changed), after.overlaid)
@@ -160,6 +187,9 @@ def _structure(
         "visible": spool.collect(chain(visible, [rows.visible[count:]])),
         "links": _padded(links, len(rows) - count, np.int32),
     }
+    if plan.recorded:
+        recorded = (as_entries(table.recorded, span) for table in tables for span in spool.spans(len(table)))
+        columns["recorded"] = _padded(recorded, len(rows) - count, np.float64)
     if any(len(table.version_of) for table in tables) or len(rows.versions.slots):
         version_of = np.full(len(rows), -1, np.int32)
         versions = []

@@ -123,6 +123,7 @@ def _combined(old: Rows, new: Rows, written: np.ndarray, table: int, write: Writ
     sets_slot = np.zeros(plan.encoding.size if plan.encoding else 0, bool)
     for encoder in plan.encoding.encoders if plan.encoding else ():
         sets_slot[encoder.slots] = names(schema.time if encoder.calendar else encoder.column)
+    sets_recorded = np.array([names(recorded.column) for recorded in plan.recorded], bool)
     column_starts = plan.encoding.column_starts if plan.encoding else np.empty(0, np.int64)
     arrivals = new.arrival if names(schema.arrival) else np.maximum(old.arrival, new.arrival)
     return old.with_columns(
@@ -131,6 +132,7 @@ def _combined(old: Rows, new: Rows, written: np.ndarray, table: int, write: Writ
         arrival=np.where(written, arrivals, old.arrival),
         links=_mixed(old.links, new.links, written, sets_link, np.arange(len(sets_link))),
         cells=_mixed(old["cells"], new["cells"], written, sets_slot, column_starts),
+        recorded=_mixed(old["recorded"], new["recorded"], written, sets_recorded, np.arange(len(sets_recorded))),
         labels=Ragged.join([old["labels"], new["labels"]]).take(
             np.arange(len(old)) + np.where(sets_label, len(old), 0)
         ),

@@ -16,6 +16,7 @@ from propsage.graph.visibility import latest_reading
 from propsage.ingest.columns import Columns, calendar, read_features, read_labels, read_times
 from propsage.ingest.identity import checked_keys, in_pieces, key_digests, row_digests, version_digests
 from propsage.ingest.plan import Frames, IngestPlan
+from propsage.ingest.recording import record
 from propsage.ingest.versions import VersionList, is_first, list_versions, places_in_runs
 from propsage.schema import STEPS, TableSchema
 from propsage.tables import Versions
@@ -39,6 +40,7 @@ class Parsed:
     links: dict[int, Parents]
     columns: Columns
     calendar: Columns  # what the row's own time says
+    recorded: dict[int, pl.Series] = field(default_factory=dict)  # by slot
     labels: pl.Series | None = None
     label_times: np.ndarray | None = None  # int64 [rows], if the frame says when labels became known
     version_of: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # [later versions], their rows
@@ -118,6 +120,7 @@ def _parse_writes(frame: pl.DataFrame, earlier: int, name: str, plan: IngestPlan
         arrivals=always,
         links=links,
         columns=columns,
+        recorded=record(frame, name, table, plan.recorded, notes),
         calendar={} if times is None else calendar(times, table.formats.get(times.name)),
     )
     labels = plan.labels_of(name)
@@ -205,6 +208,7 @@ def _as_versions(writes: Parsed, listed: VersionList, table: TableSchema, layout
         links={number: parents(layout.links[number], given) for number, given in writes.links.items()},
         columns={name: (kind, column(name, series)) for name, (kind, series) in writes.columns.items()},
         calendar={name: (kind, series.gather(sources)) for name, (kind, series) in writes.calendar.items()},
+        recorded={slot: series.gather(sources) for slot, series in writes.recorded.items()},
         labels=None if writes.labels is None else writes.labels.gather(sources),
         label_times=None if writes.label_times is None else writes.label_times[sources],
         version_of=version_of,

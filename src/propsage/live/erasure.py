@@ -10,14 +10,12 @@ import numpy as np
 import polars as pl
 
 from propsage import bundle, ingest
-from propsage.arrays.digests import digest_keys, index_digests
+from propsage.arrays.digests import NO_TABLE, digest_keys, index_digests
 from propsage.arrays.ragged import Ragged
 from propsage.graph import Graph, Rows
 from propsage.live.served import ServedModel
 from propsage.questions import NODE
 from propsage.report.page import render_page
-
-_NO_TABLE = 2**63  # a salt that no table has
 
 
 def save_without(model: ServedModel, nodes: np.ndarray, folder: Path) -> np.ndarray:
@@ -54,7 +52,7 @@ def anonymous(graph: Graph) -> Graph:
     if not len(unused):
         return graph
     digests = rows.digest.copy()
-    digests[unused] = digest_keys(pl.Series(unused).cast(pl.String), _NO_TABLE)
+    digests[unused] = digest_keys(pl.Series(unused).cast(pl.String), NO_TABLE)
     return Graph.frozen(graph.layout, rows.with_columns(digest=digests), index_digests(digests)[0], graph.edges)
 
 

@@ -117,7 +117,7 @@ class RowValidator:
         table = self.description.schema.tables[name]
         if table.key and action != "add":
             return table.key
-        optional = {*self.description.question.hidden(name), table.arrival}
+        optional = {*self.description.question.optional(name), table.arrival}
         return [column for column in table.used if column not in optional]
 
     def _as_lists(self, tables: object, action: Action) -> RowsByTable:

@@ -141,7 +141,9 @@ class Entities:
         is_counted = ~np.isnan(values)
         if term.condition is not None:
             is_counted &= columns.value(term.condition) == 1
-        return _reduce(term.function, entities[is_counted], values[is_counted], times[rows[is_counted]], len(self.nodes))
+        return _reduce(
+            term.function, entities[is_counted], values[is_counted], times[rows[is_counted]], len(self.nodes)
+        )
 
 
 def first_mentions(entities: Entities, paths: list[Path]) -> np.ndarray:

@@ -269,8 +269,8 @@ class Binder:
             raise self._error("A window must start before it ends: 0, 30 looks ahead, and -30, 0 looks back.", span)
         if end > 0 and not self.looks_ahead:
             raise self._error(
-                f"The WHERE after FOR EACH picks who is asked about, so it can only look back, as in -{end}, 0. To pick "
-                "the rows that are counted, put a WHERE inside the aggregate.",
+                f"The WHERE after FOR EACH picks who is asked about, so it can only look back, as in -{end}, 0. "
+                "To pick the rows that are counted, put a WHERE inside the aggregate.",
                 span,
             )
         return start, end, unit

@@ -24,7 +24,7 @@ _PROBE = 2.0**36  # a length of time over which a comparison's slope is measured
 @dataclass(frozen=True, eq=False)
 class Outcomes:
     labels: np.ndarray  # float64 [rows], NaN where there is none
-    times: np.ndarray | None  # int64 [rows]: when each became known, if dates say so
+    times: np.ndarray | None  # int64 [rows]: when each became known, or NEVER; if dates say so
 
 
 def settled_outcomes(query: Query, graph: Graph, nodes: np.ndarray, times: np.ndarray, notes: list[Note]) -> Outcomes:
@@ -65,10 +65,10 @@ def settled_outcomes(query: Query, graph: Graph, nodes: np.ndarray, times: np.nd
     if count := int(np.sum(~np.isnan(labels) & np.isnan(columns.value(query.target)))):
         text = f"{count:,} rows still have no {names}, and are answered as if it were yet to come"
         notes.append(Note("coerced", PLACE, text, count))
-    return Outcomes(labels, np.maximum(deadlines, known))
+    return Outcomes(labels, np.where(is_placed & ~np.isnan(labels), np.maximum(deadlines, known), NEVER))
 
 
-def observed_outcomes(query: Query, graph: Graph, nodes: np.ndarray) -> Outcomes:
+def observed_outcomes(query: Query, graph: Graph, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The labels that other examples may read: those of versions whose values are all there, from when they were.
 
     An answer that reads another table could go stale, and one that is only partly dated could be read too soon. So
@@ -84,7 +84,7 @@ def observed_outcomes(query: Query, graph: Graph, nodes: np.ndarray) -> Outcomes
     is_undated = [field.known not in query.late_dates for field in fields if field.column.column in query.outcomes]
     if any(field.path for field in fields) or (query.late_dates and any(is_undated)):
         times[:] = NEVER
-    return Outcomes(labels, np.where(times >= UNKNOWN, NEVER, times))
+    return labels, np.where(times >= UNKNOWN, NEVER, times)
 
 
 def _crossing(columns: Columns, date: RecordedColumn, times: np.ndarray) -> np.ndarray:

@@ -94,7 +94,9 @@ def _unexpected(error: UnexpectedToken, text: str) -> QueryError:
     else:
         wanted = [repr(_SIGNS[name]) for name in ("_CLOSE", "_COMMA", "_OPEN") if name in accepted]
         wanted += ["FOR EACH" if word == "FOR" else word for word in keywords if word not in ("RANK", "NOT", "BETWEEN")]
-        wanted += [words for name, words in (("COMPARISON", "a comparison"), ("NUMBER", "a number")) if name in accepted]
+        wanted += [
+            words for name, words in (("COMPARISON", "a comparison"), ("NUMBER", "a number")) if name in accepted
+        ]
         wanted += ["the end"] if "$END" in accepted else []
     expected = f"Expected {', '.join(wanted[:-1])}{' or ' if len(wanted) > 1 else ''}{wanted[-1]}."
     if "_PREDICT" in accepted:

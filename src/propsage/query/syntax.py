@@ -1,4 +1,4 @@
-"""A query as it was written, before its names are looked up. Each part knows its place, so a mistake can point at it."""
+"""A query as it was written, before its names are looked up. Each part knows its place, for errors to point at."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -70,7 +70,7 @@ def label(query: Query, graph: Graph, nodes: np.ndarray, times: Sequence[int], n
 def choose_dates(
     query: Query, graph: Graph, nodes: np.ndarray, extent: Extent, budget: int
 ) -> tuple[list[int], Spacing]:
-    """Evenly spaced dates, oldest first, that end with the last whose window is whole. They give about `budget` examples.
+    """Evenly spaced dates, oldest first, up to the last whose window is whole, for about `budget` examples.
 
     Where even dates a window apart would give too many, the oldest are left out.
     """
@@ -106,6 +106,31 @@ def closed_dates(query: Query, first: int, spacing: Spacing, end: int) -> list[i
     count, unit = spacing
     dates = (later(first, step * count, unit) for step in range(_MOST_DATES))
     return [date for date in dates if date < end and query.closes(date) <= end]
+
+
+def check_dates(query: Query, times: list[int], extent: Extent) -> list[int]:
+    """The dates that a user chose, once it is known that their windows have closed."""
+    if query.closes(times[-1]) > extent.last:
+        date, close, end = (
+            spell_time(time, steps=query.steps) for time in (times[-1], query.closes(times[-1]), extent.last)
+        )
+        raise DataError(f"The window from {date} runs to {close}, and the data ends at {end}, so it has no labels yet.")
+    return times
+
+
+def date_after(time: int, origin: int, spacing: Spacing) -> int:
+    """The first date from a time on, among those that are evenly spaced from an origin."""
+    count, unit = spacing
+    steps = (time - origin) // rough_length(count, unit)
+    while later(origin, steps * count, unit) < time:
+        steps += 1
+    return later(origin, steps * count, unit)
+
+
+def widest_spacing(query: Query, extent: Extent) -> Spacing:
+    """The one that comes nearest to a date for each window."""
+    spacings = _spacings(query, extent)
+    return next((spacing for spacing in reversed(spacings) if rough_length(*spacing) <= query.horizon), spacings[0])
 
 
 def _spacings(query: Query, extent: Extent) -> list[Spacing]:

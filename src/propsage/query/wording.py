@@ -30,7 +30,7 @@ _OPERATORS = {
 # How tightly each binds. Comparisons come between the last two of logic and the first of arithmetic.
 _STRENGTHS = {"or": 0, "and": 1, "not": 2, "+": 4, "-": 4, "*": 5, "/": 5}
 _COMPARISON = 3
-_MOST_LINES = 14
+_LINES_AT_AN_END = 20
 
 
 @dataclass(frozen=True)
@@ -48,25 +48,26 @@ class Statement:
     total: DateSummary
     is_share: bool
 
-    def spell_mean(self, summary: DateSummary) -> str:
-        if summary.mean is None:
-            return ""
-        return f"{summary.mean:.1%}" if self.is_share else f"{summary.mean:,.4g}" if abs(summary.mean) < 1e3 else f"{summary.mean:,.0f}"
-
     @property
-    def heading(self) -> tuple[str, str, str]:
-        return "as of", "examples", "" if self.total.mean is None else "yes" if self.is_share else "mean"
+    def table(self) -> list[tuple[str, str, str]]:
+        """A heading, a row for each date, and the total."""
+        rows = [(one.date, f"{one.examples:,}", self._spell(one.mean)) for one in (*self.dates, self.total)]
+        return [("as of", "examples", "" if self.total.mean is None else "yes" if self.is_share else "mean"), *rows]
 
     def lines(self) -> list[str]:
         """For a terminal. Of many dates, the first and last few are shown."""
-        rows = [(one.date, f"{one.examples:,}", self.spell_mean(one)) for one in (*self.dates, self.total)]
-        if len(rows) > _MOST_LINES + 2:
-            half = _MOST_LINES // 2
-            rows[half : -half - 1] = [(f"({len(self.dates) - _MOST_LINES:,} more)", "", "")]
-        rows.insert(0, self.heading)
+        rows = self.table
+        if (more := len(self.dates) - 2 * _LINES_AT_AN_END) > 1:
+            rows[1 + _LINES_AT_AN_END : -1 - _LINES_AT_AN_END] = [(f"({more:,} more)", "", "")]
         width = max(len(row[0]) for row in rows)
-        table = [f"  {date:<{width}}  {count:>10}  {mean:>9}".rstrip() for date, count, mean in rows]
-        return [*self.sentences, *table]
+        return [*self.sentences, *(f"  {date:<{width}}  {count:>10}  {mean:>9}".rstrip() for date, count, mean in rows)]
+
+    def _spell(self, mean: float | None) -> str:
+        if mean is None:
+            return ""
+        if self.is_share:
+            return f"{mean:.1%}"
+        return f"{mean:.4g}" if abs(mean) < 1000 else f"{mean:,.0f}"
 
 
 def say(query: Query) -> list[str]:

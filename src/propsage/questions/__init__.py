@@ -1,15 +1,24 @@
 """What a model is asked. Each kind of question is one module, with a subclass of `Question` that `KINDS` lists."""
 
-from propsage.questions.base import Asked, Question, Remembered, Request, name_of, read_examples
+from propsage.questions.base import Asked, Question, Remembered, Request, name_of, read_dates, read_examples
 from propsage.questions.column import ColumnQuestion
 from propsage.questions.examples import TEST, VALIDATION, Labelled, examples_of, read_split
 from propsage.questions.keys import NODE, keyed_nodes, known_keys
 from propsage.questions.labels_file import ExamplesQuestion, LabelsQuestion, labels_question
 from propsage.questions.program import ConstantsQuestion, TuplesQuestion, program_question
+from propsage.questions.query import ExpressionQuestion, ForecastQuestion
 
 KINDS: dict[str, type[Question]] = {
     question.kind: question
-    for question in (ColumnQuestion, LabelsQuestion, ExamplesQuestion, ConstantsQuestion, TuplesQuestion)
+    for question in (
+        ColumnQuestion,
+        LabelsQuestion,
+        ExamplesQuestion,
+        ConstantsQuestion,
+        TuplesQuestion,
+        ForecastQuestion,
+        ExpressionQuestion,
+    )
 }
 
 __all__ = [
@@ -20,6 +29,8 @@ __all__ = [
     "Asked",
     "ColumnQuestion",
     "ExamplesQuestion",
+    "ExpressionQuestion",
+    "ForecastQuestion",
     "Labelled",
     "LabelsQuestion",
     "Question",
@@ -31,6 +42,7 @@ __all__ = [
     "labels_question",
     "name_of",
     "program_question",
+    "read_dates",
     "read_examples",
     "read_split",
 ]

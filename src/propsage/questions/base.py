@@ -2,7 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
@@ -17,7 +18,7 @@ from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
 from propsage.questions.examples import TEST, Labelled, examples_of, read_split
 from propsage.questions.keys import NODE, key_origins, keyed_nodes
 from propsage.sampling import Examples
-from propsage.schema import Link, Schema, TableSchema
+from propsage.schema import STEPS, Link, Schema, TableSchema
 from propsage.tables import match_name, match_names
 
 _LARGE_SNAPSHOT = 100  # examples to a date that make snapshots, however many dates there are
@@ -45,6 +46,7 @@ class Request:
     receive: Receive
     data: Any = None
     at: Any = None
+    as_of: Any = None
     labels: Any = None
     atoms: Mapping[str, Any] = field(default_factory=dict)  # a logic program's `pos` and `neg`, where given
 
@@ -67,6 +69,7 @@ class Question(ABC):
 
     kind: ClassVar[str]  # its name in a model's folder
     examples_are_events: ClassVar[bool] = True  # if not, they are rows of a table that only lists them
+    reads_labels: ClassVar[bool] = True  # other examples' labels may be inputs
 
     table: str  # whose rows are the examples
     column: str  # the label
@@ -77,7 +80,16 @@ class Question(ABC):
     def place(self) -> str:
         return f"{self.table}.{self.column}"
 
+    @property
+    def text(self) -> str | None:
+        """The question on one line, if the user wrote it out. Reports and explanations are headed with it."""
+        return None
+
     # What is asked, and about what.
+
+    def adapt(self, plan: IngestPlan) -> IngestPlan:
+        """The plan, with whatever else the question needs of rows as they enter the graph."""
+        return plan
 
     def graph_schema(self, schema: Schema) -> Schema:
         """The user's tables, and any that the question adds."""
@@ -115,6 +127,10 @@ class Question(ABC):
         labels = self.label_columns
         return labels.names if labels is not None and labels.table == table else set()
 
+    def optional(self, table: str) -> set[str]:
+        """The table's columns that later rows may come without."""
+        return self.hidden(table)
+
     # The examples to train on.
 
     def read_split(self, labelled: pl.DataFrame) -> np.ndarray:
@@ -130,6 +146,10 @@ class Question(ABC):
         self, plan: IngestPlan, built: Received, labelled: pl.DataFrame, rows: np.ndarray, notes: list[Note]
     ) -> tuple[Graph, np.ndarray]:
         """A graph that has a node for each of those labelled rows, and the nodes."""
+
+    def to_remember(self, graph: Graph) -> Graph:
+        """What a model keeps of the compacted graph that it was trained on."""
+        return graph
 
     # How answers are judged.
 
@@ -168,6 +188,7 @@ class Question(ABC):
 
     def ask(self, model: Remembered, request: Request, notes: list[Note], *, only_unlabelled: bool) -> Asked:
         """The examples that `predict` or `embed` means: those in `at`, or else the data's, or else remembered ones."""
+        self._refuse_as_of(request)
         received = request.receive(request.data, notes)
         if request.at is None:
             return self.ask_rows(model, received, notes, only_unlabelled=only_unlabelled)
@@ -181,6 +202,8 @@ class Question(ABC):
                 f"{argument('pos')} and {argument('neg')} are for a model of a logic program, and this one is "
                 "of tables."
             )
+        if request.labels is not None or self.examples_are_events:
+            self._refuse_as_of(request)
         if request.labels is None:
             return self.ask_own_labels(model, request, notes)
         received = request.receive(request.data, notes, labels=model.plan.dated)
@@ -304,6 +327,13 @@ class Question(ABC):
             table=stored["table"], column=stored["column"], weight=stored["weight"], amount=stored["amount"], **own
         )
 
+    def _refuse_as_of(self, request: Request) -> None:
+        if request.as_of is not None:
+            raise SettingError(
+                f"{argument('as_of')} is for a model that is asked as of dates, such as a forecast, where no file "
+                "gives those. Here each example has its own time."
+            )
+
     def _numbers(
         self, frame: pl.DataFrame, name: str | None, otherwise: float, schema: Schema, notes: list[Note]
     ) -> np.ndarray | None:
@@ -337,6 +367,25 @@ def read_examples(source: Any, stated: TableSchema | None, notes: list[Note]) ->
     frame, read = sources.read_table(source, stated)
     notes += read
     return frame
+
+
+def read_dates(given: Any, *, steps: bool) -> list[int]:
+    """The time or times that a user gave for `as_of`, in order, on the graph's clock."""
+    times = set()
+    for one in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        time = None
+        with suppress(DataError):
+            text = pl.Series([str(values.plain_value(one, None))])
+            time = ingest.read_times(text, "as_of", STEPS if steps else None, [])[0]
+        if time is None:
+            wanted = (
+                "a whole number, as the data's times are" if steps else "a time such as 2024-01-31 or 2024-01-31T10:00Z"
+            )
+            raise SettingError(f"{argument('as_of')} takes {wanted}, and not {one!r}.")
+        times.add(time)
+    if not times:
+        raise SettingError(f"{argument('as_of')} names no time.")
+    return sorted(times)
 
 
 def name_of(source: Any, otherwise: str) -> str:

@@ -9,13 +9,15 @@ import polars as pl
 
 from propsage import ingest
 from propsage.arrays.digests import index_digests, number_distinct
-from propsage.errors import DataError, Note, argument
+from propsage.errors import DataError, Note, SettingError, argument
 from propsage.graph import NEVER, UNKNOWN, Graph
 from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
-from propsage.questions.base import Asked, Question, Remembered
+from propsage.query.times import as_column, spell_time
+from propsage.questions.base import Asked, Question, Remembered, Request, name_of, read_dates, read_examples
 from propsage.questions.examples import examples_of
 from propsage.questions.keys import NODE, keyed_nodes
 from propsage.schema import STEPS, Schema, TableSchema
+from propsage.tables import match_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,15 +94,42 @@ class ExamplesQuestion(_FileQuestion):
     ) -> tuple[Graph, np.ndarray]:
         return built.graph, built.nodes[plan.layout.numbers[self.table]]
 
+    def present(self, graph: Graph, notes: list[Note]) -> int:
+        """The time to ask as of when none is given: just after everything."""
+        layers = graph.base, graph.overlay
+        return 1 + max(int(rows.visible.max(initial=0, where=rows.visible < UNKNOWN)) for rows in layers)
+
+    def ask(self, model: Remembered, request: Request, notes: list[Note], *, only_unlabelled: bool) -> Asked:
+        """With `as_of`, whoever would be asked about now is asked about at each of those times."""
+        if request.as_of is None or self.file.time is None:
+            return super().ask(model, request, notes, only_unlabelled=only_unlabelled)
+        received = request.receive(request.data, notes)
+        if request.at is None:
+            keys = self._subject_keys(model, received)
+        else:
+            keys = read_examples(request.at, self.naming(model.plan.schema), notes)
+        place = name_of(request.at, "at")
+        if match_name(self.file.time, keys.columns):
+            raise SettingError(f"{place} has times of its own, so leave out {argument('as_of')}.")
+        times = as_column(self.file.time, np.array(read_dates(request.as_of, steps=self._steps)), steps=self._steps)
+        return self.ask_keys(model.plan, received.graph, keys.join(times.to_frame(), how="cross"), place, notes)
+
+    @property
+    def _steps(self) -> bool:
+        return self.file.formats.get(self.file.time or "") == STEPS
+
     def ask_rows(self, model: Remembered, received: Received, notes: list[Note], *, only_unlabelled: bool) -> Asked:
         """The subject's rows that have just come, or else all that are remembered, as of now."""
+        name = self.subject(model.plan.schema)[0]
+        return self.ask_keys(model.plan, received.graph, self._subject_keys(model, received), name, notes)
+
+    def _subject_keys(self, model: Remembered, received: Received) -> pl.DataFrame:
         if len(self.file.links) > 1:
             raise DataError(f"This model scores combinations of rows, so say which with {argument('at', 'FILE')}.")
         name, key = self.subject(model.plan.schema)
         keys = keyed_nodes(received, model.plan.schema, name, key)
         keys = (model.keys[name] if keys is None else keys).drop(NODE)
-        keys = keys.rename(dict(zip(keys.columns, key, strict=False)))
-        return self.ask_keys(model.plan, received.graph, keys, name, notes)
+        return keys.rename(dict(zip(keys.columns, key, strict=False)))
 
     def find_examples(
         self, plan: IngestPlan, graph: Graph, named: pl.DataFrame, place: str, notes: list[Note]
@@ -108,11 +137,10 @@ class ExamplesQuestion(_FileQuestion):
         """An example that training had is that row. Any other gets a row that nothing else can see."""
         time = self.file.time
         if time and time not in named.columns:
-            now = _just_after_everything(graph, self.file.formats.get(time) == STEPS)
-            named = named.with_columns(now.alias(time))
-            notes.append(
-                Note("guessed", place, "no time was given, so rows are scored as of just after the newest row")
-            )
+            now = self.present(graph, notes)
+            named = named.with_columns(as_column(time, np.full(named.height, now), steps=self._steps))
+            text = f"no time was given, so rows are scored as of {spell_time(now, steps=self._steps)}"
+            notes.append(Note("guessed", place, f"{text}, just after the newest row"))
         table = plan.layout.numbers[self.table]
         digests = ingest.named_digests(named, self.file, plan.layout.tables[table], place)
         firsts = number_distinct(digests)[1]
@@ -141,8 +169,3 @@ def labels_question(
     linked = (column for link in file.links for column in link.columns)
     key = file.key or (*linked, *([file.time] if file.time else []))
     return kinds[1](table=name, column=column, file=file.model_copy(update={"key": key}))
-
-
-def _just_after_everything(graph: Graph, steps: bool) -> pl.Expr:
-    newest = max(int(rows.visible.max(initial=0, where=rows.visible < UNKNOWN)) for rows in (graph.base, graph.overlay))
-    return pl.lit(newest + 1, pl.Int64).cast(pl.Int64 if steps else pl.Datetime("us"))

@@ -23,7 +23,7 @@ def _heading(explanation: Explanation) -> str:
 
 def explanation_lines(explanation: Explanation) -> list[str]:
     """The score, and the factors that moved it most."""
-    lines = [_heading(explanation)]
+    lines = [*filter(None, [explanation.question]), _heading(explanation)]
     moved = [factor for factor in explanation.factors[:_SHOWN] if factor.effect]
     if moved:
         lines.append("What each of these adds, measured by taking it away:")
@@ -59,7 +59,7 @@ def write_picture(explanation: Explanation, path: Path) -> None:
 
     place(0, 0)
     picture = template("subgraph.svg").render(
-        heading=_printable(_heading(explanation)),
+        heading=_printable(" - ".join(filter(None, [_heading(explanation), explanation.question]))),
         dots=[dots[number] for number in sorted(dots)],
         height=next(free_lines),
     )

@@ -43,6 +43,9 @@ class ProgressBar(Watcher):
         if not self._console.is_terminal:
             self._console.print(text)
 
+    def say(self, lines: list[str]) -> None:
+        self._console.print("\n".join("".join(filter(str.isprintable, line)) for line in lines))
+
     def warn(self, note: Note) -> None:
         self._console.print(f"Warning: {note}.", style="yellow")
 

@@ -130,7 +130,7 @@ def _plan(job: Job, schema: Schema) -> IngestPlan:
     if question.table not in layout.numbers:
         raise DataError(f"The labels are about {question.table}, but no table or link in use has that name.")
     dated = layout.tables[layout.numbers[question.table]].dated
-    return IngestPlan(schema=schema, layout=layout, dated=dated, labels=question.label_columns)
+    return question.adapt(IngestPlan(schema=schema, layout=layout, dated=dated, labels=question.label_columns))
 
 
 def _category_entities(job: Job, schema: Schema) -> list[tuple[str, str]]:

@@ -65,7 +65,8 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
     categories = [graph.layout.tables[link.parent] for link in graph.layout.links if link.category]
     sizes = zip(graph.layout.tables, graph.count_rows().tolist(), strict=True)
     report = Report(
-        target=description.question.place,
+        target=description.question.text or description.question.place,
+        question=job.problem.statement,
         task=task.kind,
         audit=audit(fitted.validated, dataset, fitted.scores, job.problem.hidden),
         mode=description.settings.mode,
@@ -87,7 +88,7 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
         notes=tuple(worst_first(notes)),
     )
     checkpoints.clear(job.checkpoints)
-    return bundle, report
+    return replace(bundle, graph=description.question.to_remember(graph)), report
 
 
 def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fitted:

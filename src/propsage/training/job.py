@@ -11,6 +11,7 @@ from propsage.cluster import Cluster
 from propsage.config import SettingsRequest
 from propsage.graph import Graph
 from propsage.ingest import Frames
+from propsage.query import Statement
 from propsage.questions import Labelled, Question
 from propsage.schema import Schema
 from propsage.schema.findings import Hidden
@@ -30,6 +31,7 @@ class Problem:
     hidden: tuple[Hidden, ...] = ()  # what discovery hides from examples, for the audit
     kept: frozenset[tuple[str, str]] = frozenset()  # columns to use even if they look like leaks
     logic: Mapping[str, bytes] = field(default_factory=dict)  # for `Bundle.logic`
+    statement: Statement | None = None  # a query in plain words, for the report
     may_be_apart: bool = False  # look for examples that are each a graph of their own, as molecules are
 
 

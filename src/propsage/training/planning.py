@@ -80,6 +80,8 @@ def _required(job: Job, dataset: Dataset, settings: Settings, mode: str) -> Chan
     required: dict[str, Any] = {}
     if not dataset.question.examples_are_events:  # a listed example is one hop from the row that it is about
         required["layers"] = settings.layers + 1
+    if not dataset.question.reads_labels:
+        required["labels"] = False
     if dataset.task.outputs > MOST_CLASSES:
         required["trees"] = False
     if job.settings.epochs is not None:
