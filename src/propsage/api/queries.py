@@ -191,7 +191,7 @@ def _hide(bound: Query, schema: Schema, tables: Tables) -> tuple[Schema, frozens
             unread.add((bound.entity, column))
             what = "it is never an input"
         remedy = f"If it is known from the start, give {argument('keep', place)}"
-        hidden.append(Hidden(place, what, "the answer is made from it", remedy))
+        hidden.append(Hidden(place=place, what=what, evidence="the answer is made from it", remedy=remedy))
     return Schema(tables=schemas), frozenset(unread), hidden
 
 

@@ -194,8 +194,8 @@ def _thin_from(times: np.ndarray, end: int, length: tuple[int, str] | None, quer
     for size in range(1, min(longest, len(edges) // 4) + 1):
         earlier = (since[2 * size :] - since[size:-size])[: max(7 * size, 28)]
         quiet = float(np.quantile(earlier, 0.1))
-        shortfall = _THIN * quiet - since[size]
-        if shortfall > worst and quiet - since[size] > 3 * quiet**0.5:
+        shortfall = _THIN * earlier.mean() - since[size]
+        if shortfall > worst and since[size] < min(_THIN * quiet, quiet - 3 * quiet**0.5):
             start = int(edges[size])
             worst = shortfall
     return start

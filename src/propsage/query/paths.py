@@ -22,7 +22,10 @@ def steps_from(schema: Schema, name: str) -> list[Step]:
 
 def paths_up(schema: Schema, start: str, end: str) -> list[Path]:
     """The shortest ways from a row to the one row of another table that it belongs to."""
-    return [()] if start == end else _shortest(schema, start, end, lambda step: not step.down)
+    lists = {(name, link.name) for name, table in schema.tables.items() for link in table.links if link.many}
+    if start == end:
+        return [()]
+    return _shortest(schema, start, end, lambda step: not step.down and (step.table, step.link) not in lists)
 
 
 def paths_to_rows(schema: Schema, start: str, end: str) -> list[Path]:
