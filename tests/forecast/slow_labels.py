@@ -67,7 +67,7 @@ def slow_labels(rows_by_entity, created, dates, target, condition):
     for now in dates:
         for entity, rows in rows_by_entity.items():
             start = created.get(entity) or min((row["at"] for row in rows if row["at"] is not None), default=None)
-            if start is not None and start < now and condition(rows, now) is True:
-                if (label := target(rows, now)) is not None:
-                    labels[entity, now] = float(label)
+            is_asked = start is not None and start < now and condition(rows, now) is True
+            if is_asked and (label := target(rows, now)) is not None:
+                labels[entity, now] = float(label)
     return labels

@@ -161,7 +161,10 @@ def test_a_class_is_answered_in_the_users_spelling(shop):
 
 def test_a_window_that_looks_back_sees_no_value_from_after_its_date(rentals):
     now = datetime(2024, 3, 1)
-    query = "PREDICT COUNT(rental.*, 0, 7) FOR EACH rental.customer_id WHERE COUNT(rental.* WHERE rental.return_date IS NULL) > 1"
+    query = (
+        "PREDICT COUNT(rental.*, 0, 7) FOR EACH rental.customer_id "
+        "WHERE COUNT(rental.* WHERE rental.return_date IS NULL) > 1"
+    )
     still_out = rentals.filter(pl.col("rental_date") < now, (pl.col("return_date") >= now).fill_null(True))
     wanted = still_out["customer_id"].value_counts().filter(pl.col("count") > 1)["customer_id"]
     assert set(propsage.labels({"rental": rentals}, query=query, as_of=now)["customer_id"]) == set(wanted)

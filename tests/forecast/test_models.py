@@ -164,8 +164,8 @@ def test_the_model_keeps_no_label_and_no_text_that_only_the_query_reads(model):
 def test_the_server_answers_by_key_and_its_rows_make_labels_as_windows_close(folder, model, new, tmp_path):
     wanted = model.predict(new)
     with Server(shutil.copytree(folder, tmp_path / "model")) as server:
-        assert server.call("POST", "/rows", {"rows": {"orders": json.loads(new["orders"].write_json())}})[0] == 200
-        answer = server.call("POST", "/score", {"at": wanted.select("customer_id").to_dicts()})[1]
+        assert server.ask("POST", "/rows", {"rows": {"orders": json.loads(new["orders"].write_json())}})[0] == 200
+        answer = server.ask("POST", "/score", {"at": wanted.select("customer_id").to_dicts()})[1]
         same(pl.DataFrame(answer["scores"]), wanted)
         store = tmp_path / "model.store"
         same(model.predict(store), wanted)
