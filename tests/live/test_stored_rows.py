@@ -346,3 +346,12 @@ def test_a_store_that_is_restored_from_a_backup_is_not_taken_for_the_one_that_wa
         refitted.save(folder)
         live.refresh()
         assert count_rows(live.state.graph, "payments") == shop[0]["payments"].height + 18
+
+
+def test_a_deletion_is_erased_from_a_model_that_was_saved_just_before_it(folder, shop, fit_quickly):
+    row = shop[1]["payments"].head(1)
+    with propsage.Live(folder) as live:
+        live.add({"payments": row})
+        fit_quickly([shop[0], f"{folder}.store"]).save(folder)
+        assert live.remove({"payments": row}).erased
+        assert remembered(folder, "payments") == shop[0]["payments"].height

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from propsage import bundle
 from propsage.arrays import spool
-from propsage.errors import ModelError, Note, SettingError, StoreError
+from propsage.errors import ModelError, Note, PropsageError, SettingError, StoreError
 from propsage.graph import Graph
 from propsage.live import erasure, replay, writing
 from propsage.live.served import ServedModel, State, load_model, warm_up
@@ -74,7 +74,7 @@ class Follower:
         self._wake.set()
         self._thread.join()
         try:
-            with suppress(ModelError, StoreError):  # the next start takes it up again
+            with suppress(PropsageError):  # the next start takes it up again
                 self.erase()
         finally:
             self.store.close()
@@ -104,14 +104,17 @@ class Follower:
         self._compact_if_due()
 
     def erase(self) -> bool:
-        """Take every deletion so far off the disk. False if a reader, or a save of the model, still holds a copy.
+        """Take every deletion so far off the disk. False if a reader, a save or a refused model may still hold a copy.
 
         Nothing records how far it got. Each step looks for what is left, so after a kill it simply runs again.
         """
+        with self.store.reading() as log:
+            deletion = log.last_deletion()
+        if deletion <= self._erased:
+            return True
+        self._follow_folder()  # a model that was saved a moment ago may have the rows too
         with self._maintenance_lock, spool.in_memory():
-            with self.store.reading() as log:
-                deletion = log.last_deletion()
-            if deletion <= self._erased:
+            if deletion <= self._erased:  # another thread has done it meanwhile
                 return True
             had_snapshot = self._snapshots.exists() and self._snapshots.position < deletion
             # These two come first as well as last, since they make room for the model's new copy.
@@ -126,6 +129,7 @@ class Follower:
                 self._snapshots.discard_before(math.inf if was_rewritten else deletion),
                 erasure.remove_leftovers(self._folder),
                 self.store.scrub(),
+                self._replacing_stamp() is None,
             ]
             if all(steps):
                 self._erased = deletion
@@ -157,11 +161,16 @@ class Follower:
             reason = error if isinstance(error, ModelError | StoreError | SettingError) else type(error).__name__
             _log.error("Still serving the model %s: %s", self.state.model.id, reason)
 
+    def _replacing_stamp(self) -> str | None:
+        """The stamp of the model in the folder, if that is not the served one."""
+        stamps = bundle.read_stamp(self._folder)
+        return None if stamps is None or stamps[1] == self.state.model.stamp else stamps[1]
+
     def _follow_folder(self) -> None:
         with self._maintenance_lock:
-            stamps = bundle.read_stamp(self._folder)
-            if stamps is not None and stamps[1] not in (self.state.model.stamp, self._refused_stamp):
-                self._refused_stamp = stamps[1]
+            stamp = self._replacing_stamp()
+            if stamp is not None and stamp != self._refused_stamp:
+                self._refused_stamp = stamp  # until it has been adopted
                 self._adopt(load_model(self._folder))
                 self._refused_stamp = None
                 _log.info("Now serving the model %s.", self.state.model.id)

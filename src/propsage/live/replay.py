@@ -16,6 +16,7 @@ from propsage.graph import Graph
 from propsage.ingest import Received
 from propsage.questions import NODE
 from propsage.store import Bookmark, Log, StoredTable, Tombstones, Write
+from propsage.tables import match_name
 
 # Each round copies the overlay, so a large one is compacted if more than a few rounds are left.
 _FEW_ROUNDS = 8
@@ -96,8 +97,9 @@ def deleted_nodes(bundle: Bundle, graph: Graph, tombstones: Sequence[Tombstones]
     Failing that it is noted, since the row may be back.
     """
     nodes = [np.empty(0, np.int32)]
-    for name, table in stored_tables(bundle.description).items():
-        own = [each for each in tombstones if each.table.name == name]
+    tables = stored_tables(bundle.description)
+    for name, table in tables.items():
+        own = [each for each in tombstones if match_name(each.table.name, tables) == name]
         unapplied = {position for each in own for position in each.positions.tolist()}
         for each in sorted(own, key=lambda each: each.table.digest_scheme != table.digest_scheme):
             if each.table.digest_scheme == table.digest_scheme:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from propsage import evaluation, questions, sources
-from propsage.errors import DataError, ModelError, Note, RequestError, SettingError, StoreError
+from propsage.errors import DataError, Note, PropsageError, RequestError, SettingError
 from propsage.evaluation import Explanation
 from propsage.graph import Graph
 from propsage.live import scoring, writing
@@ -19,7 +19,7 @@ from propsage.live.follower import Follower
 from propsage.live.scoring import Watch, notes_for_caller
 from propsage.live.served import ServedModel, State, load_model
 from propsage.live.snapshots import Snapshots
-from propsage.live.validation import RowsByTable
+from propsage.live.validation import Action, RowsByTable
 from propsage.store import SqliteStore, as_identities
 
 _ERASURE_TRIES = 20  # while something still reads a copy of the rows
@@ -163,15 +163,7 @@ class Live:
             rows: Rows of any tables.
             request_id: Makes a retry safe: the same id and rows change nothing.
         """
-        notes: list[Note] = []
-        with self._follower.updating() as update:
-            model = update.state.model
-            checked = model.validator.check(rows, "add", notes)
-            if writing.is_retry(update.log, request_id, "add", checked):
-                return Answer(model.id)
-            arrival = model.clock.now(update.log.clock())
-            update.graph = writing.put(update.state, update.log, checked, arrival, notes, as_examples=False).graph
-        return Answer(model.id, rows=_count(checked), notes=notes_for_caller(notes))
+        return self._write(rows, request_id, "add")
 
     def change(self, rows: Any, *, request_id: str | None = None) -> Answer:
         """Change some columns, such as a late label, of stored or remembered rows. None empties a value.
@@ -180,15 +172,7 @@ class Live:
             rows: Each row's key, and the columns to change.
             request_id: Makes a retry safe: the same id and rows change nothing.
         """
-        notes: list[Note] = []
-        with self._follower.updating() as update:
-            model = update.state.model
-            checked = model.validator.check(rows, "change", notes)
-            if writing.is_retry(update.log, request_id, "change", checked):
-                return Answer(model.id)
-            arrival = model.clock.now(update.log.clock())
-            update.graph = writing.patch(update.state, update.log, checked, arrival, notes)
-        return Answer(model.id, rows=_count(checked), notes=notes_for_caller(notes))
+        return self._write(rows, request_id, "change")
 
     def remove(self, rows: Any, *, request_id: str | None = None, wait: bool = True) -> Removal:
         """Delete rows for good, and erase every version of them from the store and the model's folder.
@@ -211,13 +195,13 @@ class Live:
         Returns:
             The same with `erased` set, or else with a note that says what the erasure is waiting for.
         """
-        reason = "Something is reading the store or the model, or is saving the model."
+        reason = "Something is using the store or the model's folder, or that holds a model which was refused."
         try:
             for _ in range(_ERASURE_TRIES):
                 if self._follower.erase():
                     return replace(removal, erased=True)
                 time.sleep(_SECONDS_BETWEEN_TRIES)
-        except (ModelError, StoreError) as error:
+        except PropsageError as error:
             reason = str(error)
         note = Note("warning", "rows", f"they are deleted, and will be erased from the disk when they can be. {reason}")
         return replace(removal, notes=[*removal.notes, note])
@@ -244,6 +228,20 @@ class Live:
 
         title = ", ".join(map(str, parts))
         return evaluation.explain(model.bundle, asked.graph, asked.examples.take(slice(1)), title, find_keys)
+
+    def _write(self, rows: Any, request_id: str | None, action: Action) -> Answer:
+        notes: list[Note] = []
+        with self._follower.updating() as update:
+            model = update.state.model
+            checked = model.validator.check(rows, action, notes)
+            if writing.is_retry(update.log, request_id, action, checked):
+                return Answer(model.id)
+            arrival = model.clock.now(update.log.clock())
+            if action == "add":
+                update.graph = writing.put(update.state, update.log, checked, arrival, notes, as_examples=False).graph
+            else:
+                update.graph = writing.patch(update.state, update.log, checked, arrival, notes)
+        return Answer(model.id, rows=_count(checked), notes=notes_for_caller(notes))
 
     def _delete(self, rows: Any, request_id: str | None) -> Removal:
         notes: list[Note] = []
