@@ -5,6 +5,7 @@ import json
 import random
 import resource
 import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -236,4 +237,5 @@ def test_schemathesis_finds_no_server_error_and_no_answer_that_the_document_lack
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options.split()]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-5000:] + done.stderr + server.kill()
-    assert stored(folder, "payments")
+    with closing(sqlite3.connect(f"{folder}.store")) as connection:  # some were stored, though it deletes them again
+        assert connection.execute("SELECT count(*) FROM log WHERE name = 'payments' AND length(content)").fetchone()[0]

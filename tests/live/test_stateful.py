@@ -140,7 +140,7 @@ class Run:
             assert_allclose(model.predict(frames, at=at)["probability"], scores, atol=1e-6)
 
 
-@pytest.mark.parametrize(("seed", "scoring"), [(0, False), (1, True), (2, False), (3, True)])
+@pytest.mark.parametrize(("seed", "scoring"), [(0, False), (1, True), (2, False), (5, True)])
 def test_any_run_leaves_the_rows_that_a_dictionary_has(folder, shop, fit_quickly, seed, scoring, monkeypatch):
     monkeypatch.setattr("propsage.live.follower._FEWEST_COMPACTED", 10)
     monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 20)

@@ -200,9 +200,12 @@ def _value_type(column: Column, *, is_key: bool) -> Any:
             raise _problem("is the key, so it cannot be empty.")
         return stored
 
-    described = {"type": json_types(column) + ([] if is_key else ["null"]), "description": f"Takes {expected}."}
-    if column.type == "time":
-        described["examples"] = ["2024-01-31T10:15:00Z"]
+    described: dict[str, Any] = {"type": json_types(column) + ([] if is_key else ["null"])}
+    if is_key:
+        described["minLength"] = 1
+    if column.type == "time":  # the usual spelling comes first, for whatever makes examples from the document
+        described = {"anyOf": [{"type": "string", "format": "date-time"}, described]}
+    described["description"] = f"Takes {expected}."
     return Annotated[Any, PlainValidator(read), WithJsonSchema(described)]
 
 
