@@ -92,7 +92,7 @@ def partitions():
     rows = []
     for kind, size, target in (
         ("shop", sized(300_000, 1500), "payments.is_fraud"),
-        ("marketplace", sized(0.01, 0.0001), "users.is_fraud"),
+        ("marketplace", sized(0.01, 0.0004), "users.is_fraud"),
     ):
         with made(kind, size) as (data, _):
             for way, limits in WAYS.items():

@@ -62,11 +62,11 @@ def sample(graph, order, time, fanout, hops=3):
     """The subgraph with digests for node numbers: its edges in order, its visible rows, and its degrees."""
     examples = Examples(np.array([node(graph, "orders", order)], np.int32), np.array([time]))
     scope = Scope(hops=hops, whole_graph=False, fanout=(fanout,), budget=10_000)
-    found = expand(graph, examples, VISIBILITY, scope, leaf_degrees=True)
-    names = graph.reader(found.nodes).get("digest")[:, 0]
-    edges = list(zip(names[found.edges.rows].tolist(), names[found.edges.slots].tolist(), strict=True))
-    degrees = list(zip(names[found.degrees.rows], found.degrees.slots, found.degrees.values, strict=True))
-    return edges, set(names[found.visible].tolist()), degrees
+    subgraph = expand(graph, examples, VISIBILITY, scope, leaf_degrees=True)
+    names = graph.reader(subgraph.nodes).get("digest")[:, 0]
+    edges = list(zip(names[subgraph.edges.rows].tolist(), names[subgraph.edges.slots].tolist(), strict=True))
+    degrees = list(zip(names[subgraph.degrees.rows], subgraph.degrees.slots, subgraph.degrees.values, strict=True))
+    return edges, set(names[subgraph.visible].tolist()), degrees
 
 
 def slow_sample(frames, order, time, hops=3):
@@ -101,10 +101,13 @@ def slow_sample(frames, order, time, hops=3):
         if row[0] == "logins" and len(links[row]) == 2
         for ends in (tuple(links[row]), tuple(links[row][::-1]))
     ]
-    reached, frontier, edges = {root}, {root}, []
+    reached = {root}
+    frontier = {root}
+    edges = []
     for _ in range(hops):
         step = [(target, source) for target, source in both if target in frontier]
-        edges, frontier = edges + step, {source for _, source in step} - reached
+        edges += step
+        frontier = {source for _, source in step} - reached
         reached |= frontier
     return edges, {row for row in reached if row in visible or row[0] == "devices"}
 
@@ -150,5 +153,5 @@ def test_the_budget_bounds_each_hop():
     orders = pl.DataFrame({"id": range(500), "at": range(500), "user": 1, "device": 1})
     graph = grow(empty_graph(LAYOUT), {"orders": orders}).compacted()
     examples = Examples(np.array([node(graph, "orders", 499)], np.int32), np.array([499]))
-    found = expand(graph, examples, VISIBILITY, Scope(hops=2, whole_graph=False, fanout=(100,), budget=20))
-    assert found.edges.lengths[:3].tolist() == [2, 10, 10]
+    subgraph = expand(graph, examples, VISIBILITY, Scope(hops=2, whole_graph=False, fanout=(100,), budget=20))
+    assert subgraph.edges.lengths[:3].tolist() == [2, 10, 10]

@@ -2,7 +2,6 @@
 
 import random
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,8 @@ from propsage.graph import ALWAYS, Visibility, plan_layout
 from propsage.sampling import Examples, Sampler, Scope
 from propsage.tables import Versions
 from propsage.training.reach import Reach
-from propsage.trees.families import Context
+from propsage.trees.families import Context, Training
+from propsage.trees.summaries import Summarizer, plan_summaries
 from propsage.trees.window_plan import choose_windows
 from propsage.trees.windows import RowWindows
 
@@ -50,6 +50,7 @@ PLAN = ingest.IngestPlan(
     encoding=ENCODING,
     task=tasks.Task(kind="binary", classes=("false", "true")),
 )
+CONTEXT = Context(visibility=VISIBILITY, encoding=ENCODING, label="label", outputs=("label",), label_times=False)
 DIGESTS = {
     (table.name, key): ingest.key_digests(pl.Series([str(key)]), table)
     for table in LAYOUT.tables
@@ -71,11 +72,8 @@ def rows_of(graph, nodes):
     return [ROW_OF_DIGEST[digest] for digest in graph.reader(nodes).get("digest")[:, 0].tolist()]
 
 
-def replayed(writes, chance):
-    """The writes, one by one, with some of them in the graph's base and the rest in its overlay."""
-    graph = empty_graph(LAYOUT)
-    last_in_base = chance.randrange(len(SCHEMA.tables) - 1, len(writes))
-    for number, write in enumerate(writes):
+def replayed(graph, writes):
+    for write in writes:
         name = write.table
         frame = as_frame(write.rows)
         received = None if write.received is None else np.full(frame.height, write.received)
@@ -89,8 +87,6 @@ def replayed(writes, chance):
         else:
             restart = {name: np.full(frame.height, write.restart)}
             graph = ingest.receive(PLAN, graph, {name: frame}, [], received={name: received}, restart=restart).graph
-        if number == last_in_base:
-            graph = graph.compacted()
     return graph
 
 
@@ -132,7 +128,8 @@ def case(request):
     chance = random.Random(request.param)
     always_received = request.param % 2 == 0  # a store records an arrival for every write
     writes = draw_writes(chance, 30, always_received=always_received)
-    layered = replayed(writes, chance)
+    in_base = chance.randrange(len(SCHEMA.tables), len(writes) + 1)
+    layered = replayed(replayed(empty_graph(LAYOUT), writes[:in_base]).compacted(), writes[in_base:])
     graphs = {"layered": layered, "compacted": layered.compacted()}
     if always_received:
         graphs["for a fit"] = built_for_a_fit(writes)
@@ -248,8 +245,7 @@ def slow_summaries(slow, example, now):
 def windows():
     anchors, relations = choose_windows(empty_graph(LAYOUT), VISIBILITY, np.empty(0, np.int32))
     slots = tuple(tuple(range(start + 1, stop, 2)) for start, stop in ENCODING.spans)
-    context = Context(visibility=VISIBILITY, encoding=ENCODING, label="label", outputs=("label",), label_times=False)
-    return RowWindows(anchors=anchors, windows=relations, slots=slots).part(context, None)
+    return RowWindows(anchors=anchors, windows=relations, slots=slots).part(CONTEXT, None)
 
 
 def test_the_window_summaries_see_what_the_rule_says(case, windows):
@@ -262,6 +258,53 @@ def test_the_window_summaries_see_what_the_rule_says(case, windows):
         assert {name: by_name[name] for name in wanted} == pytest.approx(wanted, nan_ok=True), (example, now)
     for name, summaries in made.items():
         np.testing.assert_array_equal(summaries, made["layered"], err_msg=name)
+
+
+def every_family(slow, graph):
+    """All the summaries that a fit would plan on a compacted graph, and its labelled examples with their labels."""
+    questions = sorted(((row, slow.times(row)[0]) for row in slow.rows if row[0] == "orders"), key=lambda pair: pair[1])
+    examples = as_examples(graph, questions)
+    truth = np.array([[bool(slow.rows[row][-1].values["label"])] for row, _ in questions], np.float32)
+    readable = Reach(graph, VISIBILITY, TIMES[-1] + HOUR).rows
+    training = Training(
+        context=CONTEXT, graph=graph, readable=readable, examples=examples, truth=truth, labels_allowed=True
+    )
+    return Summarizer(CONTEXT, plan_summaries(training)), questions, truth
+
+
+def test_every_family_of_summaries_is_the_same_in_a_fit_and_in_a_replay(case):
+    slow, graphs = case
+    summarizer, trained, truth = every_family(slow, graphs["compacted"])
+    made = []
+    for graph in (graphs["compacted"], graphs.get("for a fit", graphs["layered"].compacted())):
+        graph = summarizer.attach(graph, as_examples(graph, trained), truth)
+        made.append(summarizer.summarize(graph, as_examples(graph, asked(slow))))
+    assert differing(summarizer, *made) == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_family_of_summaries_sees_a_write_that_was_received_later(seed):
+    writes = draw_writes(random.Random(seed), 40, always_received=True)
+    now = TIMES[6]
+    earlier = [write for write in writes if (write.received or ALWAYS) <= now]
+    # A deletion or a restart is meant to change the past.
+    later = [write for write in writes[len(earlier) :] if write.action != "remove" and not write.restart]
+    slow = SlowGraph(earlier)
+    before = replayed(empty_graph(LAYOUT), earlier).compacted()
+    summarizer, trained, truth = every_family(slow, before)
+    before = summarizer.attach(before, as_examples(before, trained), truth)
+    questions = [(row, time) for row, time in asked(slow) if max(time, slow.times(row)[1]) <= now]
+    wanted = summarizer.summarize(before, as_examples(before, questions))
+    after = replayed(before, later)
+    for graph in (after, after.compacted()):
+        changed = differing(summarizer, summarizer.summarize(graph, as_examples(graph, questions)), wanted)
+        # One exception: a line that was moved to another order has that one's time, whenever it comes.
+        assert [name for name in changed if not ("lines.order" in name and "since the" in name)] == []
+
+
+def differing(summarizer, first, second):
+    is_same = np.isclose(first, second, atol=1e-6, equal_nan=True).all(axis=0)
+    return [name for name, same in zip(summarizer.names, is_same, strict=True) if not same]
 
 
 def slow_flood(slow, now):
@@ -288,5 +331,5 @@ def test_the_flood_sees_what_the_rule_says(case):
         wanted = slow_flood(slow, now)
         for name in graphs.keys() - {"layered"} if wanted else ():
             graph = graphs[name]
-            cells = graph.reader(Reach(graph, replace(VISIBILITY, labels=False), now).rows).get("cells")
+            cells = graph.reader(Reach(graph, VISIBILITY, now).rows).get("cells")
             assert set(cells.values[cells.slots % 2 == 1].tolist()) == wanted, (name, now)
