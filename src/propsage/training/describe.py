@@ -72,6 +72,7 @@ def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) 
         labels_allowed=settings.labels,
     )
     description = replace(description, summaries=plan_summaries(training))
+    notes += [note for family in description.summaries for note in family.notes(training.context)]
     graph = description.summarizer.attach(graph, rows.examples, rows.truth)
     spool.release()
     return description, graph

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from propsage.errors import Note
 from propsage.features import Encoder, Encoding
 from propsage.graph import Graph, Layout, Visibility
 from propsage.sampling import Examples
@@ -81,6 +82,10 @@ class Family(ABC):
     def attach(self, context: Context, graph: Graph, examples: Examples, truth: np.ndarray) -> Graph:
         """The compacted graph with whatever the family keeps for each node, worked out from these labelled examples."""
         return graph
+
+    def notes(self, context: Context) -> list[Note]:
+        """What `fit` should tell the user of this plan."""
+        return []
 
     @abstractmethod
     def stored(self) -> dict[str, Any]:

@@ -16,7 +16,9 @@ from propsage.trees.hub_scores import HubScores
 from propsage.trees.label_counts import LabelCounts
 from propsage.trees.lists import ListedRows
 from propsage.trees.neighborhoods import Neighborhoods
+from propsage.trees.routes import FarTables
 from propsage.trees.spans import TimeSpans
+from propsage.trees.structure import Structure
 from propsage.trees.windows import RowWindows
 from propsage.trees.word_scores import WordScores
 
@@ -28,6 +30,8 @@ FAMILIES: tuple[type[Family], ...] = (
     LabelCounts,
     HubScores,
     WordScores,
+    FarTables,
+    Structure,
 )
 
 _BATCH = 1024  # examples that a thread takes at a time
