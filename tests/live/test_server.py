@@ -232,7 +232,6 @@ def test_schemathesis_finds_no_server_error_and_no_answer_that_the_document_lack
         "--checks not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,"
         "negative_data_rejection --max-examples 25 --seed 1 --generation-database none --phases coverage,fuzzing"
     )
-    (tmp_path / "schemathesis.toml").write_text('[checks.negative_data_rejection]\nexpected-statuses = ["4xx"]\n')
     with Server(folder) as server:
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options.split()]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

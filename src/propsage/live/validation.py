@@ -181,7 +181,7 @@ def _rows_type(
     ]
     if action == "change":
         row = Annotated[row, AfterValidator(partial(_check_together, _changed_together(table)))]
-    return Annotated[list[row], Field(max_length=MOST_ROWS, fail_fast=True)]
+    return Annotated[list[row], Field(description=f"A request has at most {MOST_ROWS:,} rows.", fail_fast=True)]
 
 
 def _value_type(column: Column, *, is_key: bool) -> Any:

@@ -4,13 +4,13 @@ Rows and scores depend on the model in use, so they are type parameters. They ar
 At run time they are left open, and `Live` checks rows against the very same types, for the model that it scores with.
 """
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, ValidationError, create_model
 from pydantic_core import from_json
 
 from propsage.errors import RequestError, nearest
-from propsage.evaluation.explaining import Factor, Node
+from propsage.evaluation import Explanation
 
 Rows = TypeVar("Rows")
 At = TypeVar("At")
@@ -78,12 +78,8 @@ class DeleteAnswer(WriteAnswer):
     erased: bool = Field(description="Whether they have left the disk yet. If not, they will by themselves.")
 
 
-class ExplainAnswer(Answer):
-    key: str
-    output: str = Field(description="What the score is of.")
-    score: float
-    factors: list[Factor] = Field(description="The largest effect first.")
-    nodes: list[Node]
+_EXPLANATION_FIELDS: dict[str, Any] = {name: (kind, ...) for name, kind in get_type_hints(Explanation).items()}
+ExplainAnswer: type[Answer] = create_model("ExplainAnswer", __base__=Answer, **_EXPLANATION_FIELDS)
 
 
 class HealthAnswer(Answer):
