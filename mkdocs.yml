@@ -17,7 +17,7 @@ nav:
   - Guides: [fraud.md, pyg.md, aleph.md]
   - Using it: [usage.md, data.md, databases.md, schema.md, time.md, evaluation.md, logic.md]
   - Running it: [serving.md, deployment.md, scale.md]
-  - The model: [model.md, structure.md, settings.md, propinit.md, hetsage.md]
+  - The model: [model.md, counts.md, structure.md, settings.md, propinit.md, hetsage.md]
   - benchmarks.md
   - reference.md
   - architecture.md
