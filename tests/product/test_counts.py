@@ -96,13 +96,14 @@ class Planned:
         return replace(self.summarizer, families=families)
 
 
+def training_of(tables, target=None, settings=None, **options):
+    with patch.object(describe, "plan_summaries", side_effect=_PlannedError) as planner, pytest.raises(_PlannedError):
+        propsage.fit(tables, target, schema=SCHEMA, settings=QUICK | (settings or {}), **options)
+    return planner.call_args.args[0]
+
+
 def plan(tables, settings=None, **options):
-    with (
-        patch.object(describe, "plan_summaries", side_effect=_PlannedError) as planner,
-        pytest.raises(_PlannedError),
-    ):
-        propsage.fit(tables, "members.left", schema=SCHEMA, settings=QUICK | (settings or {}), **options)
-    training = planner.call_args.args[0]
+    training = training_of(tables, "members.left", settings, **options)
     context = training.context
     summarizer = Summarizer(context, plan_summaries(training))
     graph = summarizer.attach(training.graph, training.examples, training.truth)
@@ -374,3 +375,19 @@ def test_erasing_a_row_forgets_the_counts_of_a_value_that_only_it_had(saved, tmp
     erased = propsage.load(folder)._bundle.graph
     assert not erased.reader(town).get("counts").lengths.any()
     assert erased.find(graph.base.digest[town]) == -1
+
+
+def test_examples_about_one_row_at_several_times_never_read_each_others_labels():
+    tables = make_club(400)
+    members = tables["members"]
+    weeks = pl.DataFrame({"date": [START + timedelta(weeks=week) for week in range(6)]})
+    labels = members.select("member_id", label="left").join(weeks, how="cross")
+    training = training_of(tables | {"members": members.drop("left")}, labels=labels)
+    summarizer = Summarizer(training.context, (LabelCounts.plan(training), WordScores.plan(training)))
+    graph = summarizer.attach(training.graph, training.examples, training.truth)
+    got = dict(zip(summarizer.names, summarizer.summarize(graph, training.examples).T, strict=True))
+    assert not got[f"member_id, {SHARED}: count"].any()
+    assert got[f"member_id > town, {SHARED}: count"].any()
+    scores = got["member_id.about: linear score of label"]
+    assert scores.std() > 0
+    assert auroc(scores, training.truth[:, 0] > 0) == pytest.approx(0.5, abs=0.12)

@@ -25,6 +25,7 @@ _PERIODS = 16
 _SLOTS = 4096  # of each tally: enough for every period, fold and output
 _PRIOR_ROWS = 2  # a mean is pulled toward that of all training rows, as if by this many of them
 _PLENTY = 32  # labels. A dated count stops here, as a larger one would only tell the date
+_MOST_ROWS = 1_000_000  # the newest, whose labels are counted
 _MOST_ENDS = 8_000_000  # that one tally counts
 
 
@@ -64,7 +65,7 @@ class LabelCounts(Family):
 
     def attach(self, context: Context, graph: Graph, examples: Examples, truth: np.ndarray) -> Graph:
         periods = self._periods_of_labels(context, graph, examples)
-        counted = np.flatnonzero(periods < self.periods)
+        counted = np.flatnonzero(periods < self.periods)[-_MOST_ROWS:]
         examples = examples.take(counted)
         labels = scipy.sparse.csr_array(np.column_stack([bounded(truth[counted]), np.ones(len(counted))]))
         firsts = (periods[counted] * FOLDS + folds_of(context, graph, examples)) * self.width
