@@ -42,9 +42,11 @@ class Settings(BaseModel):
     extremes: bool = Field(
         True, description="Whole graph: also blend in networks on labels alone and on columns alone."
     )
-    trees: bool = Field(True, description="Also train trees on window summaries, and blend them in.")
+    trees: bool = Field(True, description="Also train trees on summaries, and blend them in.")
+    summaries: int = Field(64, ge=0, le=1024, description="Sampled: how many of the trees' summaries a network reads.")
+    marks: bool = Field(True, description="Sampled: tell the layers which nodes are the example and its neighbours.")
     refit: bool = Field(True, description="Once the blend is chosen, refit with the validation rows too.")
-    twins: int = Field(1, ge=0, le=16, description="Undated: a refit trains each network this many more times.")
+    twins: int = Field(1, ge=0, le=16, description="Whole graph: a refit trains each network this many more times.")
     tree_rows: int = Field(400_000, ge=10, description="The trees read at most this many of the newest training rows.")
     calibrate: bool = Field(True, description="Scale outputs so that probabilities hold on the validation rows.")
     study: bool = Field(True, description="Measure importance, and trees on the target's own columns, for the report.")
@@ -116,6 +118,8 @@ _AS_PUBLISHED: dict[str, Any] = {
     "blend": False,
     "extremes": False,
     "trees": False,
+    "summaries": 0,
+    "marks": False,
     "refit": False,
     "twins": 0,
     "calibrate": False,

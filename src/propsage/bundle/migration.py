@@ -39,7 +39,7 @@ def from_format_1(old: Content, keys: pl.DataFrame) -> Content:
     converted = {name: model[name] for name in ("schema", "preset", "seed", "encoding", "cutoff")}
     converted |= {
         "question": _question(target, listed=scope["listed"], of_program="program.json" in old.logic),
-        "settings": model["settings"] | {"audit": False},
+        "settings": model["settings"] | {"audit": False, "summaries": 0, "marks": False},
         "task": _task(model["task"]),
         "layout": layout,
         "visibility": {

@@ -14,6 +14,7 @@ from propsage.arrays.ragged import Ragged, Sparse
 from propsage.config import Propagation, Settings
 from propsage.nn import ops
 from propsage.nn.layers import LEAK, Attention, Dropout, Pool, Relational, Residual, Sage, Tally, Typed
+from propsage.nn.summaries import SummaryReader
 from propsage.sampling.batch import Batch, Topology
 
 
@@ -59,7 +60,9 @@ class Network(nn.Module):
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__()
         width = settings.width
-        self.reach, self.partitioned, self.labelled = settings.reach, bool(settings.levels), settings.labels
+        self.reach = settings.reach
+        self.partitioned = bool(settings.levels)
+        self.labelled = settings.labels
         self.initializer = Initializer(shape.types, width, settings.levels, settings.rounds, settings.propagation)
         # Joining features to the starting vector through a layer per type is a sum of two products, and slots
         # belong to one type each. They start at zero, so a slot that training never meets has no effect.
@@ -78,17 +81,29 @@ class Network(nn.Module):
             self.initializer.rounds = nn.ModuleList(Residual(layer, width, 0, norm=False) for layer in rounds)
             nn.init.normal_(self.initializer.vectors, std=0.02)
             nn.init.normal_(self.labels, std=0.3)
+        # A vector for each relation by which a node is next to the example, and a last one for the example itself.
+        self.marks = nn.Parameter(0.3 * torch.randn(shape.relations + 1, width)) if settings.marks else None
+        self.summaries = SummaryReader(settings.summaries, width, settings.dropout) if settings.summaries else None
+        if settings.summaries:  # the layers start quietly, as they overfit sooner than the summaries do
+            self.graph_gain = nn.Parameter(torch.full((width,), 0.1))
 
     def prepare(self, batch: Batch) -> None:
         """Do what needs no weight, as another thread can ahead of time: plan the edges, and put them on the device."""
-        topology, made, sources = batch.topology, list[object](), len(batch.nodes)
-        read, rounds = topology.within(self.reach), list(self.initializer.rounds)
-        joins = [self.join] * (self.join is not None)
-        after = [*reversed(range(self.reach, self.reach + len(rounds))), *[self.reach] * len(joins)]
-        after += [self.reach - 1 - depth for depth in range(len(self.layers))]
-        for layer, hops in zip([*rounds, *joins, *self.layers], after, strict=True):
-            made.append(layer.plan(topology, topology.within(hops), sources))  # type: ignore[union-attr, operator]
+        topology = batch.topology
+        read = topology.within(self.reach)
+        # Each layer, and how many hops from the examples its targets lie.
+        stages: list[tuple[nn.Module, int]] = []
+        rounds = self.initializer.rounds
+        stages += [(layer, self.reach + len(rounds) - 1 - depth) for depth, layer in enumerate(rounds)]
+        stages += [] if self.join is None else [(self.join, self.reach)]
+        stages += [(layer, self.reach - 1 - depth) for depth, layer in enumerate(self.layers)]
+        made: list[object] = []
+        sources = len(batch.nodes)
+        for layer, hops in stages:
+            made.append(layer.plan(topology, topology.within(hops), sources))  # type: ignore[operator]
             sources = topology.within(hops)
+        if self.marks is not None:
+            made.append(topology.plan(_marks, read, len(self.marks)))
         if self.tally is not None and len(batch.labels.entries.slots):
             made.append(self.tally.plan(topology, read, len(batch.nodes)))
         for matrix in _matrices([*made, batch.features, batch.starts]):
@@ -107,19 +122,28 @@ class Network(nn.Module):
         starts = batch.starts if self.partitioned else topology.plan(_types_alone, len(self.initializer.vectors))
         states = self.initializer(starts, topology, self.reach)
         if self.join is not None:
-            read = topology.within(self.reach)
-            states = self.join(states, topology, read)
-            features = topology.plan(_from_slot, batch.features, self.unread) if self.unread else batch.features
-            states = states + ops.aggregate(features, self.features)
-            if self.labelled and len(batch.labels.entries.slots):
-                states = states + ops.aggregate(Sparse(batch.labels.entries.head(read), len(self.labels)), self.labels)
-                if self.tally is not None:
-                    labels = ops.aggregate(batch.labels, torch.eye(len(self.labels)).to(states))
-                    states = states + self.tally(labels, topology, read)
-            if self.slope != 1:
-                states = functional.leaky_relu(states, self.slope)
+            states = self._with_values(states, batch, self.join)
+        if self.marks is not None:
+            states = states + ops.aggregate(topology.plan(_marks, len(states), len(self.marks)), self.marks)
         states = run_layers(self.layers, states, topology, self.reach - len(self.layers))
-        return self.norm(states[torch.from_numpy(batch.roots).long()])
+        vectors = states[torch.from_numpy(batch.roots).long()]
+        if self.summaries is None:
+            return self.norm(vectors)
+        assert batch.summaries is not None
+        return self.norm(self.graph_gain * vectors + self.summaries(batch.summaries))
+
+    def _with_values(self, states: Tensor, batch: Batch, join: Typed) -> Tensor:
+        """The starting vectors joined with each node's columns, its label, and its neighbours' labels."""
+        topology = batch.topology
+        read = topology.within(self.reach)
+        features = topology.plan(_from_slot, batch.features, self.unread) if self.unread else batch.features
+        states = join(states, topology, read) + ops.aggregate(features, self.features)
+        if self.labelled and len(batch.labels.entries.slots):
+            states = states + ops.aggregate(Sparse(batch.labels.entries.head(read), len(self.labels)), self.labels)
+            if self.tally is not None:
+                labels = ops.aggregate(batch.labels, torch.eye(len(self.labels)).to(states))
+                states = states + self.tally(labels, topology, read)
+        return states if self.slope == 1 else functional.leaky_relu(states, self.slope)
 
     def forward(self, batch: Batch) -> Tensor:
         """[examples, outputs], before the softmax or sigmoid."""
@@ -177,6 +201,16 @@ def _matrices(plans: Iterable[object]) -> Iterator[Sparse]:
 def _types_alone(topology: Topology, types: int) -> Sparse:
     count = len(topology.types)
     return Sparse(Ragged(np.arange(count + 1), topology.types, np.ones(count, np.float32)), types)
+
+
+def _marks(topology: Topology, nodes: int, marks: int) -> Sparse:
+    """[nodes, marks]. Without these, no layer can tell that a path has come back to the example (You et al. 2021)."""
+    roots = topology.sizes[0]
+    edges = topology.edges.head(roots)
+    near = edges.slots < nodes
+    rows = np.concatenate([np.arange(roots), edges.slots[near]])
+    slots = np.concatenate([np.full(roots, marks - 1), edges.values[near]])
+    return Sparse(Ragged.from_entries(nodes, rows, slots, np.ones(len(rows), np.float32)), marks)
 
 
 def _from_slot(topology: Topology, features: Sparse, first: int) -> Sparse:

@@ -15,12 +15,13 @@ T = TypeVar("T")
 class Examples:
     nodes: np.ndarray  # int32 [examples]
     times: np.ndarray  # int64 [examples]
+    summaries: np.ndarray | None = None  # float32 [examples, those that the trees read], once they are made
 
     def __len__(self) -> int:
         return len(self.nodes)
 
     def take(self, rows: np.ndarray | slice) -> "Examples":
-        return Examples(self.nodes[rows], self.times[rows])
+        return Examples(self.nodes[rows], self.times[rows], None if self.summaries is None else self.summaries[rows])
 
     def in_groups(self, size: int) -> list["Examples"]:
         return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]
@@ -56,3 +57,4 @@ class Batch:
     starts: Sparse  # [nodes, type and partition vectors]
     features: Sparse  # [nodes that the encoder reads, slots]
     labels: Sparse  # [nodes, outputs + 1]
+    summaries: np.ndarray | None = None  # the examples'

@@ -59,6 +59,7 @@ class Sampler:
             starts=self.starts(topology, partitions),
             features=Sparse(features, self.encoding.size),
             labels=Sparse(in_force.get("labels", keep=known), self.outputs + 1),
+            summaries=examples.summaries,
         )
 
     def starts(self, topology: Topology, partitions: np.ndarray) -> Sparse:

@@ -1,5 +1,7 @@
 """Runs a fitted model over examples."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from propsage import tasks
@@ -17,16 +19,26 @@ def score(bundle: Bundle, graph: Graph, examples: Examples) -> np.ndarray:
 
 def run(bundle: Bundle, graph: Graph, examples: Examples) -> np.ndarray:
     """The model's outputs, before the softmax or sigmoid: a row per example."""
+    if len(examples) > _AT_ONCE and not bundle.description.scope.whole_graph:
+        return np.concatenate([run(bundle, graph, group) for group in examples.in_groups(_AT_ONCE)])
     trees = bundle.trees
     if trees is None or not trees.share or not len(examples):
         return run_networks(bundle, graph, examples)
-    groups = examples.in_groups(_AT_ONCE)
-    outputs = np.concatenate([trees.outputs(bundle.tree_inputs.summarize(graph, group)) for group in groups])
-    return outputs if trees.share == 1 else trees.blend(outputs, run_networks(bundle, graph, examples))
+    summaries = bundle.tree_inputs.summarize(graph, examples)
+    outputs = trees.outputs(summaries)
+    if trees.share == 1:
+        return outputs
+    return trees.blend(outputs, _run_networks(bundle, graph, replace(examples, summaries=summaries), embed=False))
 
 
 def run_networks(bundle: Bundle, graph: Graph, examples: Examples, *, embed: bool = False) -> np.ndarray:
     """The networks' outputs or, with `embed`, the vectors that their decoders read."""
+    if bundle.description.settings.summaries:
+        examples = replace(examples, summaries=bundle.tree_inputs.summarize(graph, examples))
+    return _run_networks(bundle, graph, examples, embed=embed)
+
+
+def _run_networks(bundle: Bundle, graph: Graph, examples: Examples, *, embed: bool) -> np.ndarray:
     from propsage.scoring import networks  # and with it torch
 
     return networks.run(bundle.network, bundle.description, graph, examples, embed=embed).numpy()

@@ -1,71 +1,159 @@
-"""Fits trees to the summaries, weighs them against the networks, and refits them with the newest rows."""
+"""Fits trees to the summaries, and refits them with the newest rows.
 
-from dataclasses import replace
+Three forests are averaged. One is greedy. One draws its thresholds at random, which smooths it. With dated examples,
+one more reads no summary that drifts, so that the model depends less on values that later rows will have left behind.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
-from propsage import evaluation, tasks
-from propsage.bundle import Bundle, TreeRun
-from propsage.kernels.launch import threads
+from propsage.bundle import Bundle, Description
+from propsage.graph import Graph
 from propsage.progress import Watcher
 from propsage.questions import Labelled
-from propsage.training.forests import Sample, as_trees, grow
-from propsage.training.loop import choose_share
+from propsage.tasks import Task
+from propsage.training import selection
+from propsage.training.forests import Params, Sample, as_trees, grow
 from propsage.training.steps import draw
+from propsage.trees import Summarizer, Trees
 
-_LARGE = 30_000  # past this many rows, one forest of larger trees reads only the most useful summaries
-_MOST_COLUMNS = 128
-_WORTH_THREADS = 10_000_000  # values
+_SCOUT_ROWS = 20_000
+_LARGE = 30_000  # past this many rows, there are two forests, of larger trees
+_NO_PER_YES = 25  # where yes is rarer than this, the trees read a weighted sample of the rest
+_FEWEST_DRAWN = 100_000
 _MOST_ROUNDS = 1000
+_MORE_ROUNDS = 1.1  # a refit has more rows
 
-_COMMON = {
-    "learning_rate": 0.04,
-    "num_leaves": 15,
-    "feature_fraction": 0.3,
-    "bagging_fraction": 0.8,
-    "bagging_freq": 1,
-    "max_bin": 63,
-}
+# Coarse bins are quick, but lose a number's tails, so the most useful summaries get fine ones.
+_COARSE_BINS = 63
+_FINE_BINS = 1023
+_FINELY_BINNED = 12
+_ROWS_PER_FINE_BIN = 40
+
+_SMALL_FOREST = {"learning_rate": 0.04, "num_leaves": 15, "bagging_fraction": 0.8, "bagging_freq": 1}
+_LARGE_FOREST = _SMALL_FOREST | {"learning_rate": 0.06, "num_leaves": 63, "min_data_in_leaf": 100}
 
 
-def add_trees(
-    bundle: Bundle, rows: Labelled, gap: Labelled, held: Labelled, networks: np.ndarray, watcher: Watcher
-) -> tuple[Bundle, Bundle, np.ndarray, TreeRun]:
-    """The model with its trees, before and after any refit, and the former's outputs on the held-out rows."""
-    description, task = bundle.description, bundle.description.task
-    graph, summarizer = bundle.graph, description.summarizer
-    rows = rows.take(np.arange(len(rows))[-description.settings.tree_rows :])
-    common = _COMMON | {"seed": description.seed % 2**31, "min_data_in_leaf": min(20, max(2, len(rows) // 25))}
-    variants, columns = [common, common | {"extra_trees": True}], list(range(len(summarizer.names)))
-    watcher.stage("Summarising the newest rows around each example")
-    if len(rows) > _LARGE:
-        variants = [
-            common | {"num_leaves": 63, "learning_rate": 0.06, "min_data_in_leaf": 100, "num_threads": threads()}
-        ]
-        sample = draw(rows, _LARGE, task, np.random.default_rng(description.seed))
-        scout = grow(
-            task, common | {"learning_rate": 0.1}, Sample(summarizer.summarize(graph, sample.examples), sample), 150
-        )
-        columns = np.sort(np.argsort(-scout.gains, kind="stable")[:_MOST_COLUMNS]).tolist()
-    train, check = (Sample(summarizer.only(columns).summarize(graph, part.examples), part) for part in (rows, held))
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Boosted:
+    """Trees that have not seen the validation rows, and how they were grown."""
+
+    trees: Trees
+    rows: Labelled  # those that they were trained on, with their summaries
+    held: Labelled  # the validation rows, with theirs
+    held_outputs: np.ndarray
+    useful: np.ndarray  # places among the trees' columns, the most useful first
+    forests: tuple[tuple[Params, list[int]], ...]  # each one's parameters, and its rounds for each head
+
+
+def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labelled, watcher: Watcher) -> Boosted:
+    """Choose the summaries, and train each forest until the validation rows stop gaining."""
+    task = description.task
+    watcher.stage("Summarising the rows around each example")
+    rows = _tree_rows(description, rows)
+    ranked, drifting = _scout(description, graph, rows, held)
+    columns = selection.choose_columns(ranked, drifting)
+    useful = columns.searchsorted(ranked[np.isin(ranked, columns)])
+    summarizer = description.summarizer.only(columns.tolist())
+    train = _sample(summarizer, graph, rows)
+    check = _sample(summarizer, graph, held)
 
     watcher.stage("Training trees")
-    forests = [grow(task, variant, train, _MOST_ROUNDS, check) for variant in variants]
-    trees = as_trees(forests, columns)
-    alone = trees.outputs(check.inputs)
-    trees = replace(trees, share=choose_share(task, torch.from_numpy(alone), torch.from_numpy(networks), held))
-    judged = final = replace(bundle, trees=trees)
-    if description.settings.refit and trees.share:
-        watcher.stage("Refitting the trees with the validation rows")
-        inputs = np.concatenate([train.inputs, summarizer.only(columns).summarize(graph, gap.examples), check.inputs])
-        train = Sample(inputs, rows.then(gap).then(held))
-        forests = [
-            grow(task, variant, train, [count * 11 // 10 for count in forest.rounds])
-            for variant, forest in zip(variants, forests, strict=True)
-        ]
-        if description.encoding.dated:
-            description = replace(description, cutoff=int(train.rows.examples.times.max()))
-        final = replace(bundle, description=description, trees=replace(as_trees(forests, columns), share=trees.share))
-    score = tasks.headline(evaluation.judge(description, alone, held))[1]
-    return judged, final, trees.blend(alone, networks), TreeRun(trees.share, len(trees.columns), score)
+    variants = _variants(description, len(rows), useful, drifting[columns])
+    forests = [
+        grow(task, params, train, _MOST_ROUNDS, check, heads=_heads(task, place))
+        for place, params in enumerate(variants)
+    ]
+    trees = as_trees(forests, columns.tolist())
+    return Boosted(
+        trees=trees,
+        rows=train.rows,
+        held=check.rows,
+        held_outputs=trees.outputs(check.inputs),
+        useful=useful,
+        forests=tuple(zip(variants, (forest.rounds for forest in forests), strict=True)),
+    )
+
+
+def refit_trees(bundle: Bundle, boosted: Boosted, rows: Labelled, watcher: Watcher) -> Bundle:
+    """The model with its trees grown again, in the same way, on these rows."""
+    watcher.stage("Refitting the trees with the validation rows")
+    assert bundle.trees is not None
+    description = bundle.description
+    task = description.task
+    summarizer = description.summarizer.refitted(bundle.graph, rows.examples, rows.truth)
+    graph = summarizer.attach(bundle.graph, rows.examples, rows.truth)
+    train = _sample(summarizer.only(boosted.trees.columns), graph, _tree_rows(description, rows))
+    forests = [
+        grow(task, params, train, [round(count * _MORE_ROUNDS) for count in rounds], heads=_heads(task, place))
+        for place, (params, rounds) in enumerate(boosted.forests)
+    ]
+    cutoff = int(rows.examples.times.max()) if description.encoding.dated else None
+    return replace(
+        bundle,
+        description=replace(description, summaries=summarizer.families, cutoff=cutoff),
+        graph=graph,
+        trees=replace(as_trees(forests, boosted.trees.columns), share=bundle.trees.share),
+    )
+
+
+def _tree_rows(description: Description, rows: Labelled) -> Labelled:
+    """At most `tree_rows` of the newest rows. Where yes is rare, every one is kept with a sample of the rest."""
+    most = description.settings.tree_rows
+    if description.task.kind == "binary":
+        is_yes = rows.truth[:, 0] > 0
+        share = max(_FEWEST_DRAWN, _NO_PER_YES * is_yes.sum()) / len(rows)
+        if share < 1:
+            drawn = np.random.default_rng(description.seed).random(len(rows)) < share
+            weights = np.where(is_yes, rows.weights, rows.weights / np.float32(share))
+            rows = replace(rows, weights=weights).take(np.flatnonzero(is_yes | drawn))
+    return rows.take(np.arange(len(rows))[-most:])
+
+
+def _scout(description: Description, graph: Graph, rows: Labelled, held: Labelled) -> tuple[np.ndarray, np.ndarray]:
+    """All the summaries from the most useful to the least, and whether each drifts. No validation label is read."""
+    summarizer = description.summarizer
+    generator = np.random.default_rng(description.seed)
+    sample = _sample(summarizer, graph, draw(rows, _SCOUT_ROWS, description.task, generator))
+    ranked = selection.rank_columns(description.task, sample, description.seed % 2**31)
+    if not description.encoding.dated:
+        return ranked, np.zeros(len(ranked), bool)
+    older = rows.take(np.arange(max(1, len(rows) // 2)))
+    old, new = (summarizer.summarize(graph, _spread_over(part).examples) for part in (older, held))
+    return ranked, selection.find_drifting(old, new)
+
+
+def _spread_over(rows: Labelled, count: int = 2000) -> Labelled:
+    return rows.take(np.arange(0, len(rows), max(1, len(rows) // count)))
+
+
+def _sample(summarizer: Summarizer, graph: Graph, rows: Labelled) -> Sample:
+    summaries = summarizer.summarize(graph, rows.examples)
+    return Sample(summaries, replace(rows, examples=replace(rows.examples, summaries=summaries)))
+
+
+def _variants(description: Description, rows: int, useful: np.ndarray, drifting: np.ndarray) -> list[Params]:
+    """Each forest's parameters."""
+    bins = np.full(len(useful), _COARSE_BINS)
+    bins[useful[:_FINELY_BINNED]] = np.clip(rows // _ROWS_PER_FINE_BIN, _COARSE_BINS, _FINE_BINS)
+    greedy = {
+        "seed": description.seed % 2**31,
+        "min_data_in_leaf": min(20, max(2, rows // 25)),
+        "feature_fraction": selection.column_share(len(useful)),
+        "max_bin_by_feature": bins.tolist(),
+        **(_LARGE_FOREST if rows > _LARGE else _SMALL_FOREST),
+    }
+    smooth = greedy | {"extra_trees": True}
+    if not drifting.any() or drifting.all():
+        return [greedy, smooth]
+    without_drifting = {"feature_contri": (~drifting).astype(float).tolist()}
+    if rows > _LARGE:
+        return [greedy, smooth | without_drifting]
+    share = max(greedy["feature_fraction"], 0.3 / (~drifting).mean())
+    return [greedy, smooth, greedy | without_drifting | {"feature_fraction": min(1.0, share)}]
+
+
+def _heads(task: Task, place: int) -> int | None:
+    """How many heads a forest has, or None for all. One forest is enough for the ends of a number's interval."""
+    return 2 if place and task.kind == "regression" else None

@@ -6,20 +6,22 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+import torch
 
 from propsage import evaluation, scoring, tasks
 from propsage.arrays import spool
 from propsage.bundle import Bundle, Evaluation, NetworkRun, Report, TreeRun, Weights
 from propsage.errors import Note, worst_first
 from propsage.progress import Watcher
+from propsage.scoring import networks
 from propsage.training import checkpoints, losses
 from propsage.training.audit import audit
-from propsage.training.boosting import add_trees
+from propsage.training.boosting import Boosted, fit_trees, refit_trees
 from propsage.training.dataset import Dataset, build_dataset
 from propsage.training.describe import describe, without_labels
 from propsage.training.job import Job, NetworkJob
 from propsage.training.leaks import remove_leaks
-from propsage.training.loop import train, train_twins
+from propsage.training.loop import choose_share, train, train_twins
 from propsage.training.needs import check_needs
 from propsage.training.planning import resolve_settings
 from propsage.training.study import study
@@ -107,19 +109,28 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     split = dataset.split
     rows = dataset.rows.take(split.train)
     held = dataset.rows.take(split.validation)
+    boosted = fit_trees(description, graph, rows, held, watcher) if settings.trees else None
+    if boosted is not None and settings.summaries > len(boosted.useful):
+        settings = settings.model_copy(update={"summaries": len(boosted.useful)})
+        description = replace(description, settings=settings)
     training_graph = graph if dataset.plan.dated else without_labels(graph, held.examples.nodes)
     network_job = NetworkJob(description, training_graph, rows, job.settings.epochs, job.checkpoints)
+    if boosted is not None and settings.summaries:
+        network_job = replace(network_job, rows=boosted.rows, trees=boosted.trees, useful=boosted.useful)
+        held = boosted.held
     network, runs = job.cluster.together(partial(train, network_job, held), watcher)
     spool.release()
 
     watcher.stage("Scoring held-out rows")
-    validated = final = Bundle(description, Weights.of(description, network), graph, keys, job.problem.logic)
-    outputs = scoring.run(validated, graph, held.examples)
+    validated = Bundle(description, Weights.of(description, network), graph, keys, job.problem.logic)
+    outputs = networks.run(network, description, graph, held.examples, embed=False).numpy()
+    final = validated
     trees = None
-    if settings.trees:
-        validated, final, outputs, trees = add_trees(
-            validated, rows, dataset.rows.take(split.gap), held, outputs, watcher
-        )
+    if boosted is not None:
+        validated, outputs, trees = _blend(validated, boosted, outputs)
+        final = validated
+        if settings.refit and trees.share:
+            final = refit_trees(validated, boosted, rows.then(dataset.rows.take(split.gap)).then(held), watcher)
     if settings.twins and (trees is None or trees.share < 1):
         network_job = replace(network_job, graph=graph, rows=rows.then(held))
         twinned = job.cluster.together(partial(train_twins, network_job, network, runs), watcher)
@@ -132,6 +143,16 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     task = replace(task, threshold=tasks.choose_threshold(task, scores, held.truth, settings, notes))
     validated, final = (replace(one, description=replace(one.description, task=task)) for one in (validated, final))
     return _Fitted(dataset=dataset, validated=validated, final=final, scores=scores, networks=runs, trees=trees)
+
+
+def _blend(bundle: Bundle, boosted: Boosted, outputs: np.ndarray) -> tuple[Bundle, np.ndarray, TreeRun]:
+    """The model with its trees weighed against its networks, and its outputs on the validation rows."""
+    description = bundle.description
+    own = boosted.held_outputs
+    share = choose_share(description.task, torch.from_numpy(own), torch.from_numpy(outputs), boosted.held)
+    trees = replace(boosted.trees, share=share)
+    _, score = tasks.headline(evaluation.judge(description, own, boosted.held))
+    return replace(bundle, trees=trees), trees.blend(own, outputs), TreeRun(share, len(trees.columns), score)
 
 
 def _dataset_without_leaks(job: Job, fold: int | None, notes: list[Note]) -> Dataset:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from propsage.bundle import Description
@@ -13,6 +14,7 @@ from propsage.graph import Graph
 from propsage.ingest import Frames
 from propsage.query import Statement
 from propsage.questions import Labelled, Question
+from propsage.trees import Trees
 from propsage.schema import Schema
 from propsage.schema.findings import Hidden
 from propsage.tables import Versions
@@ -58,3 +60,5 @@ class NetworkJob:
     rows: Labelled
     epochs: int | None
     checkpoints: Path | None
+    trees: Trees | None = None  # those that it is to add to; the rows then carry their summaries
+    useful: np.ndarray | None = None  # places among those summaries, the most useful first

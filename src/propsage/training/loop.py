@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from propsage import evaluation, tasks
-from propsage.bundle import Description, NetworkRun, build_network
+from propsage.bundle import NetworkRun, build_network
 from propsage.cluster import WorkerGroup
 from propsage.errors import SettingError
 from propsage.nn.network import Blend, Network
@@ -22,10 +23,12 @@ from propsage.training import losses
 from propsage.training.checkpoints import Checkpoints
 from propsage.training.job import NetworkJob
 from propsage.training.learner import Learner
-from propsage.training.steps import Steps, Validation
+from propsage.training.steps import Steps, Validation, draw
 
 _SHARES = 0.5, 0.25, 0.75, 0.0, 1.0  # few, since few rows may be choosing
 _SLOPES = 1.0, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4
+_TWIN_EPOCHS = 1.15  # a twin has more rows than its original had, and so can train for longer
+_KNOT_SAMPLE = 20_000
 
 Runs = tuple[NetworkRun, ...]
 
@@ -58,30 +61,31 @@ def train(
 
     Checkpoints go in the `spare` folder if the job names none.
     """
-    description, settings, blend = job.description, job.description.settings, build_network(job.description)
-    sampler, checkpoints = description.sampler(job.graph), Checkpoints(job, workers, spare)
+    description = job.description
+    settings = description.settings
+    blend = build_network(description)
+    sampler = description.sampler(job.graph)
+    checkpoints = Checkpoints(job, workers, spare)
     validation = Validation(sampler, held, description.task, settings, description.seed, workers)
     steps = Steps(sampler, job.rows, description.task, settings, job.epochs is not None, description.seed, workers)
-    found, outputs = [], []
+    histories, outputs = [], []
     with _seeded(description.seed, settings.device), torch.enable_grad():
         for place, network in enumerate(list(blend.members)[: blend.originals]):
             assert isinstance(network, Network)
+            _adapt_to_summaries(network, job)
             learner = Learner(network, description, steps, checkpoints.load(place))
             resumed = f", from the checkpoint of epoch {learner.epochs}" if learner.epochs else ""
             watcher.stage(f"Training network {place + 1} of {blend.originals}{resumed}")
-            offer = partial(checkpoints.offer, place, learner.state)
-            _train_one(learner, description, validation, job.epochs, watcher, offer)
+            _train_one(learner, job, validation, watcher, partial(checkpoints.offer, place, learner.state))
             trained = learner.at_its_best()
-            outputs += [validation.outputs(trained)] if blend.originals > 1 else []
+            if blend.originals > 1:
+                outputs.append(validation.outputs(trained))
             blend.members[place] = trained.cpu()
-            found.append((learner.best_epoch, tuple(learner.history)))
-    shares = [1.0]
-    for more in outputs[1:]:
-        share = choose_share(description.task, more, outputs[0], validation.rows)
-        shares, outputs[0] = [*(earlier * (1 - share) for earlier in shares), share], outputs[0].lerp(more, share)
+            histories.append((learner.best_epoch, tuple(learner.history)))
+    shares = _choose_shares(description.task, outputs, validation.rows) if outputs else [1.0]
     blend.shares[: blend.originals] = torch.tensor(shares)
-    named = zip(settings.members, shares, found, strict=True)
-    return blend.eval(), tuple(NetworkRun(name, share, *run) for name, share, run in named)
+    named = zip(settings.members, shares, histories, strict=True)
+    return blend.eval(), tuple(NetworkRun(name, share, *history) for name, share, history in named)
 
 
 @torch_on_one_thread()
@@ -89,59 +93,90 @@ def train_twins(
     job: NetworkJob, blend: Blend, runs: Runs, watcher: Watcher, workers: WorkerGroup, spare: Path | None
 ) -> Blend:
     """A copy in which each network in use shares its part with twins, trained for as long, on the job's rows."""
-    description, settings, blend = job.description, job.description.settings, copy.deepcopy(blend)
-    sampler, checkpoints = description.sampler(job.graph), Checkpoints(job, workers, spare)
-    steps = Steps(sampler, job.rows, description.task, settings, False, description.seed + 1, workers)
-    with _seeded(description.seed + 1, settings.device), torch.enable_grad():
+    description = job.description
+    settings = description.settings
+    blend = copy.deepcopy(blend)
+    checkpoints = Checkpoints(job, workers, spare)
+    seed = description.seed + 1
+    steps = Steps(description.sampler(job.graph), job.rows, description.task, settings, False, seed, workers)
+    with _seeded(seed, settings.device), torch.enable_grad():
         for place in range(len(runs), len(blend.members)):
-            twin, run = blend.members[place], runs[place % len(runs)]
+            twin = blend.members[place]
+            run = runs[place % len(runs)]
             assert isinstance(twin, Network)
-            if run.share:
-                watcher.stage(f"Training the network {run.name} again, with the validation rows")
-                learner = Learner(twin, description, steps, checkpoints.load(place))
-                while learner.epochs < (epochs := math.ceil(run.best_epoch * 1.15)):
-                    learner.epoch(partial(watcher.step, planned=epochs))
-                    checkpoints.offer(place, learner.state)
-                blend.members[place] = learner.averaged.cpu()
-    blend.shares.copy_(blend.shares[: len(runs)].repeat(1 + settings.twins) / (1 + settings.twins))
+            if not run.share:
+                continue
+            watcher.stage(f"Training the network {run.name} again, with the validation rows")
+            learner = Learner(twin, description, steps, checkpoints.load(place))
+            epochs = math.ceil(run.best_epoch * _TWIN_EPOCHS)
+            while learner.epochs < epochs:
+                learner.epoch(partial(watcher.step, planned=epochs))
+                checkpoints.offer(place, learner.state)
+            blend.members[place] = learner.averaged.cpu()
+    copies = 1 + settings.twins
+    blend.shares.copy_(blend.shares[: len(runs)].repeat(copies) / copies)
     return blend.eval()
 
 
 def choose_share(task: tasks.Task, first: Tensor, second: Tensor, rows: Labelled) -> float:
     """The first's share of the blend: the most even one whose loss is within a standard error of the least."""
     weights = torch.from_numpy(rows.weights / (rows.weights.mean() or 1))
+    slopes = _SLOPES[:1] if task.kind == "regression" else _SLOPES
 
     def losses_at(share: float) -> Tensor:
         """Calibration comes later, so a part gains nothing just by toning the other down."""
-        blended, slopes = second.lerp(first, share), _SLOPES[: 1 if task.kind == "regression" else None]
+        blended = second.lerp(first, share)
         return min((losses.row_losses(task, blended * slope, rows.truth) * weights for slope in slopes), key=torch.mean)
 
     tried = {share: losses_at(share) for share in _SHARES}
-    best = min(tried.values(), key=lambda found: found.mean().item())
-    gaps = {share: found - best for share, found in tried.items()}
-    return next((share for share, gap in gaps.items() if gap.mean() <= gap.std(correction=0) / len(gap) ** 0.5), 0.5)
+    best = min(tried.values(), key=torch.mean)
+    for share, row_losses in tried.items():
+        excess = row_losses - best
+        if excess.mean() <= excess.std(correction=0) / len(excess) ** 0.5:
+            return share
+    return _SHARES[0]
+
+
+def _choose_shares(task: tasks.Task, outputs: list[Tensor], rows: Labelled) -> list[float]:
+    """Weigh each network against the blend of those before it."""
+    shares = [1.0]
+    blended = outputs[0]
+    for more in outputs[1:]:
+        share = choose_share(task, more, blended, rows)
+        shares = [*(earlier * (1 - share) for earlier in shares), share]
+        blended = blended.lerp(more, share)
+    return shares
+
+
+def _adapt_to_summaries(network: Network, job: NetworkJob) -> None:
+    if network.summaries is not None:
+        sample = draw(job.rows, _KNOT_SAMPLE, job.description.task, np.random.default_rng(job.description.seed))
+        assert job.useful is not None and sample.examples.summaries is not None
+        network.summaries.adapt(job.useful[: job.description.settings.summaries], sample.examples.summaries)
 
 
 def _train_one(
-    learner: Learner,
-    description: Description,
-    validation: Validation,
-    epochs: int | None,
-    watcher: Watcher,
-    offer: Callable[[], None],
+    learner: Learner, job: NetworkJob, validation: Validation, watcher: Watcher, offer: Callable[[], None]
 ) -> None:
-    settings, task, rows = description.settings, description.task, validation.rows
-    while learner.epochs < (planned := epochs or min(settings.max_epochs, learner.best_epoch + settings.patience)):
+    """Train until the validation loss stops falling. Beside trees, that is the loss of an even blend with them."""
+    settings = job.description.settings
+    task = job.description.task
+    rows = validation.rows
+    trees = None
+    if job.trees is not None and rows.examples.summaries is not None:
+        trees = torch.from_numpy(job.trees.outputs(rows.examples.summaries))
+    while learner.epochs < (planned := job.epochs or min(settings.max_epochs, learner.best_epoch + settings.patience)):
         loss = learner.epoch(partial(watcher.step, planned=planned))
         outputs = validation.outputs(learner.averaged)
-        held_loss = losses.loss(task, outputs, rows.truth, rows.weights).item()
+        blended = outputs if trees is None else outputs.lerp(trees, 0.5)
+        held_loss = losses.loss(task, blended, rows.truth, rows.weights).item()
         if not math.isfinite(held_loss):
             if learner.best_epoch:
                 break
             raise SettingError(
                 f"Training diverged. Try a lower setting of learning_rate than {settings.learning_rate}."
             )
-        score = tasks.headline(evaluation.judge(description, outputs.numpy(), rows))
+        score = tasks.headline(evaluation.judge(job.description, outputs.numpy(), rows))
         learner.record(Epoch(learner.epochs, loss, held_loss, *score))
         offer()
         watcher.epoch(learner.history[-1])

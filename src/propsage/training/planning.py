@@ -69,6 +69,7 @@ def _sampling_plan(job: Job, examples: int) -> Changes:
     return {
         "max_epochs": round(scale * max(6, 1000 // steps)),
         "patience": max(2, round(scale * 150 / steps)),
+        "blend": False,
         "layers": 2,
         "dropout": 0.2,
         "average": 0.98,
@@ -89,7 +90,11 @@ def _required(job: Job, dataset: Dataset, settings: Settings, mode: str) -> Chan
     reads_columns = settings.features and settings.reach and any(rows.columns for rows in dataset.tables)
     if mode != "whole" or not reads_columns:
         required["extremes"] = False
-    if dataset.plan.dated or job.settings.epochs is not None or not settings.refit:
+    if mode != "sampled":
+        required["marks"] = False
+    if mode != "sampled" or not required.get("trees", settings.trees):
+        required["summaries"] = 0
+    if mode != "whole" or job.settings.epochs is not None or not settings.refit:
         required["twins"] = 0
     return required
 

@@ -1,0 +1,52 @@
+"""Chooses the summaries that the trees read, and finds those that drift."""
+
+import numpy as np
+
+from propsage.tasks import Task
+from propsage.training.forests import Sample, grow
+
+MOST_USEFUL = 160
+_MOST_STEADY = 64  # more are added until this many of those chosen do not drift
+
+_SCOUT = {"learning_rate": 0.1, "num_leaves": 15, "max_bin": 31, "bagging_fraction": 0.8, "bagging_freq": 1}
+_SCOUT_ROUNDS = 100
+_DRIFTING = 0.2  # the Kolmogorov-Smirnov distance between old rows and new
+_COMPARED = 2000  # rows on each side
+
+
+def column_share(columns: int) -> float:
+    """The share of columns that one tree sees. Of a few it needs all, or it could not find two that act together."""
+    return min(1.0, max(0.3, 24 / columns))
+
+
+def rank_columns(task: Task, sample: Sample, seed: int) -> np.ndarray:
+    """The places of the columns, the most useful first, as some quick trees find them."""
+    params = _SCOUT | {
+        "seed": seed,
+        "min_data_in_leaf": min(20, max(2, len(sample.rows) // 25)),
+        "feature_fraction": column_share(sample.inputs.shape[1]),
+    }
+    variants = params, params | {"extra_trees": True}
+    scouts = [grow(task, variant, sample, _SCOUT_ROUNDS, heads=max(2, task.outputs)) for variant in variants]
+    return np.argsort(-sum(scout.gains for scout in scouts), kind="stable")
+
+
+def find_drifting(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """bool [columns]: those whose values in the new rows are unlike those in the old, as counts over all time are."""
+    old, new = (_sorted_sample(values) for values in (old, new))
+    distances = np.zeros(old.shape[1])
+    for column, (before, after) in enumerate(zip(old.T, new.T, strict=True)):
+        cuts = np.concatenate([before[::20], after[::20]])
+        gaps = before.searchsorted(cuts, "right") / len(before) - after.searchsorted(cuts, "right") / len(after)
+        distances[column] = np.abs(gaps).max()
+    noise = (1 / len(old) + 1 / len(new)) ** 0.5
+    return distances > max(_DRIFTING, 2 * noise)
+
+
+def choose_columns(ranked: np.ndarray, drifting: np.ndarray) -> np.ndarray:
+    """The places of the columns to read, rising."""
+    return np.union1d(ranked[:MOST_USEFUL], ranked[~drifting[ranked]][:_MOST_STEADY])
+
+
+def _sorted_sample(values: np.ndarray) -> np.ndarray:
+    return np.sort(np.nan_to_num(values[:: max(1, len(values) // _COMPARED)], nan=-np.inf), 0)
