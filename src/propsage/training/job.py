@@ -14,10 +14,10 @@ from propsage.graph import Graph
 from propsage.ingest import Frames
 from propsage.query import Statement
 from propsage.questions import Labelled, Question
-from propsage.trees import Trees
 from propsage.schema import Schema
 from propsage.schema.findings import Hidden
 from propsage.tables import Versions
+from propsage.trees import Trees
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,7 +5,7 @@ import numpy as np
 from propsage.tasks import Task
 from propsage.training.forests import Sample, grow
 
-MOST_USEFUL = 160
+_MOST_USEFUL = 160
 _MOST_STEADY = 64  # more are added until this many of those chosen do not drift
 
 _SCOUT = {"learning_rate": 0.1, "num_leaves": 15, "max_bin": 31, "bagging_fraction": 0.8, "bagging_freq": 1}
@@ -45,7 +45,7 @@ def find_drifting(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 def choose_columns(ranked: np.ndarray, drifting: np.ndarray) -> np.ndarray:
     """The places of the columns to read, rising."""
-    return np.union1d(ranked[:MOST_USEFUL], ranked[~drifting[ranked]][:_MOST_STEADY])
+    return np.union1d(ranked[:_MOST_USEFUL], ranked[~drifting[ranked]][:_MOST_STEADY])
 
 
 def _sorted_sample(values: np.ndarray) -> np.ndarray:

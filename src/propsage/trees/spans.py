@@ -30,9 +30,9 @@ _SECONDS = (
 _STEPS = (*(10**power for power in range(7)), *(3 * 10**power for power in range(7)))
 
 _MOST_SPANS = 7
-_SAMPLE = 2000  # examples on which the spans are chosen
+_SAMPLE = 2000  # of the newest third of the examples, on which the spans are chosen
 _LEAST_GROWTH = 1.3  # in rows, from one span to the next
-_LEAST_FILLED = 0.01  # the share of examples that have a row in a span
+_LEAST_FILLED = 0.1  # of the examples that have a row at all, the share that have one in a span
 _USUALLY_READ = 256  # a span that mostly holds more rows is counted and not read
 _MOST_NUMBERS = 6
 _MOST_CATEGORIES = 6
@@ -75,13 +75,14 @@ class TimeSpans(Family):
         anchors, windows = choose_windows(training.graph, context.visibility, training.readable)
         ladder = [span * context.encoding.tick for span in (_STEPS if context.encoding.tick == 1 else _SECONDS)]
         candidates = tuple(
-            Block(anchor=anchor, relation=relation, spans=(*sorted(ladder), 2**61))
+            Block(anchor=anchor, relation=relation, spans=tuple(sorted(ladder)))
             for anchor, relation in windows
             if layout.tables[layout.owner_of[relation]].dated and not layout.is_history[relation]
         )
         if not candidates:
             return None
-        sample = training.examples.take(np.linspace(0, len(training.examples) - 1, _SAMPLE).astype(np.int64))
+        newest = len(training.examples) - 1
+        sample = training.examples.take(np.unique(np.linspace(newest * 2 // 3, newest, _SAMPLE).astype(np.int64)))
         counts = cls(anchors=anchors, blocks=candidates).part(context, None).counts(training.graph, sample)
         slots = _choose_cells(training)
         blocks = []
@@ -112,19 +113,20 @@ class TimeSpans(Family):
 
 
 def _with_spans(block: Block, ladder: list[int], counts: np.ndarray) -> Block:
-    """The block with the spans whose counts differ from each other's, and from that over all time."""
+    """The block with the spans whose counts differ enough from each other's."""
     by_span = dict(zip(block.spans, counts[~np.isnan(counts[:, 0])].T, strict=True))
     if not len(by_span[block.spans[-1]]):
         return replace(block, spans=())
     # A mean of logarithms is not led by a few hubs.
     sizes = {span: np.expm1(np.log1p(counted).mean()) for span, counted in by_span.items()}
-    chosen = [block.spans[-1]]
+    least_filled = max(_LEAST_FILLED * (by_span[block.spans[-1]] > 0).mean(), 1e-9)
+    chosen: list[int] = []
     for span in ladder:
         pairs = [sorted((sizes[span], sizes[other])) for other in chosen]
         is_new = all(larger >= _LEAST_GROWTH * smaller for smaller, larger in pairs)
-        if is_new and (by_span[span] > 0).mean() >= _LEAST_FILLED and len(chosen) <= _MOST_SPANS:
+        if is_new and (by_span[span] > 0).mean() >= least_filled and len(chosen) < _MOST_SPANS:
             chosen.append(span)
-    spans = tuple(sorted(chosen[1:]))
+    spans = tuple(sorted(chosen))
     return replace(block, spans=spans, read=sum(bool(np.median(by_span[span]) <= _USUALLY_READ) for span in spans))
 
 
