@@ -82,9 +82,9 @@ def argument(name: str, value: object = None) -> str:
     ('--label-delay 30d', '--replace')
     """
     if _on_command_line.get():
-        if isinstance(value, dict):
-            value = " ".join(f"{key}={item}" for key, item in value.items())
         flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+        if isinstance(value, dict):
+            return " ".join(f"{flag} {key}={item}" for key, item in value.items())
         return flag if value is None or value is True else f"{flag} {value}"
     if value is None:
         return f"{name}="

@@ -89,7 +89,7 @@ def _layout(layout: Json) -> Json:
 def _task(task: Json) -> Json:
     """A number had one estimate, which was its median, and no floor."""
     estimates = ["prediction"] if task["kind"] == "regression" else []
-    return task | {"estimates": estimates, "variance": 1.0, "floor": None, "stretch": 1.0}
+    return task | {"estimates": estimates, "variance": 1.0, "floor": None, "stretch": [1.0, 1.0]}
 
 
 def _trees(trees: Json) -> Json:

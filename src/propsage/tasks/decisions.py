@@ -11,16 +11,25 @@ from propsage.tasks.outputs import activate, decide
 from propsage.tasks.task import Task
 
 _COVERAGE = 0.8
-_STRETCHES = np.geomspace(1 / 4, 4, 81)
+_STRETCHES = np.geomspace(1 / 8, 8, 121)
+_UNBOUNDED = 1e12
 
 
-def choose_stretch(task: Task, outputs: np.ndarray, truth: np.ndarray) -> float:
-    """The stretch of the interval at which it holds most nearly 80% of the rows; of several, that nearest to none."""
-    covered = np.array([coverage(activate(replace(task, stretch=one), outputs), truth[:, 0]) for one in _STRETCHES])
-    misses = np.abs(covered - _COVERAGE)
-    noise = (_COVERAGE * (1 - _COVERAGE) / len(truth)) ** 0.5 / 2
-    candidates = _STRETCHES[misses <= misses.min() + noise]
-    return float(candidates[np.abs(np.log(candidates)).argmin()])
+def choose_stretch(task: Task, outputs: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """Each end's stretch. The lower leaves out a tenth of the rows, and the upper then makes the interval hold 80%.
+
+    Where many rows are zero and so is the lower end, fewer lie below it, and the upper end leaves out the rest.
+    """
+
+    def nearest(goal: float, stretches: list[tuple[float, float]]) -> float:
+        covered = [coverage(activate(replace(task, stretch=ends), outputs), truth[:, 0]) for ends in stretches]
+        misses = np.abs(np.array(covered) - goal)
+        noise = (goal * (1 - goal) / len(truth)) ** 0.5 / 2
+        candidates = _STRETCHES[misses <= misses.min() + noise]
+        return float(candidates[np.abs(np.log(candidates)).argmin()])
+
+    lower = nearest((1 + _COVERAGE) / 2, [(one, _UNBOUNDED) for one in _STRETCHES])
+    return lower, nearest(_COVERAGE, [(lower, one) for one in _STRETCHES])
 
 
 def is_balanced(task: Task) -> bool:

@@ -31,8 +31,8 @@ def _ordered_estimates(task: Task, estimates: np.ndarray) -> np.ndarray:
     """The interval is calibrated and holds the median, and nothing is below the floor."""
     if task.heads > HIGH:
         median = estimates[:, MEDIAN]
-        estimates[:, LOW] = median - task.stretch * (median - estimates[:, LOW]).clip(min=0)
-        estimates[:, HIGH] = median + task.stretch * (estimates[:, HIGH] - median).clip(min=0)
+        estimates[:, LOW] = median - task.stretch[0] * (median - estimates[:, LOW]).clip(min=0)
+        estimates[:, HIGH] = median + task.stretch[1] * (estimates[:, HIGH] - median).clip(min=0)
     return estimates if task.floor is None else estimates.clip(min=task.floor)
 
 

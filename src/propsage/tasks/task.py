@@ -37,7 +37,7 @@ class Task:
     scale: float = 1.0
     variance: float = 1.0
     floor: float | None = None  # zero, if no training label was below it
-    stretch: float = 1.0  # calibration: the interval's ends are moved this many times as far from the median
+    stretch: tuple[float, float] = (1.0, 1.0)  # calibration: how many times as far from the median each end moves
 
     @property
     def outputs(self) -> int:

@@ -101,7 +101,7 @@ class _Trial:
         self.sources = bundle.description.summarizer.sources
         task = bundle.description.task
         if task.kind == "regression":  # its median alone
-            task = replace(task, estimates=task.estimates[:1], stretch=1.0)
+            task = replace(task, estimates=task.estimates[:1])
         self.description = replace(bundle.description, task=replace(task, slope=1.0, shift=0.0))
         self._size = int(np.clip(len(rows) // 20, *_SAMPLE_ROWS))
         self._rows = rows

@@ -5,6 +5,7 @@ one more reads no summary that drifts, so that the model depends less on values 
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,10 @@ from propsage.training.steps import draw
 from propsage.trees import Summarizer, Trees
 
 _SCOUT_ROWS = 20_000
-_LARGE = 30_000  # past this many rows, there are two forests, of larger trees
+_LARGE = 30_000  # past this many rows there are two forests, of larger trees unless yes is rare
 _NO_PER_YES = 25  # where yes is rarer than this, the trees read a weighted sample of the rest
 _FEWEST_DRAWN = 100_000
+_ROWS_PER_RARER = 4
 _MOST_ROUNDS = 1000
 _MORE_ROUNDS = 1.1  # a refit has more rows
 
@@ -31,7 +33,7 @@ _FINE_BINS = 1023
 _FINELY_BINNED = 12
 _ROWS_PER_FINE_BIN = 40
 
-_SMALL_FOREST = {"learning_rate": 0.04, "num_leaves": 15, "bagging_fraction": 0.8, "bagging_freq": 1}
+_SMALL_FOREST = {"learning_rate": 0.04, "num_leaves": 15, "bagging_fraction": 0.8, "bagging_freq": 1, "lambda_l2": 1}
 _LARGE_FOREST = _SMALL_FOREST | {"learning_rate": 0.06, "num_leaves": 63, "min_data_in_leaf": 100}
 
 
@@ -60,7 +62,7 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
     check = _sample(summarizer, graph, held)
 
     watcher.stage("Training trees")
-    variants = _variants(description, len(rows), useful, drifting[columns])
+    variants = _variants(description, rows, useful, drifting[columns])
     forests = [
         grow(task, params, train, _MOST_ROUNDS, check, heads=_heads(task, place))
         for place, params in enumerate(variants)
@@ -133,25 +135,37 @@ def _sample(summarizer: Summarizer, graph: Graph, rows: Labelled) -> Sample:
     return Sample(summaries, replace(rows, examples=replace(rows.examples, summaries=summaries)))
 
 
-def _variants(description: Description, rows: int, useful: np.ndarray, drifting: np.ndarray) -> list[Params]:
+def _variants(description: Description, rows: Labelled, useful: np.ndarray, drifting: np.ndarray) -> list[Params]:
     """Each forest's parameters."""
     bins = np.full(len(useful), _COARSE_BINS)
-    bins[useful[:_FINELY_BINNED]] = np.clip(rows // _ROWS_PER_FINE_BIN, _COARSE_BINS, _FINE_BINS)
+    bins[useful[:_FINELY_BINNED]] = np.clip(len(rows) // _ROWS_PER_FINE_BIN, _COARSE_BINS, _FINE_BINS)
+    columns_seen = selection.column_share(len(useful))
     greedy = {
         "seed": description.seed % 2**31,
-        "min_data_in_leaf": min(20, max(2, rows // 25)),
-        "feature_fraction": selection.column_share(len(useful)),
+        "min_data_in_leaf": min(20, max(2, len(rows) // 25)),
+        "feature_fraction": columns_seen,
         "max_bin_by_feature": bins.tolist(),
-        **(_LARGE_FOREST if rows > _LARGE else _SMALL_FOREST),
+        **_forest_size(description.task, rows),
     }
     smooth = greedy | {"extra_trees": True}
-    if not drifting.any() or drifting.all():
+    lean = greedy
+    if drifting.any() and not drifting.all():
+        steady = (~drifting).astype(float)
+        lean = greedy | {"feature_contri": steady.tolist(), "feature_fraction": min(1, columns_seen / steady.mean())}
+    elif len(rows) <= _LARGE:
         return [greedy, smooth]
-    without_drifting = {"feature_contri": (~drifting).astype(float).tolist()}
-    if rows > _LARGE:
-        return [greedy, smooth | without_drifting]
-    share = max(greedy["feature_fraction"], 0.3 / (~drifting).mean())
-    return [greedy, smooth, greedy | without_drifting | {"feature_fraction": min(1.0, share)}]
+    if len(rows) > _LARGE:
+        return [greedy, lean | {"seed": (description.seed + 1) % 2**31, "num_leaves": greedy["num_leaves"] // 2}]
+    return [greedy, smooth, lean]
+
+
+def _forest_size(task: Task, rows: Labelled) -> dict[str, Any]:
+    """Larger trees for more rows. A yes/no task has only as much to learn from as its rarer answer has rows."""
+    size = len(rows)
+    if task.kind == "binary":
+        yeses = int(rows.truth.sum())
+        size = min(size, _ROWS_PER_RARER * min(yeses, size - yeses))
+    return _LARGE_FOREST if size > _LARGE else _SMALL_FOREST
 
 
 def _heads(task: Task, place: int) -> int | None:

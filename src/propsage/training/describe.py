@@ -15,7 +15,7 @@ from propsage.sampling import Scope
 from propsage.training.dataset import Dataset
 from propsage.training.job import Job
 from propsage.training.reach import Reach
-from propsage.trees import Training, plan_summaries
+from propsage.trees import FAMILIES, Training, plan_summaries
 
 
 def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) -> tuple[Description, Graph]:
@@ -71,7 +71,7 @@ def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) 
         truth=rows.truth,
         labels_allowed=settings.labels,
     )
-    description = replace(description, summaries=plan_summaries(training))
+    description = replace(description, summaries=plan_summaries(training, FAMILIES if settings.trees else FAMILIES[:1]))
     notes += [note for family in description.summaries for note in family.notes(training.context)]
     graph = description.summarizer.attach(graph, rows.examples, rows.truth)
     spool.release()

@@ -22,6 +22,7 @@ from propsage.trees.structure import Structure
 from propsage.trees.windows import RowWindows
 from propsage.trees.word_scores import WordScores
 
+# A model with no trees has the first alone, for its explanations and its audit.
 FAMILIES: tuple[type[Family], ...] = (
     RowWindows,
     TimeSpans,
@@ -37,9 +38,9 @@ FAMILIES: tuple[type[Family], ...] = (
 _BATCH = 1024  # examples that a thread takes at a time
 
 
-def plan_summaries(training: Training) -> tuple[Family, ...]:
-    """Every family that has something to say about the data."""
-    return tuple(family for kind in FAMILIES if (family := kind.plan(training)) is not None)
+def plan_summaries(training: Training, kinds: Sequence[type[Family]] = FAMILIES) -> tuple[Family, ...]:
+    """Those of these families that have something to say about the data."""
+    return tuple(family for kind in kinds if (family := kind.plan(training)) is not None)
 
 
 @dataclass(frozen=True, eq=False)
