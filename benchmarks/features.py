@@ -33,10 +33,14 @@ def in_python(folder):
     import propsage
 
     warnings.simplefilter("ignore", propsage.PropsageWarning)
-    history, new, rows = folder / "history", folder / "new", pl.read_csv(folder / "new" / "events.csv")
+    history = folder / "history"
+    new = folder / "new"
+    rows = pl.read_csv(folder / "new" / "events.csv")
     timings = {"inspect": seconds(lambda: propsage.inspect(history), 3)}
     timings["fit"] = seconds(lambda: propsage.fit(history, "events.label", label_delay="1d").save(folder / "model"))
-    model, key, one = propsage.load(folder / "model"), rows["event_id"][0], {"events": rows.head(1)}
+    model = propsage.load(folder / "model")
+    key = rows["event_id"][0]
+    one = {"events": rows.head(1)}
     timings |= {name: seconds(lambda name=name: getattr(model, name)(new)) for name in ("predict", "evaluate", "embed")}
     timings["explain"] = seconds(lambda: model.explain(key, one))
     with propsage.Live(folder / "model") as live:
@@ -56,7 +60,9 @@ def measure(shape, size):
     tables["events"] = sized(tables["events"], tables["events"].sample(600, seed=0).sort("event_id"))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        history, new, model = folder / "history", folder / "new", folder / "model"
+        history = folder / "history"
+        new = folder / "new"
+        model = folder / "model"
         history.mkdir()
         new.mkdir()
         tables["events"], later = tables["events"].iter_slices(len(tables["events"]) * 9 // 10)
@@ -64,7 +70,8 @@ def measure(shape, size):
         for table, frame in tables.items():
             frame.write_csv(history / f"{table}.csv")
         timings = in_new_process([sys.executable, __file__, "python", folder])
-        timings["Python, peak MB"], _ = timings.pop("peak_mb"), timings.pop("seconds")
+        timings["Python, peak MB"] = timings.pop("peak_mb")
+        del timings["seconds"]
         commands = {
             "inspect": [history],
             "fit": [history, "--target", "events.label", "--epochs", 1, "-o", folder / "other"],
@@ -103,7 +110,9 @@ def start():
         return statistics.median(watched(command, quiet=True)["seconds"] for _ in range(sized(5, 1)))
 
     with tempfile.TemporaryDirectory() as name:
-        demo, model, scores = Path(name), Path(name, "model"), Path(name, "scores.csv")
+        demo = Path(name)
+        model = Path(name, "model")
+        scores = Path(name, "scores.csv")
         steps = [
             ["example", demo, *sized([], ["--payments", 600])],
             ["fit", demo / "history", "--target", "payments.is_fraud", "--label-delay", "3d", "-o", model],
@@ -133,11 +142,10 @@ def kernel(degree=10):
     generator = np.random.default_rng(0)
     rows = []
     for width in (16, 64):
-        states, targets = torch.randn(nodes, width), nodes // 4
-        copy, sources = (
-            np.zeros((nodes, width), np.float32),
-            generator.integers(nodes, size=targets * degree, dtype="i4"),
-        )
+        states = torch.randn(nodes, width)
+        targets = nodes // 4
+        copy = np.zeros((nodes, width), np.float32)
+        sources = generator.integers(nodes, size=targets * degree, dtype="i4")
         edges = Sparse(Ragged(np.arange(targets + 1) * degree, sources, np.ones(len(sources), np.float32)), nodes)
 
         def copy_rows(start, stop, copy=copy, states=states):

@@ -23,12 +23,15 @@ LABELLED = 1 / (ROWS["users"] * 11 / 12)
 # How often an honest user takes the household's, a ring member takes one of the ring's, and how many a ring has.
 THINGS = {"device": (0.4, 0.7, 2), "card": (0.3, 0.6, 3), "address": (0.9, 0.5, 2), "phone": (0.2, 0.3, 2)}
 THINGS |= {"bank_account": (0.5, 0.5, 1), "ip": (0.7, 0.5, 2)}
-_FRAUD, _RING, _PIECE = 0.04, 16, 1_000_000
+_FRAUD = 0.04
+_RING = 16
+_PIECE = 1_000_000
 
 
 class Marketplace:
     def __init__(self, scale, seed):
-        self.rows, self.seed = {name: round(millions * 1e6 * scale) for name, millions in ROWS.items()}, seed
+        self.rows = {name: round(millions * 1e6 * scale) for name, millions in ROWS.items()}
+        self.seed = seed
 
     def chance(self, numbers, *about):
         """Uniform in [0, 1), and always the same for one number and subject."""
@@ -53,7 +56,9 @@ class Marketplace:
 
     def thing(self, name, users):
         """The device, card and so on that each user signed up with."""
-        (homely, crooked, count), total, ring = THINGS[name], self.rows["users"], self.ring(users)
+        homely, crooked, count = THINGS[name]
+        total = self.rows["users"]
+        ring = self.ring(users)
         shares = self.chance(users, "shares", name)
         honest = np.where(shares < homely, total + self.draw(users, total * 1.5, "home"), users)
         if name == "ip":  # the rest are behind carriers' addresses, which are hubs
@@ -77,13 +82,14 @@ class Marketplace:
         actor = rows if table == "users" else self.earlier("users", table, rows, "actor", skew=1.5)
 
         def things(*names):
-            found = {name: self.thing(name, actor) for name in names}
-            if "ip" in found and table != "users":
+            by_name = {name: self.thing(name, actor) for name in names}
+            if "ip" in by_name and table != "users":
                 away = self.chance(rows, "away", table) < 0.3
-                found["ip"] = np.where(away, self.public_ip(rows, table), found["ip"])
-            return {f"{name}_id": self.ids(name, numbers) for name, numbers in found.items()}
+                by_name["ip"] = np.where(away, self.public_ip(rows, table), by_name["ip"])
+            return {f"{name}_id": self.ids(name, numbers) for name, numbers in by_name.items()}
 
-        user, amount = self.ids("users", actor), (200 * self.chance(rows, "amount", table) ** 3).round(2)
+        user = self.ids("users", actor)
+        amount = (200 * self.chance(rows, "amount", table) ** 3).round(2)
         match table:
             case "users":
                 columns = things(*THINGS) | {"referrer_id": some(link("users", "referrer", 3), 0.2, "referrer")}

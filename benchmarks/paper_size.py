@@ -22,14 +22,16 @@ WIDTH = 8
 
 def measure(scale, epochs=3):
     with tempfile.TemporaryDirectory() as name:
-        folder, model = Path(name), Path(name, "model")
+        folder = Path(name)
+        model = Path(name, "model")
         watched([sys.executable, HERE / "marketplace.py", folder, scale])
         options = "--target", "users.is_fraud", "--preset", "propinit", "--epochs", epochs, "-o", model
         settings = "--set", f"width={WIDTH}", "--set", "fanout=10", "--set", f"validation={1 / 11}"
         fit = watched(propsage_command("fit", folder / "history", *options, *settings))
         predict = watched(propsage_command("predict", model, folder / "new", "-o", folder / "scores.parquet"))
         scores = pl.read_parquet(folder / "scores.parquet").join(pl.read_parquet(folder / "truth.parquet"), "user_id")
-        report, weights = json.loads((model / "report.json").read_text()), load_file(model / "weights.safetensors")
+        report = json.loads((model / "report.json").read_text())
+        weights = load_file(model / "weights.safetensors")
         new = [pl.scan_parquet(table) for table in (folder / "new").iterdir()]
         links = (table.select(pl.col("^.*_id$").count()).collect().row(0)[1:] for table in new)
         layout = json.loads((model / "model.json").read_text())["layout"]

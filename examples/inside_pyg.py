@@ -12,7 +12,8 @@ from propsage.nn import HetSAGE, PropInit
 def make_graph():
     """Two communities. Users have no features; a device has one that hints at its community."""
     data = HeteroData()
-    data["user"].y, data["user"].num_nodes = torch.arange(400) % 2, 400
+    data["user"].y = torch.arange(400) % 2
+    data["user"].num_nodes = 400
     data["device"].x = torch.randn(200, 1) + 2 * (torch.arange(200) % 2)[:, None]
     user = torch.arange(400).repeat(4)
     data["user", "uses", "device"].edge_index = torch.stack([user, 2 * torch.randint(100, (1600,)) + user % 2])
@@ -35,7 +36,8 @@ class WithPropInit(nn.Module):
 class WithHetSAGE(nn.Module):
     def __init__(self, metadata):
         super().__init__()
-        self.encoder, self.head = HetSAGE(metadata, 16, in_channels={"device": 1}), Linear(16, 2)
+        self.encoder = HetSAGE(metadata, 16, in_channels={"device": 1})
+        self.head = Linear(16, 2)
 
     def forward(self, x_dict, edge_index_dict):
         return self.head(self.encoder(x_dict, edge_index_dict)["user"])
@@ -45,7 +47,8 @@ def train(kind):
     """The accuracy on held-out users."""
     torch.manual_seed(0)
     data = make_graph()
-    model, users = kind(data.metadata()), data["user"]
+    model = kind(data.metadata())
+    users = data["user"]
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(60):
         optimizer.zero_grad()

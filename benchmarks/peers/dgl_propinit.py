@@ -25,7 +25,8 @@ def read(name):
         if "_" in table:
             left, right = table.split("_")
             ends = [torch.tensor(ids[side].get_indexer(frame.iloc[:, at])) for at, side in enumerate((left, right))]
-            edges[left, table, right], edges[right, f"{table}_back", left] = tuple(ends), tuple(ends[::-1])
+            edges[left, table, right] = tuple(ends)
+            edges[right, f"{table}_back", left] = tuple(ends[::-1])
     graph = dgl.heterograph(edges, {table: len(index) for table, index in ids.items()})
     return graph, torch.tensor(pd.factorize(frames[HGB[name]].label)[0])
 
@@ -50,7 +51,8 @@ class Model(nn.Module):
             for part in self.graphs
         )
         self.loops = nn.ModuleList(nn.Linear(width, width) for _ in range(3))
-        self.decoder, self.target = nn.Linear(width, classes), target
+        self.decoder = nn.Linear(width, classes)
+        self.target = target
         self.counts = {name: graph.num_nodes(name) for name in graph.ntypes}
 
     def forward(self, flat, types, parts):
@@ -70,14 +72,16 @@ def main(name, width):
     flat = dgl.to_homogeneous(graph)
     offsets, neighbors, _ = dgl.to_simple(dgl.remove_self_loop(flat)).adj_tensors("csr")
     cut = pymetis.part_graph(PARTS, pymetis.CSRAdjacency(offsets.numpy(), neighbors.numpy()))  # DGL's own METIS crashes
-    types, parts = flat.ndata[dgl.NTYPE], torch.tensor(list(cut.vertex_part))
+    types = flat.ndata[dgl.NTYPE]
+    parts = torch.tensor(list(cut.vertex_part))
     flat = dgl.add_self_loop(dgl.remove_self_loop(flat)).int()
     flat.create_formats_()
     known = (labels >= 0).nonzero()[:, 0]
     held, train = known[torch.randperm(len(known))].tensor_split([len(known) // 5])
 
     def run(epochs):
-        model, best = Model(graph.int(), HGB[name], width, int(labels.max()) + 1), 0
+        model = Model(graph.int(), HGB[name], width, int(labels.max()) + 1)
+        best = 0
         optimizer = torch.optim.Adam(model.parameters(), 0.001)
         for _ in range(epochs):
             optimizer.zero_grad()

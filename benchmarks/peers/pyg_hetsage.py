@@ -38,7 +38,8 @@ def read(name):
         x = torch.block_diag(torch.ones(len(drugs), 1), functional.one_hot(codes(atoms["element"])).float())
         members = torch.stack([torch.arange(len(atoms)) + len(drugs), places(atoms["drug_id"], drugs["drug_id"])])
         bonded = torch.stack([places(bonds[end], atoms["atom_id"]) for end in ("atom1_id", "atom2_id")]) + len(drugs)
-        index, kinds = torch.cat([members, bonded], 1), torch.cat([members[0] * 0, 1 + codes(bonds["bond_type"])])
+        index = torch.cat([members, bonded], 1)
+        kinds = torch.cat([members[0] * 0, 1 + codes(bonds["bond_type"])])
     attributes = functional.one_hot(torch.cat([2 * kinds, 2 * kinds + 1])).float()
     return Data(x, torch.cat([index, index.flip(0)], 1), attributes), codes(labels["label"])
 
@@ -48,7 +49,8 @@ class Layer(nn.Module):
         super().__init__()
         network = nn.Sequential(nn.Linear(channels, WIDTH), nn.LeakyReLU(), nn.Linear(WIDTH, WIDTH * WIDTH))
         self.conv = NNConv(WIDTH, WIDTH, network, "mean", root_weight=False, bias=False)
-        self.own, self.message = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
+        self.own = nn.LayerNorm(WIDTH)
+        self.message = nn.LayerNorm(WIDTH)
         self.update = nn.Sequential(nn.Linear(2 * WIDTH, WIDTH), nn.LeakyReLU(), nn.BatchNorm1d(WIDTH))
 
     def forward(self, states, targets, index, attributes):
@@ -59,18 +61,18 @@ class Layer(nn.Module):
 class Model(nn.Module):
     def __init__(self, graph, classes):
         super().__init__()
-        self.embed, self.labels = nn.Linear(graph.num_features, WIDTH), nn.Embedding(classes + 1, WIDTH)
-        self.layers, self.readout = (
-            nn.ModuleList(Layer(graph.num_edge_features) for _ in "12"),
-            nn.Linear(WIDTH, classes),
-        )
+        self.embed = nn.Linear(graph.num_features, WIDTH)
+        self.labels = nn.Embedding(classes + 1, WIDTH)
+        self.layers = nn.ModuleList(Layer(graph.num_edge_features) for _ in "12")
+        self.readout = nn.Linear(WIDTH, classes)
 
     def forward(self, batch):
         shown = batch.shown.clone()
         shown[: batch.batch_size] = 0
         states = functional.leaky_relu(self.embed(batch.x) + self.labels(shown))
         for hops, layer in zip((2, 1), self.layers, strict=True):  # like ours, only what the next layer reads
-            targets, edges = sum(batch.num_sampled_nodes[:hops]), sum(batch.num_sampled_edges[:hops])
+            targets = sum(batch.num_sampled_nodes[:hops])
+            edges = sum(batch.num_sampled_edges[:hops])
             states = layer(states, targets, batch.edge_index[:, :edges], batch.edge_attr[:edges])
         return self.readout(states)
 
@@ -84,7 +86,8 @@ def main(name):
     checks = list(NeighborLoader(graph, [50, 50], held, disjoint=True, batch_size=256))  # sampled once, as ours are
 
     def run(epochs):
-        model, best = Model(graph, int(labels.max()) + 1), 0
+        model = Model(graph, int(labels.max()) + 1)
+        best = 0
         optimizer = torch.optim.RMSprop(model.parameters(), 0.005, foreach=True)
         for _ in range(epochs):
             model.train()

@@ -41,7 +41,8 @@ def build(folder):
     }
     graph, statistics_of = make_pkey_fkey_graph(Database(tables), types)
     for (source, _, _), edges in graph.edge_items():  # sorted once, so that a new sampler need not sort
-        (rows, columns), times = edges.edge_index, graph[source].get("time")
+        rows, columns = edges.edge_index
+        times = graph[source].get("time")
         edges.edge_index = edges.edge_index[:, lexsort([rows if times is None else times[rows], columns])]
     return graph, statistics_of, labels
 
@@ -57,7 +58,8 @@ class Model(torch.nn.Module):
         self.head = torch.nn.Linear(width, 1)
 
     def forward(self, batch):
-        count, states = batch["flights"].batch_size, self.encoder(batch.tf_dict)
+        count = batch["flights"].batch_size
+        states = self.encoder(batch.tf_dict)
         states["flights"] = (
             states["flights"] + self.ages(batch["flights"].time[:count], batch.time_dict, batch.batch_dict)["flights"]
         )
@@ -82,16 +84,17 @@ def loader(graph, nodes, fanout):
 def live(graph, model, fanout):
     """A row that is already encoded joins the sorted edges, and is scored. Nothing is parsed, sent or stored."""
     model.eval()
-    flights, times = graph["flights"], []
+    flights = graph["flights"]
+    times = []
     for _ in range(60):
-        start, new = time.perf_counter(), flights.num_nodes
-        flights.tf, flights.time = (
-            torch_frame.cat([flights.tf, flights.tf[-1]], 0),
-            torch.cat([flights.time, flights.time[-1:] + 60]),
-        )
+        start = time.perf_counter()
+        new = flights.num_nodes
+        flights.tf = torch_frame.cat([flights.tf, flights.tf[-1]], 0)
+        flights.time = torch.cat([flights.time, flights.time[-1:] + 60])
         for (source, name, target), edges in graph.edge_items():
             if source == "flights":
-                parent, back = edges.edge_index[1, new % edges.num_edges], graph[target, f"rev_{name}", source]
+                parent = edges.edge_index[1, new % edges.num_edges]
+                back = graph[target, f"rev_{name}", source]
                 at = int(torch.searchsorted(edges.edge_index[1], parent, right=True))
                 edge = torch.tensor([[new], [parent]])
                 edges.edge_index = torch.cat([edges.edge_index[:, :at], edge, edges.edge_index[:, at:]], 1)
@@ -102,25 +105,31 @@ def live(graph, model, fanout):
 
 
 def speed(graph, model, labels, fanout):
-    optimizer, cut = torch.optim.Adam(model.parameters(), 0.005), len(labels) * 4 // 5
-    train, held = torch.randperm(cut)[:10_240], cut + torch.randperm(len(labels) - cut)[:10_240]
-    batches, start = loader(graph, train, fanout), time.perf_counter()
+    optimizer = torch.optim.Adam(model.parameters(), 0.005)
+    cut = len(labels) * 4 // 5
+    train = torch.randperm(cut)[:10_240]
+    held = cut + torch.randperm(len(labels) - cut)[:10_240]
+    batches = loader(graph, train, fanout)
+    start = time.perf_counter()
     for batch in batches:
         optimizer.zero_grad()
         torch.nn.functional.binary_cross_entropy_with_logits(
             model(batch), labels[train[batch["flights"].input_id]]
         ).backward()
         optimizer.step()
-    trained, batches = time.perf_counter() - start, loader(graph, held, fanout)
+    trained = time.perf_counter() - start
+    batches = loader(graph, held, fanout)
     model.eval()
     with torch.inference_mode():
-        start, scores = time.perf_counter(), torch.cat([model(batch) for batch in batches])
+        start = time.perf_counter()
+        scores = torch.cat([model(batch) for batch in batches])
     scored = time.perf_counter() - start
     return {"train": len(train) / trained, "score": len(held) / scored, "auroc": roc_auc_score(labels[held], scores)}
 
 
 if __name__ == "__main__":
     graph, statistics_of, labels = build(Path(sys.argv[1]))
-    model, fanout = Model(graph, statistics_of, int(sys.argv[3])), list(map(int, sys.argv[4].split(",")))
-    found = live(graph, model, fanout) if sys.argv[2] == "live" else speed(graph, model, labels, fanout)
-    print(json.dumps(found | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}))
+    model = Model(graph, statistics_of, int(sys.argv[3]))
+    fanout = list(map(int, sys.argv[4].split(",")))
+    figures = live(graph, model, fanout) if sys.argv[2] == "live" else speed(graph, model, labels, fanout)
+    print(json.dumps(figures | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}))
