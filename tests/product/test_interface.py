@@ -17,7 +17,7 @@ SOURCE = Path(propsage.__file__).parent
 
 ERRORS = "DataError ModelError PropsageError PropsageWarning SchemaError SettingError StoreError"
 RESULTS = "Answer Discovery Evaluation Explanation Note Removal Report Schema Settings"
-CALLS = "Live Model fit inspect load"
+CALLS = "Live Model fit inspect labels load"
 MEMBERS = {
     "Model": "embed evaluate explain predict save schema settings to_hetero_data write",
     "Live": "add change close explain is_busy refresh remove score score_each state wait_for_erasure",
@@ -76,7 +76,7 @@ def test_every_argument_that_a_message_names_is_both_a_keyword_and_a_flag():
     assert len(named) > 10
     assert named - keywords == {"token_file"}  # only the command starts a server
     with command_line():
-        assert {argument(name) for name in named} - flags() == set()
+        assert {argument(name) for name in named} - flags() == {"--checkpoints"}  # the command picks that folder
 
 
 def test_one_mistake_is_told_in_keywords_to_python_and_in_flags_to_the_command(tmp_path):
