@@ -34,6 +34,7 @@ class Question:
     dated: bool
     labels_in_rows = False  # later rows can bring labels of their own
     has_test_rows = False  # a fit is given some labelled rows that it may only be tested on
+    keeps_labels = True  # the model remembers its examples, and is told how long their labels take
     is_served = False  # `Live` scores its rows
     guesses = frozenset({"payments.user_id", "payments.device_id"})  # places about which a fit must say that it guessed
 
@@ -154,6 +155,30 @@ def is_test_row():
     return NUMBER % 7 == 0
 
 
+class Expression(Column):
+    def fit_arguments(self, tables):
+        return {
+            "data": self.data(tables),
+            "query": "PREDICT payments.outcome = 'fraud' FOR EACH payments.payment_id",
+        }
+
+
+class Forecast(Question):
+    """Its labels come from no column. Each payment names an example: its user, as of its time."""
+
+    keeps_labels = False
+
+    def at(self, payments):
+        return payments.select("user_id", as_of="created_at")
+
+    def fit_arguments(self, tables):
+        query = "PREDICT COUNT(payments.*, 0, 7, days) > 0 FOR EACH users.user_id WHERE COUNT(payments.*, -9, 0) > 0"
+        return {"data": self.data(tables), "query": query}
+
+    def evaluate_arguments(self, tables):
+        return {"data": self.data(tables)}
+
+
 class Program(Question):
     guesses = frozenset()
 
@@ -201,6 +226,8 @@ QUESTIONS = {
     "labels file": LabelsFile(dated=False, naming=("payment_id",)),
     "dated labels file": LabelsFile(dated=True, naming=("user_id", "created_at")),
     "labels of pairs": LabelsFile(dated=False, naming=("payment_id", "card_id")),
+    "expression": Expression(dated=True, label=_WORDS),
+    "forecast": Forecast(dated=True),
     "logic program": Program(dated=False),
     "rules over tables": ColumnWithRules(dated=True, label=pl.col("is_fraud")),
 }

@@ -1,4 +1,4 @@
-"""Kumo Engine on one query, from Parquet files to scores, with the plan that it suggests. It runs in this process alone.
+"""Kumo Engine on one query, from Parquet files to scores, with the plan that it suggests.
 
 Usage: python kumo_forecast.py FOLDER QUERY AS_OF SCORES.parquet
 """

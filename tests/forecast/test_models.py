@@ -7,11 +7,12 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from commands import run
+from commands import follow, run
 from numpy.testing import assert_allclose
 from serving import Server
 
 import propsage
+from propsage.example import write_shop
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 
@@ -172,6 +173,12 @@ def test_the_server_answers_by_key_and_its_rows_make_labels_as_windows_close(fol
         assert model.evaluate(store).metrics == pytest.approx(model.evaluate(new).metrics)
 
 
+def test_a_stored_customer_is_scored_beside_other_data(live, model, new, tmp_path):
+    live.add({"customers": [{"customer_id": 7, "joined_at": CUT, "country": "NL"}]})
+    orders = new["orders"][0].with_columns(customer_id=7, amount=50.0)
+    assert 7 in model.predict([tmp_path / "model.store", {"orders": orders}])["customer_id"]
+
+
 def test_a_key_that_does_not_qualify_is_answered_with_a_warning(live, model, shop):
     idle = min(set(shop["customers"]["customer_id"]) - set(model.predict()["customer_id"]))
     answer = live.score(at=[{"customer_id": idle}])
@@ -281,6 +288,17 @@ def test_an_undated_column_that_the_answer_is_made_from_is_never_an_input():
     assert wanted["loan_id"].to_list() == loan[200:].filter(pl.col("amount") > 2)["loan_id"].to_list()
     same(model.predict({"loan": loan[200:]}), wanted)
     assert model.evaluate({"loan": loan[200:]}).rows == wanted.height
+    resent = model._request().receive({"loan": loan[:200].drop("status")}, []).graph.compacted()
+    assert resent.base["labels"].lengths.sum() == model._bundle.graph.base["labels"].lengths.sum() > 200
+
+
+def test_the_guide_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("propsage.example.write_shop", lambda folder, _, seed: write_shop(folder, 600, seed))
+    fit = propsage.fit
+    monkeypatch.setattr(propsage, "fit", lambda *data, **options: fit(*data, **options | QUICK))
+    follow("churn.md")
+    assert pl.read_csv("churn.csv")["probability"].is_between(0, 1).all()
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ class Case:
             "preset": recipe.preset,
             "settings": {"width": 16, "learning_rate": 0.01, "audit": False} | recipe.settings,
             "epochs": None if recipe.blended else 1,
-            "label_delay": "1d" if self.question.dated else None,
+            "label_delay": "1d" if self.question.dated and self.question.keeps_labels else None,
         }
         with (
             patch("propsage.training.loop._SHARES", (0.5,)),  # every part has a share, so every part is tested
@@ -252,7 +252,7 @@ def test_3_scores_of_training_rows_are_reported_as_in_sample(case):
 # 4. No own label.
 
 
-@every_case
+@cases(lambda question: question.keeps_labels)
 def test_4_a_remembered_label_never_reaches_its_own_score(case):
     bundle = case.model._bundle
     for payment in case.shop[0]["payments"].filter(IS_FRAUD & ~is_test_row()).tail(2).iter_slices(1):

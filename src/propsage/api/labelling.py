@@ -55,5 +55,5 @@ def pose(data: Any, query: str, notes: list[Note], *, effort: str | None, **opti
     """`labels`, with all that was found out on the way. The options are its own."""
     written = parse(query)
     scale = request_settings(None, {} if effort is None else {"effort": effort}, None).effort_scale
-    lists = {name: as_list(options[name]) for name in ("ignore", "keep", "time")}
-    return queries.pose(data, written, queries.Options(**options | lists, effort_scale=scale), notes)
+    options |= {name: as_list(options[name]) for name in ("ignore", "keep", "time")}
+    return queries.pose(data, written, queries.Options(**options, effort_scale=scale), notes)

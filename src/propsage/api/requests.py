@@ -19,6 +19,7 @@ def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True
     rules = bundle.remembered.program
     graph = bundle.graph
     stored, data = split_store(data)
+    replayed = None
     if stored is not None:
         if rules is not None:
             raise SettingError("A model with rules cannot be served, so it cannot read a store of live rows.")
@@ -37,7 +38,7 @@ def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True
     if not labels:
         added = {name: frame.drop(description.question.optional(name), strict=False) for name, frame in added.items()}
     received = ingest.receive(description.ingest_plan, graph, added, notes, complete=derived)
-    return Received(received.graph.compacted_if_slow(), frames, received.nodes)
+    return Received(received.graph.compacted_if_slow(), frames, received.nodes, replayed)
 
 
 def _read(bundle: Bundle, data: Any, notes: list[Note]) -> dict[str, pl.DataFrame]:

@@ -123,7 +123,6 @@ def _combined(old: Rows, new: Rows, written: np.ndarray, table: int, write: Writ
     sets_slot = np.zeros(plan.encoding.size if plan.encoding else 0, bool)
     for encoder in plan.encoding.encoders if plan.encoding else ():
         sets_slot[encoder.slots] = names(schema.time if encoder.calendar else encoder.column)
-    sets_recorded = np.array([names(recorded.column) for recorded in plan.recorded], bool)
     column_starts = plan.encoding.column_starts if plan.encoding else np.empty(0, np.int64)
     arrivals = new.arrival if names(schema.arrival) else np.maximum(old.arrival, new.arrival)
     return old.with_columns(
@@ -132,7 +131,7 @@ def _combined(old: Rows, new: Rows, written: np.ndarray, table: int, write: Writ
         arrival=np.where(written, arrivals, old.arrival),
         links=_mixed(old.links, new.links, written, sets_link, np.arange(len(sets_link))),
         cells=_mixed(old["cells"], new["cells"], written, sets_slot, column_starts),
-        recorded=_mixed(old["recorded"], new["recorded"], written, sets_recorded, np.arange(len(sets_recorded))),
+        recorded=_mixed_recorded(old["recorded"], new["recorded"], written, write, plan),
         labels=Ragged.join([old["labels"], new["labels"]]).take(
             np.arange(len(old)) + np.where(sets_label, len(old), 0)
         ),
@@ -151,3 +150,17 @@ def _mixed(old: Ragged, new: Ragged, written: np.ndarray, is_set: np.ndarray, ra
     values = np.concatenate([part.values for part in parts])
     order = np.argsort(ranks[slots], kind="stable")
     return Ragged.from_entries(len(old), rows[order], slots[order], values[order])
+
+
+def _mixed_recorded(old: Ragged, new: Ragged, written: np.ndarray, write: Write, plan: IngestPlan) -> Ragged:
+    """As with a label, a whole row that comes without a value that only the question reads keeps the old one."""
+    count = len(plan.recorded)
+    if write.columns is not None:
+        is_set = np.array([recorded.column in write.columns for recorded in plan.recorded], bool)
+        return _mixed(old, new, written, is_set, np.arange(count))
+    is_unread = np.array([(recorded.table, recorded.column) in plan.unread for recorded in plan.recorded], bool)
+    is_set = np.outer(written, ~is_unread)
+    is_set[new.rows, new.slots] = written[new.rows]
+    parts = old.filter(~is_set[old.rows, old.slots]), new.filter(is_set[new.rows, new.slots])
+    entries = (np.concatenate([getattr(part, name) for part in parts]) for name in ("rows", "slots", "values"))
+    return Ragged.from_entries(len(old), *entries)

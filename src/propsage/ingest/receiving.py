@@ -23,6 +23,7 @@ class Received:
     graph: Graph
     frames: Frames
     nodes: Mapping[int, np.ndarray]  # by table number, int32 [the frame's rows]
+    before: "Received | None" = None  # a store's rows, if those joined the graph first
 
 
 def receive(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from propsage import ingest
 from propsage.errors import Note
@@ -56,7 +57,7 @@ def bind(catalog: Catalog, kept: Collection[tuple[str, str]], notes: list[Note])
     return _changed(query, condition=_all_of(beforehand), hindsight=_all_of(afterwards))
 
 
-def _changed(query: Query, **changes: object) -> Query:
+def _changed(query: Query, **changes: Any) -> Query:
     """A copy that has none of the original's cached properties."""
     return Query(**{name: getattr(query, name) for name in Query.model_fields} | changes)
 

@@ -283,7 +283,7 @@ class Question(ABC):
         has_own_rows = self.examples_are_events and self.table in plan.schema.tables
         if (subjects >= len(graph)).any() or (has_own_rows and not graph.has_rows(subjects).all()):
             raise DataError(
-                f"The model remembers no row {', '.join(map(str, parts))!r} of {self.table}. "
+                f"The model remembers no row {', '.join(map(str, parts))!r} of {self.subject(plan.schema)[0]}. "
                 "If it is new, give its data."
             )
         return asked

@@ -158,8 +158,10 @@ class ForecastQuestion(_QueryQuestion, ExamplesQuestion):
     def _entities(self, model: Remembered, received: Received) -> pl.DataFrame:
         """The key and NODE of each entity that is remembered or has just come, and has not been deleted."""
         name = self.query.entity
-        new = keyed_nodes(received, model.plan.schema, name, (self.query.key,))
-        parts = [part.rename({part.columns[0]: self.query.key}) for part in (model.keys[name], new) if part is not None]
+        arrivals = (one for one in (received.before, received) if one is not None)
+        new = [keyed_nodes(one, model.plan.schema, name, (self.query.key,)) for one in arrivals]
+        parts = [part for part in (model.keys[name], *new) if part is not None]
+        parts = [part.rename({part.columns[0]: self.query.key}) for part in parts]
         keys = _stacked(parts).unique(NODE, keep="first", maintain_order=True)
         if name in model.plan.schema.tables:
             keys = keys.filter(received.graph.has_rows(keys[NODE].to_numpy(writable=True)))
