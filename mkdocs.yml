@@ -21,3 +21,4 @@ nav:
   - benchmarks.md
   - reference.md
   - architecture.md
+  - glossary.md
