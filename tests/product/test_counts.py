@@ -17,7 +17,7 @@ import propsage
 from propsage.graph import Graph
 from propsage.sampling import Examples
 from propsage.training import describe
-from propsage.trees import Summarizer, Training, plan_summaries, ridge
+from propsage.trees import FAMILIES, Summarizer, Training, fit_start, plan_summaries, ridge
 from propsage.trees.folds import FOLDS, folds_of
 from propsage.trees.hub_scores import HubScores
 from propsage.trees.label_counts import LabelCounts
@@ -105,7 +105,7 @@ def training_of(tables, target=None, settings=None, **options):
 def plan(tables, settings=None, **options):
     training = training_of(tables, "members.left", settings, **options)
     context = training.context
-    summarizer = Summarizer(context, plan_summaries(training))
+    summarizer = Summarizer(context, plan_summaries(training, FAMILIES))
     graph = summarizer.attach(training.graph, training.examples, training.truth)
     nodes = np.flatnonzero(graph.base.table == context.visibility.table).astype(np.int32)
     times = graph.base.time[nodes] if context.encoding.dated else np.full(len(nodes), training.examples.times[0])
@@ -391,3 +391,36 @@ def test_examples_about_one_row_at_several_times_never_read_each_others_labels()
     scores = got["member_id.about: linear score of label"]
     assert scores.std() > 0
     assert auroc(scores, training.truth[:, 0] > 0) == pytest.approx(0.5, abs=0.12)
+
+
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_a_start_recovers_the_logits_and_takes_no_score_backwards(exclusive):
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(500, 7))
+    logits = 2 * inputs[:, 1:4] + [0.5, 0, -0.5]
+    inputs[:, 4:] -= logits
+    chances = scipy.special.softmax(logits, 1) if exclusive else scipy.special.expit(logits)
+    start = fit_start(inputs, np.array([[1, 2, 3], [4, 5, 6]]), chances, np.ones(500), exclusive=exclusive)
+    assert_allclose(start.logits(inputs), logits, atol=0.05)
+    assert fit_start(inputs, np.array([[4, 5, 6]]), chances, np.ones(500), exclusive=exclusive).slopes == (0,)
+
+
+@pytest.mark.parametrize("kind", ["yes or no", "classes", "lists"])
+def test_trees_start_from_the_word_score_and_keep_it_when_saved(kind, tmp_path):
+    members = make_club(1200)["members"].select("member_id", "about")
+    low = pl.col("about").str.count_matches(r"w\d\d?\b")
+    label = {
+        "yes or no": low > 6,
+        "classes": pl.when(low > 7).then(pl.lit("a")).when(low > 4).then(pl.lit("b")).otherwise(pl.lit("c")),
+        "lists": pl.concat_list(
+            pl.when(low > 6).then(pl.lit("a")), pl.when(low < 6).then(pl.lit("b"))
+        ).list.drop_nulls(),
+    }[kind]
+    members = members.with_columns(left=label)
+    schema = {"tables": {"members": {"key": "member_id", "columns": {"about": "text"}}}}
+    with patch("propsage.training.boosting._MOST_ROUNDS", 3):
+        model = propsage.fit({"members": members.head(1000)}, "members.left", schema=schema, settings=QUICK)
+    later = {"members": members.tail(200)}
+    assert (model.predict(later)["prediction"] == later["members"]["left"]).mean() > 0.6
+    model.save(tmp_path / "model")
+    assert propsage.load(tmp_path / "model").predict(later).equals(model.predict(later))

@@ -21,7 +21,7 @@ from propsage.questions import KINDS
 from propsage.sampling import Scope
 from propsage.schema import RowType, Schema
 from propsage.tasks import Task
-from propsage.trees import FAMILIES, Trees
+from propsage.trees import FAMILIES, Start, Trees
 
 Json = dict[str, Any]
 
@@ -70,6 +70,7 @@ _TASK = _Record(
     Task, "kind prior classes typed slope shift threshold never_empty estimates center scale variance floor stretch"
 )
 _TREES = _Record(Trees, "share columns boosters log_floor")
+_START = _Record(Start, "columns slopes offsets")
 
 # The file of each column of `Rows`. A ragged one has three: NAME.offsets, NAME.slots and NAME.values.
 _COLUMN_FILES = {
@@ -140,11 +141,11 @@ def read_description(stored: Json) -> Description:
 
 
 def write_trees(trees: Trees | None) -> Json | None:
-    return None if trees is None else _TREES.write(trees)
+    return None if trees is None else _TREES.write(trees, start=trees.start and _START.write(trees.start))
 
 
 def read_trees(stored: Json | None) -> Trees | None:
-    return None if stored is None else _TREES.read(stored)
+    return None if stored is None else _TREES.read(stored, start=stored["start"] and _START.read(stored["start"]))
 
 
 def write_graph(graph: Graph) -> dict[str, np.ndarray]:

@@ -95,7 +95,13 @@ def _task(task: Json) -> Json:
 def _trees(trees: Json) -> Json:
     """Boosters were listed forest by forest, and not head by head."""
     boosters = [list(head) for head in zip(*trees["forests"], strict=True)]
-    return {"share": trees["share"], "columns": trees["columns"], "boosters": boosters, "log_floor": None}
+    return {
+        "share": trees["share"],
+        "columns": trees["columns"],
+        "boosters": boosters,
+        "log_floor": None,
+        "start": None,
+    }
 
 
 def _question(target: Json, *, listed: bool, of_program: bool) -> Json:

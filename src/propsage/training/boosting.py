@@ -17,7 +17,7 @@ from propsage.tasks import Task
 from propsage.training import selection
 from propsage.training.forests import Params, Sample, as_trees, grow
 from propsage.training.steps import draw
-from propsage.trees import Summarizer, Trees
+from propsage.trees import Start, Summarizer, Trees, fit_start
 
 _SCOUT_ROWS = 20_000
 _LARGE = 30_000  # past this many rows there are two forests, of larger trees unless yes is rare
@@ -55,7 +55,7 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
     watcher.stage("Summarising the rows around each example")
     rows = _tree_rows(description, rows)
     ranked, drifting = _scout(description, graph, rows, held)
-    columns = selection.choose_columns(ranked, drifting)
+    columns = np.union1d(selection.choose_columns(ranked, drifting), description.summarizer.linear_scores)
     useful = columns.searchsorted(ranked[np.isin(ranked, columns)])
     summarizer = description.summarizer.only(columns.tolist())
     train = _sample(summarizer, graph, rows)
@@ -63,8 +63,9 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
 
     watcher.stage("Training trees")
     variants = _variants(description, rows, useful, drifting[columns])
+    start = _start(task, summarizer, train)
     forests = [
-        grow(task, params, train, _MOST_ROUNDS, check, heads=_heads(task, place))
+        grow(task, params, train, _MOST_ROUNDS, check, heads=_heads(task, place), start=start)
         for place, params in enumerate(variants)
     ]
     trees = as_trees(forests, columns.tolist())
@@ -86,9 +87,18 @@ def refit_trees(bundle: Bundle, boosted: Boosted, rows: Labelled, watcher: Watch
     task = description.task
     summarizer = description.summarizer.refitted(bundle.graph, rows.examples, rows.truth)
     graph = summarizer.attach(bundle.graph, rows.examples, rows.truth)
-    train = _sample(summarizer.only(boosted.trees.columns), graph, _tree_rows(description, rows))
+    summarizer = summarizer.only(boosted.trees.columns)
+    train = _sample(summarizer, graph, _tree_rows(description, rows))
+    start = _start(task, summarizer, train)
     forests = [
-        grow(task, params, train, [round(count * _MORE_ROUNDS) for count in rounds], heads=_heads(task, place))
+        grow(
+            task,
+            params,
+            train,
+            [round(count * _MORE_ROUNDS) for count in rounds],
+            heads=_heads(task, place),
+            start=start,
+        )
         for place, (params, rounds) in enumerate(boosted.forests)
     ]
     cutoff = int(rows.examples.times.max()) if description.encoding.dated else None
@@ -133,6 +143,15 @@ def _spread_over(rows: Labelled, count: int = 2000) -> Labelled:
 def _sample(summarizer: Summarizer, graph: Graph, rows: Labelled) -> Sample:
     summaries = summarizer.summarize(graph, rows.examples)
     return Sample(summaries, replace(rows, examples=replace(rows.examples, summaries=summaries)))
+
+
+def _start(task: Task, summarizer: Summarizer, train: Sample) -> Start | None:
+    """What boosting starts from, if the label has classes and some summaries are linear scores."""
+    if task.kind == "regression" or not len(summarizer.linear_scores):
+        return None
+    assert summarizer.columns is not None
+    columns = np.searchsorted(summarizer.columns, summarizer.linear_scores)
+    return fit_start(train.inputs, columns, train.rows.truth, train.rows.weights, exclusive=task.kind == "multiclass")
 
 
 def _variants(description: Description, rows: Labelled, useful: np.ndarray, drifting: np.ndarray) -> list[Params]:

@@ -10,7 +10,7 @@ import numpy as np
 from propsage.questions import Labelled
 from propsage.tasks import Task
 from propsage.tasks.task import QUANTILES
-from propsage.trees import Booster, Trees, boost
+from propsage.trees import Booster, Start, Trees, boost
 
 MOST_CLASSES = 16  # each class costs a forest
 
@@ -43,6 +43,7 @@ class Growing:
 
     task: Task
     boosters: tuple[Future[Booster], ...]  # one for all classes, or one for each head, in order
+    start: Start | None = None
 
     @property
     def rounds(self) -> list[int]:
@@ -68,11 +69,19 @@ def grow(
     heads: int | None = None,
     categorical: Sequence[int] = (),
     patience: int = 50,
+    start: Start | None = None,
 ) -> Growing:
     """Start training the first `heads` boosters, or all. With rows to `check` on, each stops when it is best."""
     trained = _heads(task, train.rows)[:heads]
     checked = _heads(task, check.rows) if check else []
     limits = [rounds] * len(trained) if isinstance(rounds, int) else rounds
+
+    def initial_scores(sample: Sample, head: int) -> np.ndarray | None:
+        if start is None:
+            return None
+        logits = start.logits(sample.inputs)
+        return logits if task.kind == "multiclass" else logits[:, head].copy()
+
     boosters = [
         boost(
             {**_REPEATABLE, **params, **head.params},
@@ -80,23 +89,28 @@ def grow(
             head.labels,
             limit,
             weights=_weights(train.rows),
+            init_scores=initial_scores(train, place),
             categorical=categorical,
-            check=(check.inputs, checked[place].labels, _weights(check.rows), None) if check else None,
+            check=(check.inputs, checked[place].labels, _weights(check.rows), initial_scores(check, place))
+            if check
+            else None,
             patience=patience,
         )
         for place, (head, limit) in enumerate(zip(trained, limits, strict=True))
     ]
-    return Growing(task, tuple(boosters))
+    return Growing(task, tuple(boosters), start)
 
 
 def as_trees(forests: Sequence[Growing], columns: Sequence[int]) -> Trees:
-    """Wait for some forests, and average each head over those that have it."""
+    """Wait for some forests, and average each head over those that have it. They share one start, if any."""
     task = forests[0].task
     heads = [
         tuple(forest.boosters[head].result().text for forest in forests if head < len(forest.boosters))
         for head in range(len(forests[0].boosters))
     ]
-    return Trees(share=1.0, columns=tuple(columns), boosters=tuple(heads), log_floor=_log_floor(task))
+    return Trees(
+        share=1.0, columns=tuple(columns), boosters=tuple(heads), log_floor=_log_floor(task), start=forests[0].start
+    )
 
 
 def _log_floor(task: Task) -> float | None:

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from propsage.kernels.forest import CATEGORICAL, NUMERIC, ZERO_IS_MISSING, Splits, sum_leaves
 from propsage.kernels.launch import launch
+from propsage.trees.starts import Start
 
 # A split's `decision_type` has two flags, and above them says which values are missing.
 _CATEGORICAL_FLAG = 1
@@ -65,6 +66,7 @@ class Trees:
     columns: tuple[int, ...]  # the summaries that they read
     boosters: tuple[tuple[str, ...], ...]  # for each head, or once for all classes: some whose outputs are averaged
     log_floor: float | None = None  # if set, the first head's boosters give the logarithm of its height above this
+    start: Start | None = None  # what the boosters add to
 
     @cached_property
     def _forests(self) -> list[list[Forest]]:
@@ -75,7 +77,8 @@ class Trees:
         heads = [[forest.outputs(summaries) for forest in forests] for forests in self._forests]
         if self.log_floor is not None:
             heads[0] = [np.exp(logarithms) + self.log_floor for logarithms in heads[0]]
-        return np.hstack([sum(outputs) / len(outputs) for outputs in heads]).astype(np.float32)
+        means = np.hstack([sum(outputs) / len(outputs) for outputs in heads])
+        return (means + self.start.logits(summaries) if self.start else means).astype(np.float32)
 
     def blend(self, own: np.ndarray, networks: np.ndarray) -> np.ndarray:
         return self.share * own + (1 - self.share) * networks

@@ -74,6 +74,13 @@ class Summarizer:
     def sources(self) -> list[Source]:
         return [source for part in self.parts for source in part.sources]
 
+    @cached_property
+    def linear_scores(self) -> np.ndarray:
+        """int64 [scores, outputs]: their places among all the summaries, whichever of those are asked for."""
+        sizes = [len(family.part(self.context, None).names) for family in self.families]
+        is_score = np.repeat([family.is_linear_score for family in self.families], sizes)
+        return np.flatnonzero(is_score).reshape(-1, len(self.context.outputs))
+
     def refitted(self, graph: Graph, examples: Examples, truth: np.ndarray) -> Self:
         """The same summaries, learned again from these labelled examples, oldest first. Call `attach` on it next."""
         families = tuple(family.refitted(self.context, graph, examples, truth) for family in self.families)

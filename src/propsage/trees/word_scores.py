@@ -37,6 +37,7 @@ class Field(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class WordScores(Family):
     kind: ClassVar[str] = "word scores"
+    is_linear_score: ClassVar[bool] = True
 
     fields: tuple[Field, ...]
     penalty: float
@@ -96,7 +97,7 @@ class WordScores(Family):
         table = context.layout.tables[context.visibility.table].name
         title = ", ".join(f"{path_name(context.layout, path) or table}.{column}" for path, column in self.fields)
         names = [f"{title}: linear score of {output}" for output in context.outputs]
-        sources = [Source(context.visibility.table, context.label)] * len(names)
+        sources = [self._source(context)] * len(names)
         return GroupedPart([Group(names, sources, partial(self._scores, context))], columns)
 
     def stored(self) -> dict[str, Any]:
@@ -114,16 +115,23 @@ class WordScores(Family):
             coefficients=base64.b64decode(stored["coefficients"]),
         )
 
-    def _scores(self, context: Context, graph: Graph, examples: Examples) -> np.ndarray:
+    def _by_field(self, context: Context) -> list[np.ndarray]:
+        """Each field's coefficients: float32 [its slots, folds, outputs]."""
         coefficients = np.frombuffer(self.coefficients, "<f4").reshape(-1, FOLDS, len(context.outputs))
+        return np.split(coefficients, np.cumsum([_encoder(context, field).size for field in self.fields])[:-1])
+
+    def _source(self, context: Context) -> Source:
+        """The column with the largest coefficients. It is not the label, since a new entity's words can be read."""
+        field = self.fields[np.argmax([np.linalg.norm(own) for own in self._by_field(context)])]
+        return Source(end_table(context.visibility, field.path), field.column)
+
+    def _scores(self, context: Context, graph: Graph, examples: Examples) -> np.ndarray:
         folds = folds_of(context, graph, examples)
         scores = np.zeros((len(examples), len(context.outputs)))
-        first = 0
-        for field in self.fields:
+        for field, coefficients in zip(self.fields, self._by_field(context), strict=True):
             cells = _cells(context, graph, field, examples)
-            terms = coefficients[first + cells.slots, folds[cells.rows]] * cells.values[:, None]
+            terms = coefficients[cells.slots, folds[cells.rows]] * cells.values[:, None]
             np.add.at(scores, cells.rows, terms)
-            first += _encoder(context, field).size
         return scores
 
 
