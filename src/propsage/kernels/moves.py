@@ -58,11 +58,11 @@ class Asker(NamedTuple):
 class Wanted(NamedTuple):
     """Which of the visible rows a move takes."""
 
-    most_rows: int  # the newest so many are read
-    since: int  # the oldest time to take
-    until: int  # the newest time to take
-    visible_by: int  # rows that became visible after this are not read
-    slot: int  # a cell that must be similar to `value`, or -1
+    most_rows: int | np.int64  # the newest so many are read
+    since: int | np.int64  # the oldest time to take
+    until: int | np.int64  # the newest time to take
+    visible_by: int | np.int64  # rows that became visible after this are not read
+    slot: int | np.int64  # a cell that must be similar to `value`, or -1
     value: float
 
 

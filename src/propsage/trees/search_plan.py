@@ -11,7 +11,7 @@ from propsage.kernels import searches as kernel
 from propsage.kernels.searches import ITSELF
 from propsage.sampling import Examples
 from propsage.trees.families import Context, Training
-from propsage.trees.searches import DAY, Connection, Search, as_arrays, end_table, run_searches
+from propsage.trees.searches import DAY, Connection, Direction, Kind, Search, as_arrays, end_table, run_searches
 
 _MOST_CONNECTIONS = 24
 _MOST_PATH_SEARCHES = 24
@@ -26,7 +26,7 @@ _SAMPLED_EXAMPLES = 256
 _SAMPLED_ROWS = 4096
 
 # Work, in rows read: the most for one search, for all the searches of an example, and for all the training examples.
-_BUDGETS = {"ring": kernel.MOST_ENTITIES, "closing": 2048, "newest": 1024}
+_BUDGETS = {"ring": kernel.MOST_ENTITIES, "closing": 2048, "newest": kernel.MOST_ENTITIES, "in time order": 1024}
 _LEAST_BUDGET = 128
 _WORK_EACH = 12_000
 _WORK_IN_ALL = 100_000_000
@@ -65,7 +65,7 @@ def _find_connections(context: Context) -> list[Connection]:
             links_from.setdefault(link.table, []).append(number)
 
     # A table holds entities if a path can enter one of its rows and leave again: not if it only has children.
-    entities = {end_table(context, end) for end in _ends(context)[1:]}
+    entities = {end_table(context, end) for end in _ends(context) if end != ITSELF}
     entities |= {link.table for link in layout.links if link.many or link.table == link.parent}
     for _ in layout.tables:
         joining = [links for table, links in links_from.items() if len(links) > 1 or table in entities]
@@ -118,7 +118,8 @@ def _flow_searches(context: Context, connections: Sequence[Connection]) -> Itera
             yield _search("closing", route, [flow], direction="forward")
             if not _is_dated(context, [flow]):
                 continue
-            for direction, leaving_by in (("forward", flow.first), ("backward", flow.second)):
+            first_links: dict[Direction, int] = {"forward": flow.first, "backward": flow.second}
+            for direction, leaving_by in first_links.items():
                 newest = _search("newest", route, [flow], direction=direction)
                 if is_own and leaving_by == route[0]:  # one step would only be an earlier row like the example
                     yield replace(newest, fewest_steps=2)
@@ -140,7 +141,7 @@ def _undirected_searches(context: Context, connections: Sequence[Connection]) ->
             if pair[1] in _ends_among(context, usable) and (is_alike or chosen is connections):
                 yield _search("closing", pair, usable)
                 if _is_dated(context, usable):
-                    yield replace(_search("newest", pair, usable, fewest_steps=2), budget=kernel.MOST_ENTITIES)
+                    yield replace(_search("newest", pair, usable), fewest_steps=2)
         for end in ends:
             # The examples' own rows are covered by the paths between their ends.
             usable = _reachable(context, [one for one in chosen if end == ITSELF or one in others], [end])
@@ -148,9 +149,11 @@ def _undirected_searches(context: Context, connections: Sequence[Connection]) ->
                 yield _search("closing", (end,), usable)
 
 
-def _search(kind: str, ends: Sequence[int], connections: Sequence[Connection], **options: object) -> Search:
-    fields = {"kind": kind, "ends": tuple(ends), "connections": tuple(connections), "budget": _BUDGETS[kind]}
-    return Search(**fields, **options)  # type: ignore[arg-type]
+def _search(
+    kind: Kind, ends: Sequence[int], connections: Sequence[Connection], direction: Direction = "either"
+) -> Search:
+    budget = _BUDGETS["in time order" if kind == "newest" and direction != "either" else kind]
+    return Search(kind=kind, ends=tuple(ends), connections=tuple(connections), direction=direction, budget=budget)
 
 
 def _numbers(context: Context, table: int) -> list[int]:
@@ -165,7 +168,7 @@ def _choose_rings(training: Training, sample: Examples, connections: Sequence[Co
     context = training.context
 
     def ring(chosen: Sequence[Connection], hub: int, window: int = 0) -> Search:
-        return _search("ring", _ends_among(context, chosen), chosen, hub=hub, window=window)
+        return replace(_search("ring", _ends_among(context, chosen), chosen), hub=hub, window=window)
 
     @cache
     def results(search: Search) -> np.ndarray:

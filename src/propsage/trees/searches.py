@@ -15,6 +15,9 @@ from propsage.kernels.structure import search_examples
 from propsage.sampling import Examples
 from propsage.trees.families import Context, Source
 
+Kind = Literal["ring", "closing", "newest"]
+Direction = Literal["forward", "backward", "either"]
+
 _KINDS = {"ring": kernel.RING, "closing": kernel.CLOSING, "newest": kernel.NEWEST}
 DAY = 86_400  # seconds
 
@@ -37,11 +40,11 @@ class Connection(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    kind: Literal["ring", "closing", "newest"]
+    kind: Kind
     ends: tuple[int, ...]  # the example's links, or ITSELF. A path starts at the first and ends at the last
     connections: tuple[Connection, ...]
     budget: int  # about how many rows it may read
-    direction: Literal["forward", "backward", "either"] = "either"  # forward is from a connection's first to its second
+    direction: Direction = "either"  # forward is from a connection's first to its second
     hub: int = 32  # an entity with more neighbours than this is a hub
     window: int = 0  # the age of the oldest row that a ring takes, in seconds or steps; 0 for any
     fewest_steps: int = 1  # of a newest path
