@@ -335,4 +335,4 @@ def test_7_later_rows_match_the_reported_figure_within_sampling_error(case):
     later = case.model.evaluate(**case.question.evaluate_arguments(case.shop[1]))
     headline = next(iter(reported.metrics))
     standard_errors = [np.ptp(figure.intervals[headline]) / (2 * 1.96) for figure in (reported, later)]
-    assert abs(reported.metrics[headline] - later.metrics[headline]) < 3 * np.hypot(*standard_errors)
+    assert abs(reported.metrics[headline] - later.metrics[headline]) <= 3 * np.hypot(*standard_errors)
