@@ -1,8 +1,8 @@
-"""Window summaries against a slow reading of their names, and the trees that learn from them."""
+"""Windows and spans against a slow reading of their names, and the trees that learn from them."""
 
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,8 @@ import pytest
 
 import propsage
 from propsage.example import make_shop, split_shop
+from propsage.questions.examples import examples_of
+from propsage.training.selection import find_drifting
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 QUICK = {"width": 16, "max_epochs": 1, "blend": False}
@@ -60,6 +62,88 @@ def test_summaries_are_what_their_names_say(busy):
         assert found["payments: time since settled_at"] is None
 
 
+def test_spans_are_what_their_names_say(busy):
+    tables, new, model = busy
+    title = "device_id > payments.device_id"
+    summaries = model.embed(new, summaries=True)
+    spans = {name.split(", last ")[1].split(":")[0] for name in summaries.columns if name.startswith(f"{title}, ")}
+    days = [int(span[:-1]) for span in spans if span.endswith("d")]
+    checked = set()
+    for row, found in zip(new["payments"].rows(named=True)[::20], summaries.rows(named=True)[::20], strict=True):
+        now = row["created_at"]
+        earlier = tables["payments"].filter(pl.col("created_at") < now, device_id=row["device_id"])
+        first = (now - earlier["created_at"].min()).total_seconds()
+        assert found[f"{title}: time since the first"] == pytest.approx(first, rel=1e-6)
+        for span in days:
+            inside = earlier.filter(pl.col("created_at") >= now - timedelta(days=span))
+            known_for = now - (pl.col("created_at") + timedelta(days=5))
+            known = earlier.filter(known_for.is_between(timedelta(0), timedelta(days=span), closed="right"))
+            amounts = inside["amount"]
+            spread = amounts.std(ddof=0)
+            wanted = {
+                "count": inside.height,
+                "total of amount": amounts.sum(),
+                "greatest amount": amounts.max(),
+                "this amount over the mean": row["amount"] / amounts.mean() if inside.height else None,
+                "this amount in deviations from the mean": (row["amount"] - amounts.mean()) / spread
+                if spread
+                else None,
+                "distinct times": inside["created_at"].n_unique(),
+                "distinct card_id": min(inside["card_id"].n_unique(), 64),
+                "with this user_id": (inside["user_id"] == row["user_id"]).sum(),
+                "known is_fraud": known["is_fraud"].mean(),
+                "total of known is_fraud": known["is_fraud"].sum(),
+            }
+            for name, value in wanted.items():
+                if (column := f"{title}, last {span}d: {name}") in found:
+                    assert found[column] == pytest.approx(value, rel=1e-4), column
+                    checked.add(name)
+    assert checked == set(wanted)
+
+
+def test_some_summaries_are_the_same_as_among_all(busy):
+    """The kernels skip what no chosen summary needs."""
+    bundle = busy[2]._bundle
+    summarizer = bundle.description.summarizer
+    nodes = np.flatnonzero(bundle.graph.base.table == bundle.description.table).astype(np.int32)[-40:]
+    examples = examples_of(bundle.graph, bundle.description.table, nodes)
+    every = summarizer.summarize(bundle.graph, examples)
+    generator = np.random.default_rng(0)
+    for count in (1, 3, 10, 50):
+        columns = np.sort(generator.choice(every.shape[1], count, replace=False))
+        some = summarizer.only(columns.tolist()).summarize(bundle.graph, examples)
+        np.testing.assert_array_equal(some, every[:, columns])
+
+
+def test_a_count_over_all_time_drifts_and_a_steady_value_does_not():
+    generator = np.random.default_rng(0)
+    old, new = (np.column_stack([start + np.arange(500), generator.normal(size=500)]) for start in (0, 400))
+    assert find_drifting(old, new).tolist() == [True, False]
+
+
+def test_the_network_alone_learns_what_only_the_summaries_show():
+    """The cause is a total over 40 rows, of which the network's subgraph has one."""
+    generator = np.random.default_rng(0)
+    start = datetime(2024, 1, 1)
+    users = generator.integers(20, size=2000)
+    payments = pl.DataFrame(
+        {
+            "payment_id": range(2000),
+            "user_id": [f"u{user}" for user in users],
+            "created_at": [start + timedelta(hours=hour) for hour in range(2000)],
+            "amount": generator.normal(100, 20, 2000).round(2),
+        }
+    )
+    total = pl.col("amount").rolling_sum_by("created_at", "30d", closed="left").over("user_id").fill_null(0)
+    tables = {"payments": payments.with_columns(is_fraud=total > total.median())}
+    scores = {}
+    for count in (0, 64):
+        settings = {"summaries": count, "fanout": 1, "context": False, "max_epochs": 6, "study": False, "audit": False}
+        (network,) = propsage.fit(tables, "payments.is_fraud", settings=settings).report.networks
+        scores[count] = network.epochs[network.best_epoch - 1].score
+    assert scores[64] > 0.9 > 0.8 > scores[0]
+
+
 def test_summaries_have_identical_bits_alone_together_and_from_a_new_base(busy, monkeypatch):
     _, new, model = busy
     together, keys = model.embed(new, summaries=True), new["payments"].select("payment_id")
@@ -100,7 +184,7 @@ def test_trees_learn_each_task(kind, monkeypatch):
     """The label follows the device's previous amount."""
     if kind == "many rows":
         monkeypatch.setattr("propsage.training.boosting._LARGE", 500)
-        monkeypatch.setattr("propsage.training.boosting._MOST_COLUMNS", 5)
+        monkeypatch.setattr("propsage.training.selection._MOST_USEFUL", 5)
     payments = make_shop(1500)["payments"].select(
         "payment_id", "created_at", "amount", device_id=pl.format("d{}", pl.int_range(1500) % 50)
     )

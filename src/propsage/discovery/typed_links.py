@@ -185,7 +185,7 @@ def _pairs_to_try(draft: Draft, index: KeyIndex) -> Iterator[tuple[_Types, Colum
     positions = {name: position for position, name in enumerate(draft.columns)}
     id_columns = [column for column in draft.linkable if _may_hold_ids(column, draft)]
     type_columns = [_Types(column, draft, index) for column in draft.columns.values() if _may_hold_types(column, draft)]
-    others = []
+    others: list[tuple[_Types, Column]] = []
     for types in type_columns:
         for ids in id_columns:
             if ids is types.column or (len(ids.distinct) < len(types.column.distinct) and not names.is_id(ids.name)):

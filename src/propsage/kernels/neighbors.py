@@ -168,7 +168,7 @@ def count_of(walk: Walk, node: int, relation: int, limit: int) -> int:
 def oldest_visible(walk: Walk, node: int, relation: int) -> int:
     """When the first of one node's edges of one relation became visible."""
     base, added, _, overlaid = walk
-    oldest = np.int64(NEVER)
+    oldest = NEVER
     start, stop = _visible_edges(base, node, relation, np.int64(NEVER))
     while start < stop and overlay_row(overlaid, len(base.times), base.owners[start]) >= 0:
         start += 1

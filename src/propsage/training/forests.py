@@ -133,8 +133,8 @@ def _heads(task: Task, rows: Labelled) -> list[_Head]:
         return [median]
     mean = _Head({"objective": "l2"}, numbers)
     if (floor := _log_floor(task)) is not None:
-        params = {"objective": "tweedie", "tweedie_variance_power": _TWEEDIE_POWER, "max_delta_step": 2}
-        mean = _Head(params, (numbers - np.float32(floor)).clip(min=0))
+        tweedie = {"objective": "tweedie", "tweedie_variance_power": _TWEEDIE_POWER, "max_delta_step": 2}
+        mean = _Head(tweedie, (numbers - np.float32(floor)).clip(min=0))
     return [mean, median, *(_Head({"objective": "quantile", "alpha": share}, numbers) for share in QUANTILES[1:])]
 
 

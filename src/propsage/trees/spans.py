@@ -222,7 +222,7 @@ class SpanSummaries:
             offsets=offsets_of(np.bincount([summary.block for summary in self.summaries], minlength=len(blocks))),
             summaries=np.array(summaries, np.int64),
             link_measures=link_measures,
-            reads_links=(link_measures >= 0).any(1),
+            reads_links=link_measures.max(1) >= 0,
             cell_measures=cell_measures,
             outputs=np.array([len(self.context.outputs) * block.labels for block in blocks], np.int64),
             tick=self.context.encoding.tick,
@@ -233,6 +233,8 @@ class SpanSummaries:
 
     def _link_measures(self, block: Block) -> dict[int, int]:
         """The first measure of each of the rows' other links."""
+        if block.labels:
+            return {}
         own = self.layout.relations[block.relation].link
         links = [at for at, link in enumerate(self.layout.links) if link.table == self._table(block) and at != own]
         return {link: kernel.FIRST_OUTPUT + kernel.PER_LINK * place for place, link in enumerate(links)}

@@ -39,7 +39,9 @@ def read_database(address: Address, request: Request) -> list[tuple[str, pl.Data
             if not isinstance(request.stated(name), TableSchema):
                 frame = plain(_with_ignored_columns(frame, relation, columns), name)
                 collation = keeping_apart(frame, key, collations[name])
-                request.declared[name] = PartialTable(key=key or None, links=declared.links[name], collation=collation)
+                request.declared[name] = PartialTable(
+                    key=key or None, links=dict(declared.links[name]), collation=collation
+                )
             check_cells(frame, name)
             tables.append((name, frame))
         return tables
