@@ -10,9 +10,14 @@ from pathlib import Path
 
 import pandas as pd
 from kumo.engine import Edge, FileConnector, Graph, PredictiveQuery, Table, Trainer, configure
+from kumoapi.model_plan import TrainingTableGenerationPlan
 
 KEYS = {"customers": "customer_id", "products": "product_id"}
 TIMES = {"customers": "created_at", "lines": "bought_at", "purchases": "date"}
+# Its own split of cdnow has no test rows, and the fit then fails.
+CDNOW_SPLIT = (
+    "TimeRangeSplit([('1997-01-01', '1997-09-29'), ('1997-09-29', '1997-12-29'), ('1997-12-29', '1998-03-31')])"
+)
 
 
 def main(folder, query, as_of, output):
@@ -42,7 +47,8 @@ def main(folder, query, as_of, output):
         snapshot = graph.snapshot()
         question = PredictiveQuery(graph, query)
         trainer = Trainer(question.suggest_model_plan(snapshot))
-        trainer.fit(question.generate_training_table(snapshot), snapshot=snapshot)
+        plan = TrainingTableGenerationPlan(split=CDNOW_SPLIT) if "purchases" in frames else None
+        trainer.fit(question.generate_training_table(snapshot, plan), snapshot=snapshot)
         asked = question.generate_prediction_table(snapshot, prediction_time=datetime.fromisoformat(as_of))
         scores = trainer.predict(asked, snapshot=snapshot).frame
     print(scores.head(), file=sys.stderr)

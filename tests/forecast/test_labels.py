@@ -240,6 +240,19 @@ def test_a_length_of_time_is_in_days_and_is_not_learned_from_the_quick_returns_a
     assert joined["rental_date"].max() < rentals["rental_date"].max() - 11 * DAY
 
 
+def test_a_label_time_holds_back_the_rows_that_could_still_turn(rentals):
+    damaged = rentals.with_columns(damaged=(pl.col("return_date").is_not_null() & (pl.col("price") > 3)).cast(pl.Int8))
+    query = "PREDICT rental.damaged = 1 FOR EACH rental.rental_id"
+    labelled = propsage.labels({"rental": damaged}, query=query, label_time="return_date").join(rentals, "rental_id")
+    assert 11 <= (rentals["rental_date"].max() - labelled["rental_date"].max()).days <= 13
+
+
+def test_a_rows_where_sees_its_parents_and_the_lines_that_were_written_with_it(shop):
+    query = "PREDICT orders.amount FOR EACH orders.order_id WHERE COUNT(lines.*) > 1 AND customers.country = 'DE'"
+    wanted = shop["orders"].gather_every(2).join(shop["customers"], "customer_id").filter(country="DE")
+    assert dict(propsage.labels(shop, query=query).iter_rows()) == dict(wanted["order_id", "amount"].iter_rows())
+
+
 def test_a_column_is_compared_as_in_sql():
     loan = pl.DataFrame({"loan_id": range(40), "status": ["A", "B", "C", "D", None] * 8, "amount": range(100, 140)})
     query = "PREDICT loan.status IN ('B', 'D') FOR EACH loan.loan_id"

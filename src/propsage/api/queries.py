@@ -77,7 +77,7 @@ def pose(data: Any, written: Written, options: Options, notes: list[Note]) -> Po
         tables=tables,
         stated=stated,
         schema=schema,
-        hidden=(*discovered.hidden, *hidden),
+        hidden=(*hidden, *(one for one in discovered.hidden if all(one.place != own.place for own in hidden))),
         question=question,
         labelled=labelled,
         statement=statement,
@@ -106,10 +106,17 @@ def _discover(
             f"A window's label is known when it closes, so this query takes no {argument('label_time')}."
         )
     if not bound.ahead:
-        stated = _with_outcomes(stated, bound, discovered.schema.tables[bound.entity], tables, options.label_time)
+        table = discovered.schema.tables[bound.entity]
+        known = _outcome_dates(bound, table, tables, options.label_time)
+        stated = _with_outcomes(stated, bound, table, known)
         dates = {field.column.column for field in bound.fields if field.column.type == "time"}
         target = next(((bound.entity, name) for name in bound.outcomes if name not in dates), None)
         discovered, catalog = discover(target=target, examples_table=bound.entity)
+        # Discovery dates no target, as it takes that to be a label.
+        table = discovered.schema.tables[bound.entity]
+        table = table.model_copy(update={"known": table.known | known})
+        discovered = replace(discovered, schema=Schema(tables=discovered.schema.tables | {bound.entity: table}))
+        catalog = replace(catalog, schema=discovered.schema)
     notes += discovered.notes
     return discovered, query.bind(catalog, kept, notes)
 
@@ -129,18 +136,24 @@ def _with_entity(stated: PartialSchema | None, catalog: Catalog) -> PartialSchem
     return _restated(stated, name, replace(own, links=links, columns=_without(own.columns, [column])))
 
 
+def _outcome_dates(bound: Query, table: TableSchema, tables: Tables, label_time: str | None) -> dict[str, str]:
+    """For each column that the answer is made from, any date that says when it was known."""
+    if label_time is None:
+        return {name: table.known[name] for name in bound.outcomes if name in table.known}
+    name, column = find_column(tables, f"{bound.entity}.{label_time.removeprefix(f'{bound.entity}.')}")
+    if column in (*table.key, table.time):
+        raise SettingError(f"{argument('label_time')} names {name}.{column}, which is known from the start.")
+    return dict.fromkeys(bound.outcomes, column)
+
+
 def _with_outcomes(
-    stated: PartialSchema | None, bound: Query, table: TableSchema, tables: Tables, label_time: str | None
+    stated: PartialSchema | None, bound: Query, table: TableSchema, known: Mapping[str, str]
 ) -> PartialSchema:
     """What the answer is made from is neither a link nor the row's arrival, as those are seen from the start."""
     own = _stated_table(stated, bound.entity)
     unlinked = dict.fromkeys(link.columns for link in table.links if set(link.columns) & set(bound.outcomes))
-    own = replace(own, key=table.key, links=own.links | unlinked)
-    if label_time is not None:
-        name = label_time if "." in label_time else f"{bound.entity}.{label_time}"
-        label_time = find_column(tables, name)[1]
-        own = replace(own, known=own.known | dict.fromkeys(bound.outcomes, label_time))
-    if table.arrival and table.arrival in (*bound.outcomes, label_time):
+    own = replace(own, key=table.key, links=own.links | unlinked, known={**own.known, **known})
+    if table.arrival in (*bound.outcomes, *known.values()):
         own = replace(own, arrival=None, declined=(*own.declined, "arrival"))
     return _restated(stated, bound.entity, own)
 
@@ -186,11 +199,11 @@ def _hide(bound: Query, schema: Schema, tables: Tables) -> tuple[Schema, frozens
         place = f"{bound.entity}.{column}"
         if date in bound.late_dates and date and _never_precedes(tables.frames[bound.entity], table, date.column):
             schemas[bound.entity] = table.model_copy(update={"known": table.known | {column: date.column}})
-            what = f"it is seen only after {date.column}, and never by its own row"
+            what = f"empty until {date.column} has passed, and always to its own row"
         else:
             unread.add((bound.entity, column))
-            what = "it is never an input"
-        remedy = f"If it is known from the start, give {argument('keep', place)}"
+            what = "never an input"
+        remedy = f"If it is known from the start, give {argument('keep', place)}."
         hidden.append(Hidden(place=place, what=what, evidence="the answer is made from it", remedy=remedy))
     return Schema(tables=schemas), frozenset(unread), hidden
 

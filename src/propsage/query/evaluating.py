@@ -122,17 +122,20 @@ class Entities:
         def for_rows(instants: np.ndarray) -> np.ndarray:
             return instants if len(instants) == 1 else instants[reached.entities]
 
-        def bound(count: int) -> np.ndarray:
+        def bound(count: int, margin: int = 0) -> np.ndarray:
             moved = nows.copy()
             is_instant = np.abs(nows) < UNKNOWN - 1
             moved[is_instant] = shifted(nows[is_instant], count, term.unit)
-            return for_rows(moved)
+            return for_rows(moved + margin)
 
-        is_inside = times < bound(term.end)
+        # A row that is asked about at its own time also sees those that were written with it, such as its lines.
+        link = self.graph.layout.links[reaching.link_number(self.graph.layout, term.path[0])]
+        margin = int(not self.query.ahead and len(term.path) == 1 and link.with_parent and term.end == 0)
+        is_inside = times < bound(term.end, margin)
         if term.start is not None:
             is_inside &= times >= bound(term.start)
         if not term.looks_ahead:
-            is_inside &= reached.visible < for_rows(nows)
+            is_inside &= reached.visible < for_rows(nows + margin)
         rows = np.flatnonzero(is_inside)
         entities = reached.entities[rows]
         row_nows = None if term.looks_ahead else np.broadcast_to(nows, len(self.nodes))[entities]

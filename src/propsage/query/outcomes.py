@@ -56,7 +56,7 @@ def settled_outcomes(query: Query, graph: Graph, nodes: np.ndarray, times: np.nd
         known = np.maximum(known, np.where(is_decided | np.isnan(own), ALWAYS, columns.known_from(own)))
     is_open = np.isnan(list(dates.values())).any(0)
     is_young = is_placed & is_asked & (deadlines >= _end(times[is_placed], list(dates.values())))
-    names = " or ".join(date.column for date in dates)
+    names = " or ".join(date.column for date, own in dates.items() if np.isnan(own).any())
     if (is_young & is_open).any():
         labels[is_young] = np.nan
         count = int(is_young.sum())

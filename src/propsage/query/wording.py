@@ -27,6 +27,7 @@ _OPERATORS = {
     "*": "times",
     "/": "divided by",
 }
+_TIME_OPERATORS = {"<": "is before", "<=": "is not after", ">": "is after", ">=": "is not before"}
 # How tightly each binds. Comparisons come between the last two of logic and the first of arithmetic.
 _STRENGTHS = {"or": 0, "and": 1, "not": 2, "+": 4, "-": 4, "*": 5, "/": 5}
 _COMPARISON = 3
@@ -124,6 +125,8 @@ def _operation(term: Operation, *, negated: bool = False) -> str:
         return f"{parts[0]} {verb} empty"
     if operator == "in":
         return f"{parts[0]} {verb} one of {', '.join(parts[1:])}"
+    if any(isinstance(operand, Field) and operand.column.type == "time" for operand in term.operands):
+        operator = _TIME_OPERATORS.get(operator, operator)
     return f" {_OPERATORS.get(operator, operator)} ".join(parts)
 
 
