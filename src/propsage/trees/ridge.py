@@ -21,7 +21,10 @@ def rarity_scales(inputs: "scipy.sparse.csr_array") -> np.ndarray:
 
 
 def choose_penalty(inputs: "scipy.sparse.csr_array", truth: np.ndarray, folds: np.ndarray) -> float:
-    """The penalty whose held-out scores correlate best with the labels. The search ends once they get worse."""
+    """The penalty under which the ranks of held-out scores correlate best with the labels; for yes or no, by AUROC.
+
+    The search ends once they get worse.
+    """
     used = np.flatnonzero(np.bincount(folds, minlength=FOLDS))[: 1 + FOLDS * _ENOUGH_HELD_OUT // len(folds)]
     held = np.isin(folds, used)
     labels = truth[held] - truth[held].mean(0)
@@ -32,8 +35,7 @@ def choose_penalty(inputs: "scipy.sparse.csr_array", truth: np.ndarray, folds: n
         for fold in used:
             is_own = folds == fold
             scores[is_own] = inputs[is_own] @ _solve(inputs[~is_own], truth[~is_own], penalty)
-        scores = scores[held] - scores[held].mean(0)
-        correlation = (scores * labels).sum() / (np.linalg.norm(scores) or 1)
+        correlation = (scipy.stats.rankdata(scores[held], axis=0) * labels).sum()
         if correlation <= best:
             break
         chosen = penalty

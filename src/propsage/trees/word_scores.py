@@ -24,6 +24,7 @@ from propsage.trees.paths import Path, end_table, path_name, restored_path, step
 
 _MOST_FIELDS = 8
 _MOST_CELLS = 8_000_000  # that the regression reads, from the newest rows
+_LENGTH_POWER = 0.2  # a title counts for less than the text below it, though for more than its share of the words
 _PROBED = 1024  # rows that show how many cells a row has
 
 
@@ -73,7 +74,7 @@ class WordScores(Family):
         truth: np.ndarray,
         penalty: float | None,
     ) -> Self:
-        """Each column counts alike, however many words it has. With no `penalty`, one is chosen."""
+        """With no `penalty`, one is chosen."""
         probed = examples.take(slice(-_PROBED, None))
         cells = sum(len(_cells(context, graph, field, probed).slots) for field in fields)
         rows = slice(-(_MOST_CELLS * len(probed) // (cells + len(probed))), None)
@@ -83,7 +84,10 @@ class WordScores(Family):
             own = _cells(context, graph, field, examples)
             shape = len(examples), _encoder(context, field).size
             blocks.append(scipy.sparse.csr_array((own.values, own.slots, own.offsets), shape))
-        scales = np.concatenate([ridge.rarity_scales(block) for block in blocks])
+        longest = max(1, *(block.nnz for block in blocks))
+        scales = np.concatenate(
+            [ridge.rarity_scales(block) * (block.nnz / longest) ** _LENGTH_POWER for block in blocks]
+        )
         inputs = scipy.sparse.hstack(blocks, format="csr")
         inputs.data *= scales[inputs.indices]
         labels = bounded(truth[rows])
