@@ -37,7 +37,7 @@ def test_the_public_members(name):
 
 def nodes_outside_the_command():
     for path in SOURCE.rglob("*.py"):
-        if path.name != "cli.py":
+        if path.parent.name != "cli":
             yield from ((path.name, node) for node in ast.walk(ast.parse(path.read_text())))
 
 

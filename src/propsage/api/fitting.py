@@ -3,19 +3,18 @@
 import logging
 import os
 import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
 from propsage import interchange, logic, sources, training
-from propsage.api import problems, queries
+from propsage.api import problems, queries, returning
 from propsage.api.inspecting import as_list, check_logic
 from propsage.api.model import Model
 from propsage.cluster import Cluster
 from propsage.config import request_settings
-from propsage.errors import Note, PropsageWarning, SettingError, argument
+from propsage.errors import Note, SettingError, argument
 from propsage.progress import Watcher
 from propsage.query import Written, parse
 from propsage.report.progress import ProgressBar
@@ -26,7 +25,7 @@ class _Quiet(Watcher):
         logging.getLogger("propsage").info("%s", "\n".join(lines))
 
     def warn(self, note: Note) -> None:
-        warnings.warn(str(note), PropsageWarning, stacklevel=4)
+        returning.warn(note)
 
 
 def fit(

@@ -1,5 +1,6 @@
 """How frames and notes go back to a Python caller."""
 
+import inspect
 import logging
 import warnings
 from collections.abc import Mapping
@@ -27,7 +28,17 @@ def tell(collected: list[Note], notes: list[Note] | None) -> None:
         if note.kind in ("guessed", "unmatched"):
             _log.info("%s", note)
         else:
-            warnings.warn(str(note), PropsageWarning, stacklevel=3)
+            warn(note)
+
+
+def warn(note: Note) -> None:
+    """Warn at the line that called into this package, however deep the call has gone."""
+    depth = 1
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("propsage."):
+        frame = frame.f_back
+        depth += 1
+    warnings.warn(str(note), PropsageWarning, stacklevel=depth)
 
 
 def like_given(given: Any, frame: pl.DataFrame) -> Frame:

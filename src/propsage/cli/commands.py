@@ -1,4 +1,4 @@
-"""The `propsage` command: arguments in; text and exit codes out. Each command imports only what it needs."""
+"""Each command, which imports only what it needs."""
 
 import io
 import json
@@ -15,6 +15,31 @@ import typer
 import typer.core
 
 import propsage
+from propsage.cli.options import (
+    AsOf,
+    At,
+    Budget,
+    Data,
+    Effort,
+    Ignore,
+    Keep,
+    Labels,
+    LabelTime,
+    ModelPath,
+    MoreData,
+    Neg,
+    Output,
+    Pos,
+    Query,
+    RayAddress,
+    RayStorage,
+    Replace,
+    SchemaFile,
+    Time,
+    Workers,
+    assignments,
+    check_paths,
+)
 from propsage.errors import Note, PropsageError, SettingError, command_line
 from propsage.interrupts import raise_if_interrupted
 
@@ -40,58 +65,11 @@ app = typer.Typer(
     cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
-Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, database URLs or logic programs.")]
-MoreData = Annotated[list[str] | None, typer.Argument(metavar="[DATA...]", help="Rows to add to the remembered graph.")]
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that fit wrote.")]
-SchemaFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML schema. What it leaves out is inferred.")]
-Ignore = Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="Leave a column out. Repeatable.")]
-Time = Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="A table's time column. Repeatable.")]
-Keep = Annotated[list[str] | None, typer.Option(metavar="TABLE.COLUMN", help="Use a suspected leak anyway.")]
-Labels = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Examples: a key, label, and optionally a time and split.")
-]
-At = Annotated[str | None, typer.Option(metavar="FILE", help="The keys to score, and any times; or a program's atoms.")]
-Query = Annotated[str | None, typer.Option(metavar='"PREDICT ..."', help="A question that makes its own labels.")]
-AsOf = Annotated[list[str] | None, typer.Option(metavar="TIME", help="Ask a forecast as of this time. Repeatable.")]
-LabelTime = Annotated[str | None, typer.Option(metavar="COLUMN", help="When each label became known.")]
-Effort = Annotated[str | None, typer.Option(metavar="low|medium|high", help="How much work to plan.")]
-Pos = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A logic program's positive examples.")]
-Neg = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A logic program's negative examples.")]
-Budget = Annotated[
-    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Limit grounding: seconds, facts or gigabytes.")
-]
-Output = Annotated[
-    str, typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, or URL?table=NAME.")
-]
-Replace = Annotated[bool, typer.Option("--replace", help="Replace the database table that -o names, if it exists.")]
-Workers = Annotated[int, typer.Option(metavar="N", help="Share the work among this many Ray processes.")]
-RayAddress = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="A Ray cluster, and not this machine.")]
-RayStorage = Annotated[Path | None, typer.Option(metavar="FOLDER", help="A folder that all of its nodes share.")]
-
 
 def _say(lines: Iterable[str], *, error: bool = False) -> None:
     """Print lines. Names and values in them come from users' files, so control characters are replaced."""
     for line in lines:
         typer.echo("".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in line), err=error)
-
-
-def _check_paths(*paths: Path | None) -> None:
-    """Refuse a URL where the command itself would open a path."""
-    from propsage.sources import local_path
-
-    for path in filter(None, paths):
-        local_path(path, "This argument")
-
-
-def _assignments(option: str, example: str, given: list[str] | None) -> dict[str, str]:
-    """The values of a repeated NAME=VALUE option, by name."""
-    values = {}
-    for assignment in given or ():
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise SettingError(f"{option} takes NAME=VALUE, such as {example}, and not {assignment!r}.")
-        values[name.strip()] = value.strip()
-    return values
 
 
 def _version(wanted: bool) -> None:
@@ -136,14 +114,14 @@ def inspect(
     from propsage.schema import write_schema
     from propsage.sources import check_not_an_input
 
-    _check_paths(output, drawing)
+    check_paths(output, drawing)
     if output:
         check_not_an_input(output, schema)
     if drawing:
         check_drawing(drawing)
     if output and output.suffix.lower() not in (".yaml", ".yml"):
         raise SettingError(f"{output} should end in .yaml, as the schema is written there.")
-    limits = _assignments("--budget", "seconds=600", budget)
+    limits = assignments("--budget", "seconds=600", budget)
     discovery = propsage.inspect(
         data, schema=schema, ignore=ignore or (), keep=keep or (), time=time or (), pos=pos, neg=neg, budget=limits
     )
@@ -200,9 +178,9 @@ def fit(
     from propsage.report import summary
     from propsage.report.audit import audit_lines
 
-    settings = _assignments("--set", "width=64", changes)
-    limits = _assignments("--budget", "seconds=600", budget)
-    _check_paths(output)
+    settings = assignments("--set", "width=64", changes)
+    limits = assignments("--budget", "seconds=600", budget)
+    check_paths(output)
     check_destination(output)
     model = propsage.fit(
         data,
@@ -311,9 +289,7 @@ def embed(
     at: At = None,
     as_of: AsOf = None,
     replace: Replace = False,
-    summaries: Annotated[
-        bool, typer.Option("--summaries", help="Write the window summaries, by name, instead.")
-    ] = False,
+    summaries: Annotated[bool, typer.Option("--summaries", help="Write the summaries, by name, instead.")] = False,
     workers: Workers = 1,
     ray_address: RayAddress = None,
     ray_storage: RayStorage = None,
@@ -369,7 +345,7 @@ def explain(
     from propsage.report.explanation import explanation_lines, write_picture
     from propsage.report.summary import note_lines
 
-    _check_paths(draw)
+    check_paths(draw)
     notes: list[Note] = []
     explanation = propsage.load(model).explain(key, data or None, notes=notes)
     if draw:
@@ -391,7 +367,7 @@ def serve(
     ] = None,
 ) -> None:
     """Score and store rows over HTTP."""
-    _check_paths(token_file)
+    check_paths(token_file)
     try:
         token = token_file.read_text(encoding="utf-8") if token_file else os.environ.get("PROPSAGE_TOKEN") or None
     except (OSError, UnicodeError) as error:
@@ -410,7 +386,7 @@ def example(
     """Write a small synthetic shop with fraud rings, to try propsage on."""
     from propsage.example import write_shop
 
-    _check_paths(folder)
+    check_paths(folder)
     write_shop(folder, payments, seed)
     history = shlex.quote(str(folder / "history"))
     model = shlex.quote(str(folder / "model"))
