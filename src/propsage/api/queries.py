@@ -1,6 +1,6 @@
 """From tables and a query to a question and its labelled examples. None of this needs torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from propsage.schema import STEPS, Discovery, Hidden, Kind, Link, PartialSchema,
 from propsage.tables import Tables, find_column, match_name
 
 _EXAMPLES = 100_000  # about how many are made at medium effort
+_Columns = frozenset[tuple[str, str]]  # each with its table
 _KINDS: dict[str, Kind] = {"number": "number", "boolean": "boolean", "time": "date"}
 
 
@@ -172,13 +173,13 @@ def _without(kinds: Mapping[str, Kind], columns: Sequence[str]) -> dict[str, Kin
     return {name: kind for name, kind in kinds.items() if name not in columns}
 
 
-def _free_name(name: str, taken: Any) -> str:
+def _free_name(name: str, taken: Collection[str]) -> str:
     while name in taken:
         name += "_"
     return name
 
 
-def _hide(bound: Query, schema: Schema, tables: Tables) -> tuple[Schema, frozenset[tuple[str, str]], list[Hidden]]:
+def _hide(bound: Query, schema: Schema, tables: Tables) -> tuple[Schema, _Columns, list[Hidden]]:
     """The schema as the model needs it, the columns that only the query reads, and what is hidden for the answer.
 
     A column that the model ignores gets a kind all the same, so that later rows and a store bring it.
@@ -217,12 +218,7 @@ def _never_precedes(frame: pl.DataFrame, table: TableSchema, column: str) -> boo
 
 
 def _forecast(
-    bound: Query,
-    built: Received,
-    schema: Schema,
-    unread: frozenset[tuple[str, str]],
-    options: Options,
-    notes: list[Note],
+    bound: Query, built: Received, schema: Schema, unread: _Columns, options: Options, notes: list[Note]
 ) -> tuple[ForecastQuestion, pl.DataFrame, Statement]:
     graph = built.graph
     keys = questions.keyed_nodes(built, schema, bound.entity, (bound.key,))
@@ -263,12 +259,7 @@ def _forecast(
 
 
 def _expression(
-    bound: Query,
-    built: Received,
-    schema: Schema,
-    unread: frozenset[tuple[str, str]],
-    options: Options,
-    notes: list[Note],
+    bound: Query, built: Received, schema: Schema, unread: _Columns, options: Options, notes: list[Note]
 ) -> tuple[ExpressionQuestion, pl.DataFrame, Statement]:
     if options.as_of is not None:
         raise SettingError(f"This query asks about each row at its own time, so it takes no {argument('as_of')}.")

@@ -97,6 +97,7 @@ class Extent:
 
 
 def measure_extent(query: Query, graph: Graph, notes: list[Note]) -> Extent:
+    """The counted table that ends first sets the end. Notes say why, if that is not at the newest row of all."""
     tables = {table.name: times_of(graph, table.name) for table in graph.layout.tables if table.dated}
     usual = {name: Pace.of(times, query.horizon // 4).without_strays(times) for name, times in tables.items()}
     sources = list(dict.fromkeys(aggregate.table for aggregate in query.ahead))
@@ -112,7 +113,7 @@ def measure_extent(query: Query, graph: Graph, notes: list[Note]) -> Extent:
     ends = {name: int(own[-1]) for name, own in usual.items() if len(own)}
     newest = ends[first_to_end]
     gaps = np.diff(np.unique(times[-100_000:]))
-    quiet = 2 * int(np.quantile(gaps, 0.9)) if len(gaps) else 0
+    quiet = 2 * int(np.quantile(gaps, 0.9)) if len(gaps) else 0  # a wait for its next row that is no surprise
     in_step = [name for name, end in ends.items() if end <= newest + max(quiet, query.horizon // 4)]
     for name in (name for name in ends if name not in in_step):
         text = (
@@ -183,7 +184,7 @@ def _thin_from(times: np.ndarray, end: int, length: tuple[int, str] | None, quer
     """
     if length is None or length[1] == "hours":
         length = (1, "days") if query.horizon >= DAY else (1, "hours") if query.horizon >= HOUR else (1, "minutes")
-        end -= end % later(0, *length) if not query.steps else 0
+        end -= end % (1 if query.steps else later(0, *length))
     count, unit = (max(1, query.horizon // 30), "steps") if query.steps else length
     longest = min(120, max(7, 2 * query.horizon // later(0, count, unit)))
     edges = np.array([later(end, -back * count, unit) for back in range(9 * longest + 1)])

@@ -92,7 +92,7 @@ def choose_dates(
     narrowest = max(query.horizon // _MOST_OVERLAP, span // affordable)
     count, unit = next((spacing for spacing in spacings if rough_length(*spacing) >= narrowest), spacings[-1])
     if extent.clock.grain is None or extent.clock.grain[1] == "hours":
-        last -= last % min(DAY, rough_length(count, unit)) if not query.steps else 0
+        last -= last % (1 if query.steps else min(DAY, rough_length(count, unit)))
     else:  # dates fall where the data's own periods begin
         periods, period = extent.clock.grain
         ends = (later(extent.complete, -back * periods, period) for back in range(10**6))

@@ -1,6 +1,7 @@
 """What a model is asked. Each kind of question is one module, with a subclass of `Question` that `KINDS` lists."""
 
-from propsage.questions.base import Asked, Question, Remembered, Request, name_of, read_dates, read_examples
+from propsage.questions.arguments import name_of, read_dates, read_examples
+from propsage.questions.base import Asked, Question, Remembered, Request
 from propsage.questions.column import ColumnQuestion
 from propsage.questions.examples import TEST, VALIDATION, Labelled, examples_of, read_split
 from propsage.questions.keys import NODE, keyed_nodes, known_keys

@@ -1,11 +1,8 @@
 """A question: what is asked, about what, as of when, and how its answers are judged."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -15,10 +12,11 @@ from propsage import ingest, logic, sources, tasks, values
 from propsage.errors import DataError, Note, SettingError, argument, nearest
 from propsage.graph import UNKNOWN, UNPLACED, Graph
 from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
+from propsage.questions.arguments import name_of, read_examples
 from propsage.questions.examples import TEST, Labelled, examples_of, read_split
 from propsage.questions.keys import NODE, key_origins, keyed_nodes
 from propsage.sampling import Examples
-from propsage.schema import STEPS, Link, Schema, TableSchema
+from propsage.schema import Link, Schema, TableSchema
 from propsage.tables import match_name, match_names
 
 _LARGE_SNAPSHOT = 100  # examples to a date that make snapshots, however many dates there are
@@ -360,34 +358,3 @@ class Question(ABC):
         if count := len(np.unique(examples[is_early])):
             text = f"{count:,} rows of {name} are asked about as of a time before they existed"
             notes.append(Note("warning", place, text, count))
-
-
-def read_examples(source: Any, stated: TableSchema | None, notes: list[Note]) -> pl.DataFrame:
-    """A labels file or a list of keys, from a path or a frame."""
-    frame, read = sources.read_table(source, stated)
-    notes += read
-    return frame
-
-
-def read_dates(given: Any, *, steps: bool) -> list[int]:
-    """The time or times that a user gave for `as_of`, in order, on the graph's clock."""
-    times = set()
-    for one in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
-        time = None
-        with suppress(DataError):
-            text = pl.Series([str(values.plain_value(one, None))])
-            time = ingest.read_times(text, "as_of", STEPS if steps else None, [])[0]
-        if time is None:
-            wanted = (
-                "a whole number, as the data's times are" if steps else "a time such as 2024-01-31 or 2024-01-31T10:00Z"
-            )
-            raise SettingError(f"{argument('as_of')} takes {wanted}, and not {one!r}.")
-        times.add(time)
-    if not times:
-        raise SettingError(f"{argument('as_of')} names no time.")
-    return sorted(times)
-
-
-def name_of(source: Any, otherwise: str) -> str:
-    """What to call a file in a message; a frame is called by its argument."""
-    return Path(sources.redact(source)).name if isinstance(source, str | os.PathLike) else otherwise

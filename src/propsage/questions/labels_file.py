@@ -13,7 +13,8 @@ from propsage.errors import DataError, Note, SettingError, argument
 from propsage.graph import NEVER, UNKNOWN, Graph
 from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
 from propsage.query.times import as_column, spell_time
-from propsage.questions.base import Asked, Question, Remembered, Request, name_of, read_dates, read_examples
+from propsage.questions.arguments import name_of, read_dates, read_examples
+from propsage.questions.base import Asked, Question, Remembered, Request
 from propsage.questions.examples import examples_of
 from propsage.questions.keys import NODE, keyed_nodes
 from propsage.schema import STEPS, Schema, TableSchema

@@ -20,7 +20,8 @@ from propsage.query.evaluating import Entities
 from propsage.query.extent import Clock, measure_extent, times_of
 from propsage.query.times import as_column, spell_time
 from propsage.query.windows import PLACE, Spacing
-from propsage.questions.base import Asked, Question, Remembered, Request, read_dates
+from propsage.questions.arguments import read_dates
+from propsage.questions.base import Asked, Question, Remembered, Request
 from propsage.questions.column import ColumnQuestion
 from propsage.questions.keys import NODE, keyed_nodes
 from propsage.questions.labels_file import ExamplesQuestion
@@ -111,7 +112,7 @@ class ForecastQuestion(_QueryQuestion, ExamplesQuestion):
     def ask_keys(self, plan: IngestPlan, graph: Graph, frame: pl.DataFrame, place: str, notes: list[Note]) -> Asked:
         """Any key is answered, with a warning for those that the query would not have asked about."""
         time = next(filter(None, (match_name(name, frame.columns) for name in _TIME_NAMES)), None)
-        named = frame if time in (None, self.query.key) else frame.rename({time or "": examples.AS_OF})
+        named = frame if time is None or time == self.query.key else frame.rename({time: examples.AS_OF})
         asked = super().ask_keys(plan, graph, named, place, notes)
         places, nodes = self.subject_nodes(asked)
         if count := int(np.sum(~Entities(self.query, asked.graph, nodes).qualify(asked.examples.times[places]))):
