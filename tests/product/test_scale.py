@@ -25,7 +25,8 @@ def test_a_killed_fit_resumes_and_ends_with_the_same_model(shop, tmp_path, monke
     old, new = (
         {name: frame.drop([] if dated else "created_at", strict=False) for name, frame in part.items()} for part in shop
     )
-    settings, epochs = {"width": 16, "max_epochs": 4, "trees": False, "study": False, "device": device}, []
+    settings = {"width": 16, "max_epochs": 4, "trees": False, "study": False, "device": device, "blend": not preset}
+    epochs = []
     run_epoch = Learner.epoch
 
     def fit(killed_at=None, **options):

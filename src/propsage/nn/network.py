@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from propsage.arrays.ragged import Ragged, Sparse
 from propsage.config import Propagation, Settings
-from propsage.nn import ops
+from propsage.nn import ops, plans
 from propsage.nn.layers import LEAK, Attention, Dropout, Pool, Relational, Residual, Sage, Tally, Typed
 from propsage.nn.summaries import SummaryReader
 from propsage.sampling.batch import Batch, Topology
@@ -103,7 +103,7 @@ class Network(nn.Module):
             made.append(layer.plan(topology, topology.within(hops), sources))  # type: ignore[operator]
             sources = topology.within(hops)
         if self.marks is not None:
-            made.append(topology.plan(_marks, read, len(self.marks)))
+            made.append(topology.plan(plans.marks, read, len(self.marks)))
         if self.tally is not None and len(batch.labels.entries.slots):
             made.append(self.tally.plan(topology, read, len(batch.nodes)))
         for matrix in _matrices([*made, batch.features, batch.starts]):
@@ -124,7 +124,7 @@ class Network(nn.Module):
         if self.join is not None:
             states = self._with_values(states, batch, self.join)
         if self.marks is not None:
-            states = states + ops.aggregate(topology.plan(_marks, len(states), len(self.marks)), self.marks)
+            states = states + ops.aggregate(topology.plan(plans.marks, len(states), len(self.marks)), self.marks)
         states = run_layers(self.layers, states, topology, self.reach - len(self.layers))
         vectors = states[torch.from_numpy(batch.roots).long()]
         if self.summaries is None:
@@ -190,8 +190,8 @@ class Blend(nn.Module):
         return torch.stack(parts).sum(0)
 
 
-def _matrices(plans: Iterable[object]) -> Iterator[Sparse]:
-    for plan in plans:
+def _matrices(made: Iterable[object]) -> Iterator[Sparse]:
+    for plan in made:
         if isinstance(plan, Sparse):
             yield plan
         elif is_dataclass(plan):
@@ -201,16 +201,6 @@ def _matrices(plans: Iterable[object]) -> Iterator[Sparse]:
 def _types_alone(topology: Topology, types: int) -> Sparse:
     count = len(topology.types)
     return Sparse(Ragged(np.arange(count + 1), topology.types, np.ones(count, np.float32)), types)
-
-
-def _marks(topology: Topology, nodes: int, marks: int) -> Sparse:
-    """[nodes, marks]. Without these, no layer can tell that a path has come back to the example (You et al. 2021)."""
-    roots = topology.sizes[0]
-    edges = topology.edges.head(roots)
-    near = edges.slots < nodes
-    rows = np.concatenate([np.arange(roots), edges.slots[near]])
-    slots = np.concatenate([np.full(roots, marks - 1), edges.values[near]])
-    return Sparse(Ragged.from_entries(nodes, rows, slots, np.ones(len(rows), np.float32)), marks)
 
 
 def _from_slot(topology: Topology, features: Sparse, first: int) -> Sparse:

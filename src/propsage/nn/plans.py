@@ -175,3 +175,13 @@ def by_edge_value(topology: Topology, targets: int, sources: int, channels: int,
     factors = factor(messages, targets, sources)
     coefficients = np.tile(value_numbers, hidden) * np.int64(hidden) + units
     return EdgeValues(Sparse(values, channels), factors, coefficients[factors.order])
+
+
+def marks(topology: Topology, nodes: int, count: int) -> Sparse:
+    """[nodes, marks]. Without these, no layer can tell that a path has come back to the example (You et al. 2021)."""
+    roots = topology.sizes[0]
+    edges = topology.edges.head(roots)
+    near = edges.slots < nodes
+    rows = np.concatenate([np.arange(roots), edges.slots[near]])
+    slots = np.concatenate([np.full(roots, count - 1), edges.values[near]])
+    return Sparse(Ragged.from_entries(nodes, rows, slots, np.ones(len(rows), np.float32)), count)
