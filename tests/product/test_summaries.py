@@ -96,7 +96,7 @@ def test_spans_are_what_their_names_say(busy):
             }
             for name, value in wanted.items():
                 if (column := f"{title}, last {span}d: {name}") in found:
-                    assert found[column] == pytest.approx(value, rel=1e-4), column
+                    assert found[column] == (None if value is None else pytest.approx(value, rel=1e-4)), column
                     checked.add(name)
     assert checked == set(wanted)
 
@@ -185,6 +185,7 @@ def test_trees_learn_each_task(kind, monkeypatch):
     if kind == "many rows":
         monkeypatch.setattr("propsage.training.boosting._LARGE", 500)
         monkeypatch.setattr("propsage.training.selection._MOST_USEFUL", 5)
+        monkeypatch.setattr("propsage.training.selection._MOST_STEADY", 0)
     payments = make_shop(1500)["payments"].select(
         "payment_id", "created_at", "amount", device_id=pl.format("d{}", pl.int_range(1500) % 50)
     )

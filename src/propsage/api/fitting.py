@@ -155,7 +155,7 @@ def fit(
             positive=None if positive is None else str(positive),
             folds=int(folds),
             seed=int(seed),
-            checkpoints=None if checkpoints is None else sources.local_path(checkpoints, argument("checkpoints")),
+            checkpoints=None if checkpoints is None else sources.local_path(checkpoints, "The folder of checkpoints"),
             cluster=cluster,
         )
         return Model(*training.fit(job, notes, watcher))

@@ -24,6 +24,7 @@ _LARGE = 30_000  # past this many rows there are two forests, of larger trees un
 _NO_PER_YES = 25  # where yes is rarer than this, the trees read a weighted sample of the rest
 _FEWEST_DRAWN = 100_000
 _ROWS_PER_RARER = 4
+_SNAPSHOT = 100  # listed examples on one date, at which they are taken to be the same entities as on the others
 _MOST_ROUNDS = 1000
 _MORE_ROUNDS = 1.1  # a refit has more rows
 
@@ -158,32 +159,40 @@ def _variants(description: Description, rows: Labelled, useful: np.ndarray, drif
     """Each forest's parameters."""
     bins = np.full(len(useful), _COARSE_BINS)
     bins[useful[:_FINELY_BINNED]] = np.clip(len(rows) // _ROWS_PER_FINE_BIN, _COARSE_BINS, _FINE_BINS)
+    size = _effective_size(description, rows)
     columns_seen = selection.column_share(len(useful))
     greedy = {
         "seed": description.seed % 2**31,
         "min_data_in_leaf": min(20, max(2, len(rows) // 25)),
         "feature_fraction": columns_seen,
         "max_bin_by_feature": bins.tolist(),
-        **_forest_size(description.task, rows),
+        **_forest_size(description.task, rows, size),
     }
     smooth = greedy | {"extra_trees": True}
     lean = greedy
     if drifting.any() and not drifting.all():
         steady = (~drifting).astype(float)
         lean = greedy | {"feature_contri": steady.tolist(), "feature_fraction": min(1, columns_seen / steady.mean())}
-    elif len(rows) <= _LARGE:
+    elif size <= _LARGE:
         return [greedy, smooth]
-    if len(rows) > _LARGE:
+    if size > _LARGE:
         return [greedy, lean | {"seed": (description.seed + 1) % 2**31, "num_leaves": greedy["num_leaves"] // 2}]
     return [greedy, smooth, lean]
 
 
-def _forest_size(task: Task, rows: Labelled) -> dict[str, Any]:
+def _effective_size(description: Description, rows: Labelled) -> int:
+    """How many rows there are to learn from. The same entities, asked about on date after date, mostly repeat."""
+    if description.question.examples_are_events:
+        return len(rows)
+    _, on_each_date = np.unique(rows.examples.times, return_counts=True)
+    return int(on_each_date.max()) if on_each_date.mean() >= _SNAPSHOT else len(rows)
+
+
+def _forest_size(task: Task, rows: Labelled, size: int) -> dict[str, Any]:
     """Larger trees for more rows. A yes/no task has only as much to learn from as its rarer answer has rows."""
-    size = len(rows)
     if task.kind == "binary":
         yeses = int(rows.truth.sum())
-        size = min(size, _ROWS_PER_RARER * min(yeses, size - yeses))
+        size = min(size, _ROWS_PER_RARER * min(yeses, len(rows) - yeses))
     return _LARGE_FOREST if size > _LARGE else _SMALL_FOREST
 
 
