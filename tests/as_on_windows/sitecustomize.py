@@ -33,4 +33,5 @@ def refuse_files_in_use(event, arguments):
             raise PermissionError(errno.EACCES, "The file is in use", str(path))
 
 
-sys.addaudithook(refuse_files_in_use)
+if __name__ == "sitecustomize":  # and not when pytest imports this file to look for doctests
+    sys.addaudithook(refuse_files_in_use)

@@ -61,6 +61,7 @@ def in_hex(digests):
 
 def test_a_salt_is_the_first_63_bits_of_the_sha_256_of_a_tables_name():
     assert table_salt("users") == 0x7DFB4CF67742CB06 >> 1
+    assert table_salt("InvoiceLine") == table_salt("invoice_line") != table_salt("invoice_line", exact=True)
     assert table_salt("größen") == 0x7808ADA4380C99C6 >> 1
 
 

@@ -178,5 +178,5 @@ def test_effort_plans_less_or_more_work(shop):
         propsage.fit(shop[0], "payments.is_fraud", effort=effort, settings={"max_epochs": 1, "study": False})
         for effort in ("low", "high")
     )
-    assert (len(low.report.networks), len(high.report.networks)) == (1, 2)
+    assert low.report.parameters < high.report.parameters
     assert low.settings.patience < high.settings.patience

@@ -108,7 +108,9 @@ def test_the_study_finds_that_the_graph_matters_here(case):
 
 
 def test_a_notebook_shows_the_summary(case):
-    assert re.match(r'\s*<p class="verdict"><b>The graph helps: AUROC', case[0]._repr_html_())
+    page = case[0]._repr_html_()
+    assert page.startswith("<h2>Will the figure hold?</h2>")
+    assert '<p class="verdict"><b>The graph helps: AUROC' in page
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")

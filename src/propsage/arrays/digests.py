@@ -22,12 +22,14 @@ def digest_bytes(offsets: np.ndarray, content: np.ndarray, salt: int = 0) -> np.
     return digests
 
 
-def table_salt(name: str) -> int:
+def table_salt(name: str, *, exact: bool = False) -> int:
     """The salt of a table's digests. It depends on the name alone, so other tables never rename its rows.
 
-    It has 63 bits, to fit a database's signed integers.
+    `InvoiceLine` and `invoice_line` have one salt, unless it is to be `exact`. It has 63 bits, to fit a database's
+    signed integers.
     """
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
+    spelled = f"={name}" if exact else name.lower().replace("_", "").replace(" ", "")
+    return int.from_bytes(hashlib.sha256(spelled.encode()).digest()[:8]) >> 1
 
 
 def digest_keys(keys: pl.Series, salt: int) -> np.ndarray:

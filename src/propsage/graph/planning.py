@@ -1,5 +1,6 @@
 """Which tables are nodes and which are edges, the relations between them, and who takes a time from whom."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from propsage.arrays.digests import table_salt
@@ -22,6 +23,7 @@ def plan_layout(schema: Schema, nodes: Collection[str] = (), categories: Collect
     edges = {name for name, table in schema.tables.items() if name not in {*parents, *nodes} and _fits_an_edge(table)}
     names = sorted({*schema.tables, *parents}, key=lambda name: (name in edges, name))
     numbers = {name: number for number, name in enumerate(names)}
+    salts = Counter(map(table_salt, names))  # two tables whose names differ only in spelling must not share one
     dating = dated_tables(schema)
     tables = []
     links = []
@@ -30,7 +32,7 @@ def plan_layout(schema: Schema, nodes: Collection[str] = (), categories: Collect
         tables.append(
             TableLayout(
                 name=name,
-                salt=table_salt(name),
+                salt=table_salt(name, exact=salts[table_salt(name)] > 1),
                 collation=table.collation,
                 edges=name in edges,
                 dated=name in dating,
