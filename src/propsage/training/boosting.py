@@ -44,6 +44,7 @@ class Boosted:
 
     trees: Trees
     rows: Labelled  # those that they were trained on, with their summaries
+    no_share: float  # of the rows that are not yes, the share that they read
     held: Labelled  # the validation rows, with theirs
     held_outputs: np.ndarray
     useful: np.ndarray  # places among the trees' columns, the most useful first
@@ -54,7 +55,8 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
     """Choose the summaries, and train each forest until the validation rows stop gaining."""
     task = description.task
     watcher.stage("Summarising the rows around each example")
-    rows = _tree_rows(description, rows)
+    no_share = _no_share(task, rows)
+    rows = _tree_rows(description, rows, no_share)
     ranked, drifting = _scout(description, graph, rows, held)
     columns = np.union1d(selection.choose_columns(ranked, drifting), description.summarizer.linear_scores)
     useful = columns.searchsorted(ranked[np.isin(ranked, columns)])
@@ -73,6 +75,7 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
     return Boosted(
         trees=trees,
         rows=train.rows,
+        no_share=no_share,
         held=check.rows,
         held_outputs=trees.outputs(check.inputs),
         useful=useful,
@@ -80,16 +83,20 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
     )
 
 
-def refit_trees(bundle: Bundle, boosted: Boosted, rows: Labelled, watcher: Watcher) -> Bundle:
-    """The model with its trees grown again, in the same way, on these rows."""
+def refit_trees(bundle: Bundle, boosted: Boosted, trained: Labelled, added: Labelled, watcher: Watcher) -> Bundle:
+    """The model with its trees grown again, in the same way, on the training rows and some more."""
     watcher.stage("Refitting the trees with the validation rows")
     assert bundle.trees is not None
     description = bundle.description
     task = description.task
+    rows = trained.then(added)
     summarizer = description.summarizer.refitted(bundle.graph, rows.examples, rows.truth)
     graph = summarizer.attach(bundle.graph, rows.examples, rows.truth)
     summarizer = summarizer.only(boosted.trees.columns)
-    train = _sample(summarizer, graph, _tree_rows(description, rows))
+    added = _tree_rows(description, added, boosted.no_share)
+    inputs = np.concatenate([_renewed(summarizer, graph, boosted.rows), summarizer.summarize(graph, added.examples)])
+    newest = np.arange(len(inputs))[-description.settings.tree_rows :]
+    train = Sample(inputs[newest[0] :], boosted.rows.then(added).take(newest))
     start = _start(task, summarizer, train)
     forests = [
         grow(
@@ -111,17 +118,32 @@ def refit_trees(bundle: Bundle, boosted: Boosted, rows: Labelled, watcher: Watch
     )
 
 
-def _tree_rows(description: Description, rows: Labelled) -> Labelled:
+def _no_share(task: Task, rows: Labelled) -> float:
+    if task.kind != "binary":
+        return 1.0
+    return min(1.0, max(_FEWEST_DRAWN, _NO_PER_YES * int(rows.truth.sum())) / len(rows))
+
+
+def _tree_rows(description: Description, rows: Labelled, no_share: float) -> Labelled:
     """At most `tree_rows` of the newest rows. Where yes is rare, every one is kept with a sample of the rest."""
-    most = description.settings.tree_rows
-    if description.task.kind == "binary":
+    if no_share < 1:
         is_yes = rows.truth[:, 0] > 0
-        share = max(_FEWEST_DRAWN, _NO_PER_YES * is_yes.sum()) / len(rows)
-        if share < 1:
-            drawn = np.random.default_rng(description.seed).random(len(rows)) < share
-            weights = np.where(is_yes, rows.weights, rows.weights / np.float32(share))
-            rows = replace(rows, weights=weights).take(np.flatnonzero(is_yes | drawn))
-    return rows.take(np.arange(len(rows))[-most:])
+        drawn = np.random.default_rng(description.seed).random(len(rows)) < no_share
+        weights = np.where(is_yes, rows.weights, rows.weights / np.float32(no_share))
+        rows = replace(rows, weights=weights).take(np.flatnonzero(is_yes | drawn))
+    return rows.take(np.arange(len(rows))[-description.settings.tree_rows :])
+
+
+def _renewed(summarizer: Summarizer, graph: Graph, rows: Labelled) -> np.ndarray:
+    """The summaries that the rows carry, with those made again that a refit has changed."""
+    assert summarizer.columns is not None and rows.examples.summaries is not None
+    stale = np.isin(summarizer.columns, summarizer.learned)
+    if not stale.any():
+        return rows.examples.summaries
+    summaries = rows.examples.summaries.copy()
+    columns = np.compress(stale, summarizer.columns).tolist()
+    summaries[:, stale] = summarizer.only(columns).summarize(graph, rows.examples)
+    return summaries
 
 
 def _scout(description: Description, graph: Graph, rows: Labelled, held: Labelled) -> tuple[np.ndarray, np.ndarray]:

@@ -130,7 +130,7 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
         validated, outputs, trees = _blend(validated, boosted, outputs)
         final = validated
         if settings.refit and trees.share:
-            final = refit_trees(validated, boosted, rows.then(dataset.rows.take(split.gap)).then(held), watcher)
+            final = refit_trees(validated, boosted, rows, dataset.rows.take(split.gap).then(held), watcher)
     if settings.twins and (trees is None or trees.share < 1):
         network_job = replace(network_job, graph=graph, rows=rows.then(held))
         twinned = job.cluster.together(partial(train_twins, network_job, network, runs), watcher)

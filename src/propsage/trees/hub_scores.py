@@ -41,6 +41,7 @@ class _Design(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class HubScores(Family):
     kind: ClassVar[str] = "hub scores"
+    is_learned: ClassVar[bool] = True
     is_linear_score: ClassVar[bool] = True
 
     paths: tuple[Path, ...]

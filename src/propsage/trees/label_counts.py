@@ -41,6 +41,7 @@ class LabelCounts(Family):
     """A tally's slots run by period, then by fold, then by output, with the number of labels after the outputs."""
 
     kind: ClassVar[str] = "label counts"
+    is_learned: ClassVar[bool] = True
 
     tallies: tuple[Tally, ...]
     prior: tuple[float, ...]  # each output's mean

@@ -77,9 +77,18 @@ class Summarizer:
     @cached_property
     def linear_scores(self) -> np.ndarray:
         """int64 [scores, outputs]: their places among all the summaries, whichever of those are asked for."""
+        places = self._places([family.is_linear_score for family in self.families])
+        return places.reshape(-1, len(self.context.outputs))
+
+    @cached_property
+    def learned(self) -> np.ndarray:
+        """The places, among all the summaries, of those that a refit changes."""
+        return self._places([family.is_learned for family in self.families])
+
+    def _places(self, chosen: list[bool]) -> np.ndarray:
+        """The places of some families' summaries."""
         sizes = [len(family.part(self.context, None).names) for family in self.families]
-        is_score = np.repeat([family.is_linear_score for family in self.families], sizes)
-        return np.flatnonzero(is_score).reshape(-1, len(self.context.outputs))
+        return np.flatnonzero(np.repeat(chosen, sizes))
 
     def refitted(self, graph: Graph, examples: Examples, truth: np.ndarray) -> Self:
         """The same summaries, learned again from these labelled examples, oldest first. Call `attach` on it next."""

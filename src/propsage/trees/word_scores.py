@@ -38,6 +38,7 @@ class Field(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class WordScores(Family):
     kind: ClassVar[str] = "word scores"
+    is_learned: ClassVar[bool] = True
     is_linear_score: ClassVar[bool] = True
 
     fields: tuple[Field, ...]
