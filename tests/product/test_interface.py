@@ -76,7 +76,7 @@ def test_every_argument_that_a_message_names_is_both_a_keyword_and_a_flag():
     assert len(named) > 10
     assert named - keywords == {"token_file"}  # only the command starts a server
     with command_line():
-        assert {argument(name) for name in named} - flags() == {"--checkpoints"}  # the command picks that folder
+        assert {argument(name) for name in named} <= flags()
 
 
 def test_one_mistake_is_told_in_keywords_to_python_and_in_flags_to_the_command(tmp_path):
