@@ -198,7 +198,10 @@ def _variants(description: Description, rows: Labelled, useful: np.ndarray, drif
     elif size <= _LARGE:
         return [greedy, smooth]
     if size > _LARGE:
-        return [greedy, lean | {"seed": (description.seed + 1) % 2**31, "num_leaves": greedy["num_leaves"] // 2}]
+        lean = lean | {"seed": (description.seed + 1) % 2**31, "num_leaves": greedy["num_leaves"] // 2}
+        if greedy["num_leaves"] == _LARGE_FOREST["num_leaves"]:  # it would take three times the rounds of the other
+            lean["learning_rate"] *= 2
+        return [greedy, lean]
     return [greedy, smooth, lean]
 
 
