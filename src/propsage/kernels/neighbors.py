@@ -144,12 +144,19 @@ def _visible_edges(edges: Edges, node: int, relation: int, limit: int) -> tuple[
 
 
 @kernel
-def newest_of(walk: Walk, node: int, relation: int, limit: int, most: int, sources: ndarray, owners: ndarray) -> int:
-    """Write up to `most` of one node's newest edges of one relation. Returns how many are visible before `limit`."""
+def _visible_run(walk: Walk, node: int, relation: int, limit: int) -> tuple[tuple[int, int], tuple[int, int], int]:
+    """Where a node's visible edges of one relation lie in the base and in the overlay, and how many are in force."""
     in_base = _visible_edges(walk.base, node, relation, limit)
     in_added = _visible_edges(walk.added, node, relation, limit)
     in_removed = _visible_edges(walk.removed, node, relation, limit)
     count = in_base[1] - in_base[0] + in_added[1] - in_added[0] - (in_removed[1] - in_removed[0])
+    return in_base, in_added, count
+
+
+@kernel
+def newest_of(walk: Walk, node: int, relation: int, limit: int, most: int, sources: ndarray, owners: ndarray) -> int:
+    """Write up to `most` of one node's newest edges of one relation. Returns how many are visible before `limit`."""
+    in_base, in_added, count = _visible_run(walk, node, relation, limit)
     taken = min(count, most)
     _take(walk, in_base, in_added, sources[:taken], owners[:taken])
     return count
@@ -158,10 +165,8 @@ def newest_of(walk: Walk, node: int, relation: int, limit: int, most: int, sourc
 @kernel
 def count_of(walk: Walk, node: int, relation: int, limit: int) -> int:
     """How many of one node's edges of one relation are visible before `limit`."""
-    in_base = _visible_edges(walk.base, node, relation, limit)
-    in_added = _visible_edges(walk.added, node, relation, limit)
-    in_removed = _visible_edges(walk.removed, node, relation, limit)
-    return in_base[1] - in_base[0] + in_added[1] - in_added[0] - (in_removed[1] - in_removed[0])
+    _, _, count = _visible_run(walk, node, relation, limit)
+    return count
 
 
 @kernel
