@@ -28,17 +28,13 @@ def run(bundle: Bundle, graph: Graph, examples: Examples) -> np.ndarray:
     outputs = trees.outputs(summaries)
     if trees.share == 1:
         return outputs
-    return trees.blend(outputs, _run_networks(bundle, graph, replace(examples, summaries=summaries), embed=False))
+    return trees.blend(outputs, run_networks(bundle, graph, replace(examples, summaries=summaries)))
 
 
 def run_networks(bundle: Bundle, graph: Graph, examples: Examples, *, embed: bool = False) -> np.ndarray:
     """The networks' outputs or, with `embed`, the vectors that their decoders read."""
-    if bundle.description.settings.summaries:
-        examples = replace(examples, summaries=bundle.tree_inputs.summarize(graph, examples))
-    return _run_networks(bundle, graph, examples, embed=embed)
-
-
-def _run_networks(bundle: Bundle, graph: Graph, examples: Examples, *, embed: bool) -> np.ndarray:
     from propsage.scoring import networks  # and with it torch
 
+    if bundle.description.settings.summaries and examples.summaries is None:
+        examples = replace(examples, summaries=bundle.tree_inputs.summarize(graph, examples))
     return networks.run(bundle.network, bundle.description, graph, examples, embed=embed).numpy()
