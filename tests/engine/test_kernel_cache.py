@@ -54,6 +54,7 @@ def test_the_checksum_covers_all_compiled_code():
     for file in PACKAGE.rglob("*.py"):
         source = file.read_text(encoding="utf-8")
         if file.parent.name == "kernels":
-            assert not re.search(r"^\s*(from|import) propsage(?!\.kernels)", source, re.MULTILINE), file
+            for line in re.findall(r"^ *(?:from|import) propsage.*", source, re.MULTILINE):
+                assert re.match(r"from propsage\.kernels\.\w+ import", line), file
         else:
             assert not re.search(r"^\s*(@kernel|(from|import) numba)", source, re.MULTILINE), file

@@ -6,6 +6,7 @@ No sum crosses a range, which makes results independent of the number of threads
 """
 
 import os
+import re
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,29 +24,39 @@ _WORTH_A_THREAD = 30_000
 
 _thread_limit: int | None = None
 
-# Numba checks only a kernel's own file for changes, though it inlines kernels and constants from other files. It names
-# its cache files after the function, so a checksum of all the sources goes into that name.
-_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
-_VERSION = f"_{zlib.crc32(_SOURCES):08x}"
+_IMPORT = re.compile(rb"^from propsage\.kernels\.(\w+) import", re.MULTILINE)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use. Reference counting is off, since it would dominate loops that pass records of arrays."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-    function.__qualname__ += _VERSION
+    module = function.__module__.rpartition(".")[2]
+    function.__qualname__ += _version(module)
     try:
         compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable
         return numba.njit(**options)(function)
-    _remove_stale_code(compiled.stats.cache_path)
+    _remove_stale_code(compiled.stats.cache_path, module)
     return compiled
 
 
 @cache
-def _remove_stale_code(folder: str) -> None:
-    """Remove what was compiled from other versions of the sources. Numba has a cache folder per source folder."""
-    for file in Path(folder).glob("*.nb[ic]"):
-        if _VERSION not in file.name:
+def _version(module: str) -> str:
+    """A checksum of a module of kernels and of all those that it imports.
+
+    Numba checks only a kernel's own file for changes, though it inlines kernels and constants from other files. It
+    names its cache files after the function, so this goes into that name.
+    """
+    source = Path(__file__).with_name(f"{module}.py").read_bytes()
+    imported = "".join(_version(name.decode()) for name in _IMPORT.findall(source))
+    return f"_{zlib.crc32(source + imported.encode()):08x}"
+
+
+@cache
+def _remove_stale_code(folder: str, module: str) -> None:
+    """Remove what was compiled from other versions of a module. Numba has a cache folder per source folder."""
+    for file in Path(folder).glob(f"{module}.*.nb[ic]"):
+        if _version(module) not in file.name:
             with suppress(OSError):
                 file.unlink()
 
