@@ -1,0 +1,37 @@
+"""The `evaluate` command."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+import typer.core
+
+import propsage
+from propsage.cli.options import AsOf, Labels, ModelPath, MoreData, Neg, Pos
+from propsage.cli.terminal import say
+from propsage.errors import Note
+
+
+def evaluate(
+    model: ModelPath,
+    data: MoreData = None,
+    labels: Labels = None,
+    as_of: AsOf = None,
+    pos: Pos = None,
+    neg: Neg = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Measure the model on labelled rows, beside a trivial baseline."""
+    from propsage.report.summary import metric_lines, note_lines, slice_lines
+
+    notes: list[Note] = []
+    evaluation = propsage.load(model).evaluate(
+        data or None, labels=labels, as_of=as_of or None, pos=pos, neg=neg, notes=notes
+    )
+    if as_json:
+        say([json.dumps(asdict(evaluation) | {"notes": list(map(asdict, notes))}, indent=1)])
+        return
+    say([*note_lines(notes), *metric_lines({"model": evaluation}), *slice_lines(evaluation)])
+    if evaluation.in_sample:
+        say([f"{evaluation.in_sample:,} of these rows are in-sample, so expect less on new ones."])

@@ -1,0 +1,65 @@
+"""The `predict` and `embed` commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+import typer.core
+
+import propsage
+from propsage.cli.options import AsOf, At, ModelPath, MoreData, Output, RayAddress, RayStorage, Replace, Workers
+from propsage.cli.terminal import say
+from propsage.errors import Note
+
+
+def _write(what: Any, model: Path, output: str, data: list[str] | None, **options: Any) -> None:
+    """Write a model's scores, vectors or summaries, and say how many."""
+    from propsage.report.summary import note_lines
+    from propsage.sources import redact
+
+    notes: list[Note] = []
+    count = propsage.load(model).write(output, data or None, what=what, notes=notes, **options)
+    noun = "scores" if what == "scores" else "vectors"
+    say([*note_lines(notes), f"Wrote {count:,} {noun} to {redact(output)}."])
+
+
+def predict(
+    model: ModelPath,
+    output: Output,
+    data: MoreData = None,
+    at: At = None,
+    as_of: AsOf = None,
+    replace: Replace = False,
+    workers: Workers = 1,
+    ray_address: RayAddress = None,
+    ray_storage: RayStorage = None,
+) -> None:
+    """Score DATA's rows, or with no DATA the remembered rows that have no label. A forecast scores all who qualify."""
+    cluster = {"workers": workers, "ray_address": ray_address, "ray_storage": ray_storage}
+    _write("scores", model, output, data, at=at, as_of=as_of or None, replace=replace, **cluster)
+
+
+def embed(
+    model: ModelPath,
+    output: Output,
+    data: MoreData = None,
+    at: At = None,
+    as_of: AsOf = None,
+    replace: Replace = False,
+    summaries: Annotated[bool, typer.Option("--summaries", help="Write the summaries, by name, instead.")] = False,
+    workers: Workers = 1,
+    ray_address: RayAddress = None,
+    ray_storage: RayStorage = None,
+) -> None:
+    """Write a vector for each of DATA's rows, or with no DATA for each remembered row."""
+    cluster = {"workers": workers, "ray_address": ray_address, "ray_storage": ray_storage}
+    _write(
+        "summaries" if summaries else "vectors",
+        model,
+        output,
+        data,
+        at=at,
+        as_of=as_of or None,
+        replace=replace,
+        **cluster,
+    )
