@@ -2,13 +2,15 @@
 
 import json
 import shutil
-from datetime import datetime, timedelta
+import time
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
 from commands import follow, run
 from numpy.testing import assert_allclose
+from prometheus_client.parser import text_string_to_metric_families
 from serving import Server
 
 import propsage
@@ -76,6 +78,57 @@ def test_everyone_who_qualifies_is_scored_as_of_the_newest_data(model, shop, new
         assert set(scores["as_of"]) == {now}
         assert set(scores["customer_id"]) == spenders(shop["orders"], now)
         assert any(f"scored as of {now.date()}" in note.text for note in notes)
+
+
+def days(new, first, last):
+    return {
+        "orders": new["orders"].filter(pl.col("ordered_at").is_between(CUT + first * DAY, CUT + last * DAY, "left"))
+    }
+
+
+def test_a_served_forecast_makes_labels_as_windows_close(live, model, new, tmp_path):
+    def measured():
+        live.refresh()
+        performance = live.performance
+        wanted = model.evaluate(tmp_path / "model.store", as_of=performance.as_of)
+        assert performance.evaluation.metrics == wanted.metrics
+        assert performance.evaluation.rows == wanted.rows > 20
+        return performance
+
+    live.add(days(new, 0, 5))
+    live.refresh()
+    assert live.performance is None
+    live.add(days(new, 5, 9))
+    first = measured()
+    assert CUT <= first.as_of <= CUT + 2 * DAY
+
+    live.add(days(new, 9, 20))
+    second = measured()
+    assert first.as_of < second.as_of <= CUT + 13 * DAY
+    assert live.score(at=[{"customer_id": 1001}]).scores[0]["as_of"] == CUT + 20 * DAY
+
+    # A customer that the model never met, whose rows come late, is one more example of that window.
+    order = new["orders"][0].with_columns(order_id=pl.lit("late"), customer_id=7, ordered_at=second.as_of - DAY)
+    customer = {"customer_id": 7, "joined_at": CUT, "country": "NL"}
+    live.add({"customers": [customer], "orders": order.with_columns(amount=50.0)})
+    assert measured().evaluation.rows == second.evaluation.rows + 1
+    live.remove({"customers": [{"customer_id": 7}]})
+    assert measured().evaluation.rows == second.evaluation.rows
+
+
+def test_the_server_reports_on_closed_windows_unasked(folder, model, new, tmp_path):
+    with Server(shutil.copytree(folder, tmp_path / "model")) as server:
+        assert "propsage_window" not in server.ask("GET", "/metrics")[1]
+        assert server.ask("POST", "/rows", {"rows": {"orders": days(new, 0, 20)["orders"].to_dicts()}})[0] == 200
+        for _ in range(1200):
+            if "propsage_window" in (text := server.ask("GET", "/metrics")[1]):
+                break
+            time.sleep(0.1)
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    values = {(sample.name, sample.labels.get("metric")): sample.value for sample in samples}
+    wanted = model.evaluate(days(new, 0, 20), as_of=datetime.fromtimestamp(values["propsage_window_start", None], UTC))
+    assert values["propsage_window_labels", None] == wanted.rows
+    assert values["propsage_window_metric", "auroc"] == pytest.approx(wanted.metrics["auroc"])
 
 
 def test_a_stray_late_row_does_not_set_the_time(model, new):

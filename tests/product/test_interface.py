@@ -20,7 +20,7 @@ RESULTS = "Answer Discovery Evaluation Explanation Note Removal Report Schema Se
 CALLS = "Live Model fit inspect labels load"
 MEMBERS = {
     "Model": "embed evaluate explain predict save schema settings to_hetero_data write",
-    "Live": "add change close explain is_busy refresh remove score score_each state wait_for_erasure",
+    "Live": "add change close explain is_busy performance refresh remove score score_each state wait_for_erasure",
 }
 
 

@@ -4,5 +4,6 @@ from propsage.live.replay import replay_store
 from propsage.live.scoring import score_type
 from propsage.live.served import ServedModel, State
 from propsage.live.service import Answer, Live, Removal
+from propsage.live.tracking import Performance
 
-__all__ = ["Answer", "Live", "Removal", "ServedModel", "State", "replay_store", "score_type"]
+__all__ = ["Answer", "Live", "Performance", "Removal", "ServedModel", "State", "replay_store", "score_type"]

@@ -66,12 +66,15 @@ def replay_store(bundle: Bundle, path: Path, notes: list[Note]) -> Received:
     with store.reading(path) as log:
         check_keys(description, log)
         graph = replay(bundle, bundle.graph, log, starting_point(description, log).position, notes)
-        newest = {name: _newest_rows(table, log) for name, table in stored_tables(description).items()}
-    graph = graph.compacted_if_slow()
+        return stored_rows(description, graph.compacted_if_slow(), log)
+
+
+def stored_rows(description: Description, graph: Graph, log: Log) -> Received:
+    """The newest values of the whole rows in a store, with their nodes in a graph that has had it applied."""
     frames = {}
     nodes = {}
     for name, table in stored_tables(description).items():
-        if (frame := newest[name]) is not None:
+        if (frame := _newest_rows(table, log)) is not None:
             own = graph.find(table.identify(frame))
             is_row = graph.has_rows(own)
             frames[name] = frame.filter(is_row)

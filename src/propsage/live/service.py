@@ -19,6 +19,7 @@ from propsage.live.follower import Follower
 from propsage.live.scoring import Watch, notes_for_caller
 from propsage.live.served import ServedModel, State, load_model
 from propsage.live.snapshots import Snapshots
+from propsage.live.tracking import Performance, Tracker
 from propsage.live.validation import Action, RowsByTable
 from propsage.store import SqliteStore, as_identities
 
@@ -84,6 +85,8 @@ class Live:
             opened.close()
             raise
         self._watch = watch
+        follower = self._follower
+        self._tracker = Tracker(lambda: follower.state, opened)
 
     def __enter__(self) -> Self:
         return self
@@ -93,6 +96,7 @@ class Live:
 
     def close(self) -> None:
         """Finish erasing whatever was deleted, and release the store."""
+        self._tracker.close()
         self._follower.close()
 
     @property
@@ -105,9 +109,16 @@ class Live:
         """Whether a write would have to wait for another thread."""
         return self._follower.is_writing
 
+    @property
+    def performance(self) -> Performance | None:
+        """For a forecast, how the model did on the newest window that stored rows have closed, if there is one."""
+        performance = self._tracker.performance
+        return performance if performance is not None and performance.model == self.state.model.id else None
+
     def refresh(self) -> None:
-        """Do now what is otherwise done in the background: take up a new model, erase, and compact the graph."""
+        """Do now what is otherwise done in the background: take up a new model, erase, compact, and make labels."""
         self._follower.maintain()
+        self._tracker.update()
 
     def score(self, rows: Any = None, *, at: Any = None, store: bool = False, request_id: str | None = None) -> Answer:
         """Score the rows of the target table, or the keys in `at`.

@@ -182,6 +182,10 @@ class Question(ABC):
         """The metrics of some scores, the headline first. `dates` is what `judged_within` gave."""
         return tasks.measure(task, scores, rows.truth, rows.amounts, dates)
 
+    def newest_closed_date(self, graph: Graph) -> int | None:
+        """If the question makes labels from windows: the last date since the fit whose window the graph has whole."""
+        return None
+
     # What to score.
 
     def ask(self, model: Remembered, request: Request, notes: list[Note], *, only_unlabelled: bool) -> Asked:

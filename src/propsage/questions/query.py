@@ -18,7 +18,7 @@ from propsage.ingest import IngestPlan, LabelColumns, Received
 from propsage.query import Query, examples, outcomes, windows
 from propsage.query.evaluating import Entities
 from propsage.query.extent import Clock, measure_extent, times_of
-from propsage.query.times import as_column, spell_time
+from propsage.query.times import as_column, rough_length, spell_time
 from propsage.query.windows import PLACE, Spacing
 from propsage.questions.arguments import read_dates
 from propsage.questions.base import Asked, Question, Remembered, Request
@@ -87,6 +87,14 @@ class ForecastQuestion(_QueryQuestion, ExamplesQuestion):
 
     def present(self, graph: Graph, notes: list[Note]) -> int:
         return self.clock.now(self.query, graph, notes)
+
+    def newest_closed_date(self, graph: Graph) -> int | None:
+        if self.present(graph, []) < self.query.closes(self.end):  # which is told without reading every row
+            return None
+        end = measure_extent(self.query, graph, []).probable
+        recent = max(self._first_date(graph, []), end - self.query.horizon - 2 * rough_length(*self.spacing))
+        first = windows.date_after(recent, self.end, self.spacing)
+        return max(windows.closed_dates(self.query, first, self.spacing, end), default=None)
 
     def ask(self, model: Remembered, request: Request, notes: list[Note], *, only_unlabelled: bool) -> Asked:
         """The keys in `at`, or else everyone who qualifies, be they remembered or new."""

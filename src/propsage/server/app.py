@@ -58,7 +58,8 @@ class _Endpoints:
             "explain": self._explainer.waiting,
             "erase": self._eraser.waiting,
         }
-        return Response(self._metrics.export(self._live.state, waiting), media_type=CONTENT_TYPE_LATEST)
+        exported = self._metrics.export(self._live.state, waiting, self._live.performance)
+        return Response(exported, media_type=CONTENT_TYPE_LATEST)
 
     async def score(self, request: Request) -> Response:
         store = read_fields(messages.ScoreParameters, dict(request.query_params)).store

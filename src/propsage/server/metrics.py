@@ -4,6 +4,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 import numpy as np
 import prometheus_client as prometheus
@@ -11,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from propsage.bundle import DriftReference
 from propsage.evaluation import Observed
-from propsage.live import ServedModel, State
+from propsage.live import Performance, ServedModel, State
 
 RECENT = 5000  # scores that the stability index compares
 _SECONDS = 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2, 10
@@ -55,7 +56,7 @@ class Metrics:
             tally.unseen_categories.update(observed.unseen)
             tally.unknown_keys.update(observed.unknown)
 
-    def export(self, state: State, waiting: Mapping[str, int]) -> bytes:
+    def export(self, state: State, waiting: Mapping[str, int], performance: Performance | None) -> bytes:
         """Every metric, in Prometheus's text format. `waiting` has the length of each queue."""
         reference = state.model.report.usual
         with self._lock:
@@ -64,6 +65,7 @@ class Metrics:
                 *_server_metrics(state, waiting),
                 *_score_drift(reference, tally),
                 *_value_drift(reference, tally),
+                *_window_metrics(state, performance),
             ]
         return prometheus.generate_latest(self._registry) + prometheus.generate_latest(_Collector(metrics))
 
@@ -91,6 +93,23 @@ def _server_metrics(state: State, waiting: Mapping[str, int]) -> Iterator[Metric
     yield _labelled(GaugeMetricFamily, "waiting_requests", "Let in and not yet answered.", "queue", waiting)
     sizes = {"base": len(state.graph.base), "overlay": len(state.graph.overlaid)}
     yield _labelled(GaugeMetricFamily, "graph_rows", "Rows and bare keys in the graph.", "part", sizes)
+
+
+def _window_metrics(state: State, performance: Performance | None) -> Iterator[Metric]:
+    if performance is None:
+        return
+    as_of = performance.as_of
+    seconds = as_of.replace(tzinfo=UTC).timestamp() if isinstance(as_of, datetime) else as_of
+    evaluation = performance.evaluation
+    yield GaugeMetricFamily("propsage_window_start", "Of the newest closed window, in Unix seconds or steps.", seconds)
+    yield GaugeMetricFamily("propsage_window_labels", "How many labels were made from it.", evaluation.rows)
+    for name, about, metrics in (
+        ("window_metric", "How the model did on those labels.", evaluation.metrics),
+        ("window_baseline_metric", "How the trivial answer did.", evaluation.baseline),
+        ("training_metric", "How the model did on the validation rows.", state.model.report.validation.metrics),
+    ):
+        defined = {metric: value for metric, value in metrics.items() if value is not None}
+        yield _labelled(GaugeMetricFamily, name, about, "metric", defined)
 
 
 def _score_drift(reference: DriftReference, tally: _Tally) -> Iterator[Metric]:
