@@ -151,7 +151,8 @@ def test_summaries_have_identical_bits_alone_together_and_from_a_new_base(busy, 
         together.gather_every(30)
     )
     monkeypatch.setattr("propsage.graph.layered._MOST_REPLACED", -1)
-    monkeypatch.setattr("propsage.trees.summaries._BATCH", 7)
+    monkeypatch.setattr("propsage.trees.summaries._WORTH_THREADS", 7)
+    monkeypatch.setattr("propsage.trees.windows.RowWindows.batch_size", 7)
     assert model.embed(new, at=keys.reverse(), summaries=True).equals(together.reverse())
 
 

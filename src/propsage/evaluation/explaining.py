@@ -12,10 +12,10 @@ from propsage.arrays.ragged import Ragged
 from propsage.bundle import Bundle
 from propsage.features import Encoder
 from propsage.graph import UNKNOWN, Graph, Rows
-from propsage.kernels import windows
+from propsage.kernels.series import MOST_COMPARED
 from propsage.sampling import Examples, Scope, expand
 from propsage.sampling.inputs import empty_column
-from propsage.trees.windows import WindowSummaries
+from propsage.trees.windows import WINDOWS, WindowSummaries
 
 _MOST_COLUMNS = 40
 _MOST_ROWS = 40
@@ -210,7 +210,7 @@ class _Neighbourhood:
             sentence = f"its {self.layout.links[anchor.link].name} has {int(count):,} rows"
             sentence += f" of {self.layout.tables[block.table].name}"
             if details:
-                most = windows.WINDOWS[_QUOTED_WINDOW] if is_ordered else windows.MOST_COMPARED
+                most = WINDOWS[_QUOTED_WINDOW] if is_ordered else MOST_COMPARED
                 among = f" in {'the last ' if is_ordered else ''}{most} of them" if count > most else ""
                 sentence += f"; {', '.join(details)}{among}"
             sentences[anchor.link] = sentence

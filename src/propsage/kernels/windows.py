@@ -1,8 +1,8 @@
 """Statistics over the newest rows around each example. Sums run in a fixed order, so every path gives identical bits.
 
 A block is some rows of one table: an anchor's one row, the newest that link to an anchor, or, where those are edges,
-the rows at their far ends. Each row adds to several measures, in the bucket of the smallest window that holds it.
-A summary is one statistic of one measure.
+the rows at their far ends. A window is a block's newest few rows, or those of a span of time. Rows are sorted by when
+they became visible, so a binary search counts a span's exactly. A summary is one statistic of one series in one window.
 """
 
 import math
@@ -11,226 +11,260 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from propsage.kernels.anchors import Anchors, Values, find_anchors, label_output, layer_of
-from propsage.kernels.features import SPREAD_DATE
+from propsage.kernels.anchors import Anchors, Values, find_anchors, layer_of
 from propsage.kernels.launch import kernel
-from propsage.kernels.neighbors import Walk, newest_of
-from propsage.kernels.rows import Entries, Layers, row_of
-from propsage.kernels.visibility import (
-    TIMELESS,
-    Rule,
-    children_limit,
-    date_is_known,
-    direct_limit,
-    first_version,
-    label_is_known,
-    link_is_shown,
-    row_is_visible,
-    version_in_force,
+from propsage.kernels.neighbors import Walk, count_of, newest_of, oldest_visible
+from propsage.kernels.recent import Recent, Wanted, read_rows
+from propsage.kernels.rows import Entries, Layers
+from propsage.kernels.series import (
+    AGE,
+    CELL,
+    NEW_PARENT,
+    NEW_TIME,
+    NO_SERIES,
+    OWN_PARENT,
+    OWN_PARENT_LABEL,
+    SINCE_DATE,
+    Viewer,
+    keep_labels,
+    of_labels,
+    of_lists,
+    of_parents,
+    of_times,
 )
+from propsage.kernels.visibility import Rule, children_limit, direct_limit, is_instant, version_in_force
 
-WINDOWS = 1, 4, 16, 64, 256
-MOST_ROWS = 256  # the largest window
-MOST_COMPARED = 64  # the largest in which parents are told apart
+# Statistics that read no row: a window's count, that against the longest span's, and two over all time.
+ROWS, PACE, SINCE_FIRST, RATE = range(4)
+# Statistics of a series. SHARE divides by all the window's rows, as a category has no cell where it is absent.
+# SCALED_TOTAL makes up for the rows of a span that are not read. The last two set the example's own cell against it.
+MEAN, TOTAL, LEAST, GREATEST, SHARE, SCALED_TOTAL, RATIO, DEVIATIONS = range(4, 12)
 
-# The first measures. Those of each output of the label, of each link, and of each cell follow.
-ROW_COUNT, AGE, IS_KNOWN, WAIT, FIRST_OUTPUT = range(5)
-DISTINCT, SAME, SAME_LABEL, PER_LINK = range(4)
-# The statistics. SHARE divides by all the window's rows, as a category has no cell where it is absent.
-MEAN, TOTAL, LEAST, GREATEST, SHARE = range(5)
+BLOCK = np.dtype(
+    [
+        ("anchor", "i8"),
+        ("relation", "i8"),  # into the anchor, or -1 for its own row
+        ("far", "i8"),  # 1 for the far ends of edges
+        ("lag", "i8"),  # how long before the example its spans end
+        ("spans", "i8"),  # how many it has
+        ("rows", "i8"),  # the most that are read
+        ("span", "i8"),  # the longest whose rows are read, or -1 if it has none
+        ("outputs", "i8"),  # this and the next two are as in `Wanted`
+        ("values", "i8"),
+        ("parents", "i8"),
+        ("first", "i8"),  # of its summaries
+        ("stop", "i8"),
+    ]
+)
+SUMMARY = np.dtype(
+    [
+        ("series", "i8"),
+        ("of", "i8"),  # the series' slot, link or output
+        ("within", "i8"),  # for FRESH_LABEL
+        ("rows", "i8"),  # the most that its window holds
+        ("span", "i8"),  # its window's, or -1
+        ("statistic", "i8"),
+        ("column", "i8"),  # of the output
+    ]
+)
 
 
 class Plan(NamedTuple):
-    """A `SummaryPlan`, as arrays."""
-
-    blocks: ndarray  # int64 [blocks, 4]: an anchor, a relation into it or -1, the rows' table, and 1 for far ends
-    offsets: ndarray  # int64 [blocks + 1], into `summaries`
-    summaries: ndarray  # int64 [summaries, 4]: measure, window, statistic, and column of the output
-    link_measures: ndarray  # int64 [links], the first of each
-    cell_measures: ndarray  # int64 [slots], or -1
-    spreads: ndarray  # int64 [slots]
-    emptied: ndarray  # int64 [slots]: for a column that reads as missing, its first slot; otherwise -1
-    outputs: int  # of the label, or 0 if labels are not read
+    blocks: ndarray  # BLOCK
+    summaries: ndarray  # SUMMARY, block by block. Those of one series are together, the largest window first
+    spans: ndarray  # int64 [blocks, spans], rising
+    cell_columns: ndarray  # int64 [blocks, slots]
+    link_columns: ndarray  # int64 [blocks, links], -1 for a list too
+    emptied: ndarray  # int64 [slots]
     tick: int
 
 
+class Located(NamedTuple):
+    """Examples with their anchors."""
+
+    examples: ndarray  # int32 [examples]
+    nows: ndarray  # int64 [examples]
+    direct_limits: ndarray  # int64 [examples]
+    anchors: ndarray  # int32 [examples, anchors]
+    readable: ndarray  # bool [examples, anchors]
+    own_parents: ndarray  # int32 [examples, links]
+
+
 class Scratch(NamedTuple):
-    """Working space for one example at a time."""
-
-    tally: ndarray  # float64 [measures, windows, 4]: count, total, least and greatest
-    taken: ndarray  # int64 [measures], for those that pass over some rows
-    sources: ndarray  # int32 [MOST_ROWS]
-    owners: ndarray  # int32 [MOST_ROWS]
-    parents: ndarray  # int32 [measures, MOST_COMPARED]
+    recent: Recent
+    counts: ndarray  # int64 [spans]
+    edges: ndarray  # int32 [2, the most rows of a block]: sources and owners
+    series: ndarray  # float64 [the most rows of a block]
+    met: ndarray  # int32 [MOST_COMPARED]
 
 
 @kernel
-def _bucket(position: int) -> int:
-    return (position >= 1) + (position >= 4) + (position >= 16) + (position >= 64)
+def locate_examples(steps: ndarray, rule: Rule, graph: Layers, walk: Walk, newest: ndarray, out: Located) -> None:
+    """Fill the fields of `out` after its first two. `steps` and `newest` are as in `Anchors`."""
+    for item in range(len(out.examples)):
+        out.direct_limits[item] = direct_limit(rule, graph, out.examples[item], out.nows[item])
+        anchors = Anchors(steps, out.anchors[item], out.readable[item], out.own_parents[item], newest)
+        find_anchors(anchors, rule, graph, walk, out.examples[item], out.nows[item], out.direct_limits[item])
 
 
 @kernel
-def _add(tally: ndarray, measure: int, bucket: int, value: float) -> None:
-    tally[measure, bucket, 0] += 1
-    tally[measure, bucket, 1] += value
-    tally[measure, bucket, 2] = min(tally[measure, bucket, 2], value)
-    tally[measure, bucket, 3] = max(tally[measure, bucket, 3], value)
-
-
-@kernel
-def _clear(scratch: Scratch) -> None:
-    for measure in range(len(scratch.taken)):
-        scratch.taken[measure] = 0
-        for bucket in range(len(WINDOWS)):
-            tally = scratch.tally[measure, bucket]
-            tally[0], tally[1], tally[2], tally[3] = 0, 0, math.inf, -math.inf
-
-
-@kernel
-def _statistic(tally: ndarray, measure: int, window: int, statistic: int, rows: int) -> float:
-    count = total = 0.0
-    least, greatest = math.inf, -math.inf
-    for bucket in range(window + 1):
-        count += tally[measure, bucket, 0]
-        total += tally[measure, bucket, 1]
-        least = min(least, tally[measure, bucket, 2])
-        greatest = max(greatest, tally[measure, bucket, 3])
-    if statistic == SHARE:
-        count = min(rows, 4**window)
+def _of_series(series: ndarray, statistic: int, rows_read: int, rows: int, own: float) -> float:
+    count = 0
+    total = 0.0
+    for value in series:
+        count += 0 if math.isnan(value) else 1
+        total += 0.0 if math.isnan(value) else value
     if statistic == TOTAL:
-        value = total
-    elif count == 0:
+        return total
+    if statistic == SCALED_TOTAL:
+        return total * (rows / rows_read) if rows_read else total
+    if statistic == SHARE:
+        return total / rows_read if rows_read else math.nan
+    if count == 0:
         return math.nan
-    elif statistic == LEAST:
-        value = least
-    elif statistic == GREATEST:
-        value = greatest
-    else:
-        value = total / count
-    return min(max(value, -1e38), 1e38)
+    mean = total / count
+    if statistic == MEAN:
+        return mean
+    if statistic == RATIO:
+        return own / mean if mean > 0 else math.nan
+    if statistic == DEVIATIONS:
+        squares = 0.0
+        for value in series:
+            squares += 0.0 if math.isnan(value) else value * value
+        variance = squares / count - mean * mean
+        return (own - mean) / math.sqrt(variance) if variance > 1e-9 * mean * mean else math.nan
+    sign = 1.0 if statistic == GREATEST else -1.0
+    extreme = -math.inf
+    for value in series:
+        extreme = sign * value if sign * value > extreme else extreme
+    return sign * extreme
 
 
 @kernel
-def _measure_cells(plan: Plan, scratch: Scratch, cells: Entries, row: int, position: int, time: int, now: int) -> None:
-    previous = np.int64(-1)
-    for at in range(cells.offsets[row], cells.offsets[row + 1]):
-        slot = np.int64(cells.slots[at])
-        value = cells.values[at]
-        if plan.emptied[slot] >= 0:
-            if previous == plan.emptied[slot]:
-                continue
-            slot = plan.emptied[slot]
-            value = 1.0
-        previous = slot
-        measure = plan.cell_measures[slot]
-        if measure < 0:
-            continue
-        bucket = _bucket(position)
-        if plan.spreads[slot] == SPREAD_DATE:
-            # A date that has not come yet takes no place in a window, and nor does a missing one.
-            if not date_is_known(value, now):
-                continue
-            bucket = _bucket(scratch.taken[measure])
-            scratch.taken[measure] += 1
-            value = ((time if abs(time) < TIMELESS else now) - value) / plan.tick
-        _add(scratch.tally, measure, bucket, value)
-
-
-@kernel
-def _measure_label(plan: Plan, scratch: Scratch, labels: Entries, row: int, wait: float) -> float:
-    """Returns the label's first output. A label that is not known yet takes no place in these windows."""
-    bucket = _bucket(scratch.taken[WAIT])
-    scratch.taken[WAIT] += 1
-    _add(scratch.tally, WAIT, bucket, wait / plan.tick)
-    for output in range(plan.outputs):
-        _add(scratch.tally, FIRST_OUTPUT + output, bucket, label_output(labels, row, output))
-    return label_output(labels, row, np.int64(0))
-
-
-@kernel
-def _measure_link(scratch: Scratch, measure: int, parent: np.int32, is_own: bool, position: int, label: float) -> None:
-    met = scratch.taken[measure + DISTINCT]
-    if position < MOST_COMPARED and met < MOST_COMPARED:
-        earlier = met
-        while earlier and scratch.parents[measure, earlier - 1] != parent:
-            earlier -= 1
-        if not earlier:
-            scratch.parents[measure, met] = parent
-            scratch.taken[measure + DISTINCT] = met + 1
-            _add(scratch.tally, measure + DISTINCT, _bucket(position), 1.0)
-    if is_own:
-        _add(scratch.tally, measure + SAME, _bucket(position), 1.0)
-        if not math.isnan(label):
-            _add(scratch.tally, measure + SAME_LABEL, _bucket(scratch.taken[measure + SAME_LABEL]), label)
-            scratch.taken[measure + SAME_LABEL] += 1
+def _cell(cells: Entries, row: int, slot: int) -> float:
+    for entry in range(cells.offsets[row], cells.offsets[row + 1]):
+        if cells.slots[entry] == slot:
+            return np.float64(cells.values[entry])
+    return math.nan
 
 
 @kernel
 def summarize_examples(
     plan: Plan,
-    anchors: Anchors,
     rule: Rule,
     graph: Layers,
     walk: Walk,
     base: Values,
     overlay: Values,
-    examples: ndarray,
-    nows: ndarray,
+    located: Located,
+    orders: ndarray,
     scratch: Scratch,
     out: ndarray,
 ) -> None:
-    """Fill out[example, column], with NaN where there is no value."""
-    versioned = len(graph.base.versions.slots) + len(graph.overlay.versions.slots) > 0
-    for item in range(len(examples)):
-        example = examples[item]
-        now = nows[item]
-        direct = direct_limit(rule, graph, example, now)
-        find_anchors(anchors, rule, graph, walk, example, now, direct)
+    """Write each summary that has a value into out[example, column].
 
-        for block in range(len(plan.blocks)):
-            if plan.offsets[block] == plan.offsets[block + 1]:
+    `orders` is int64 [anchors, examples]: the examples by their node at that anchor, and then by time.
+    """
+    recent = scratch.recent
+    counts = scratch.counts
+    for number in range(len(plan.blocks)):
+        block = plan.blocks[number]
+        wanted = Wanted(
+            plan.cell_columns[number],
+            plan.link_columns[number],
+            plan.emptied,
+            block["outputs"],
+            block["values"],
+            block["parents"],
+        )
+        # `recent` holds, from `head` on, the newest `held` of the first `seen` rows of `holder`.
+        holder = -1
+        head = held = seen = 0
+        for item in orders[block["anchor"]]:
+            now = located.nows[item]
+            node = located.anchors[item, block["anchor"]]
+            parent = np.int64(node)
+            relation = block["relation"]
+            if block["spans"] and (parent < 0 or not is_instant(now)):
                 continue
-            anchor, relation, table = plan.blocks[block, 0], plan.blocks[block, 1], plan.blocks[block, 2]
-            far = plan.blocks[block, 3] > 0
-            start = np.int64(anchors.nodes[anchor])
-            _clear(scratch)
-            count = 1 if anchors.readable[anchor] else 0
-            scratch.owners[0] = start
-            if relation >= 0 and start >= 0:
-                limit = children_limit(rule, graph, np.int32(start), relation, now, direct if anchor == 0 else now)
-                count = newest_of(walk, start, relation, limit, np.int64(MOST_ROWS), scratch.sources, scratch.owners)
-            if start >= 0:
-                _add(scratch.tally, np.int64(ROW_COUNT), np.int64(0), float(count))
 
-            for position in range(min(count, MOST_ROWS)):
-                node = scratch.sources[position] if far else scratch.owners[position]
-                if far:
-                    rows, row = row_of(graph, node)
-                    if not row_is_visible(rule, rows, row, now, now):
-                        continue
-                version = node
-                if versioned:
-                    node = first_version(graph, node)
-                    version = version_in_force(graph, node, now)
-                rows, values, row = layer_of(graph, base, overlay, version)
-                time = rows.time[row]
-                if abs(time) < TIMELESS:
-                    _add(scratch.tally, np.int64(AGE), _bucket(position), (now - time) / plan.tick)
-                _measure_cells(plan, scratch, values.cells, row, position, time, now)
+            count = 1 if located.readable[item, block["anchor"]] else 0
+            limit = now
+            if relation >= 0 and parent >= 0:
+                direct = located.direct_limits[item] if block["anchor"] == 0 else now
+                limit = children_limit(rule, graph, node, relation, now, direct)
+                if block["lag"]:
+                    limit = min(limit, now - block["lag"])
+                count = count_of(walk, parent, relation, limit)
+            for span in range(block["spans"]):
+                start = min(limit, now - block["lag"] - plan.spans[number, span])
+                counts[span] = count - count_of(walk, parent, relation, start)
 
-                label = math.nan
-                if plan.outputs and table == rule.table and node != example:
-                    has_label = values.labels.offsets[row] < values.labels.offsets[row + 1]
-                    if has_label and label_is_known(rule, time, values.label_time[row], now):
-                        _add(scratch.tally, np.int64(IS_KNOWN), _bucket(position), 1.0)
-                        label = _measure_label(plan, scratch, values.labels, row, values.label_time[row] - float(time))
+            depth = min(count if block["span"] < 0 else counts[block["span"]], block["rows"])
+            if depth:
+                added = count - seen
+                if parent != holder or not 0 <= added <= min(depth, head) or held + added < depth:
+                    head = len(recent.nodes)
+                    held = 0
+                    added = depth
+                holder = parent
+                head -= added
+                held += added
+                seen = count
+                if added:
+                    scratch.edges[1, 0] = node
+                    if relation >= 0:
+                        newest_of(walk, parent, relation, limit, added, scratch.edges[0], scratch.edges[1])
+                    nodes = scratch.edges[0 if block["far"] else 1][:added]
+                    if not read_rows(wanted, rule, graph, base, overlay, nodes, block["far"] > 0, now, recent, head):
+                        holder = -1
+            viewer = Viewer(located.examples[item], now, head, head + depth)
 
-                for at in range(rows.links.offsets[row], rows.links.offsets[row + 1]):
-                    slot, parent = rows.links.slots[at], rows.links.values[at]
-                    if not rule.late[slot] or link_is_shown(rule, graph, slot, parent, now):
-                        is_own = parent == anchors.own_parents[slot]
-                        _measure_link(scratch, plan.link_measures[slot], parent, is_own, position, label)
+            series = scratch.series
+            made = NO_SERIES, 0, 0
+            for at in range(block["first"], block["stop"]):
+                summary = plan.summaries[at]
+                kind = summary["series"]
+                of = summary["of"]
+                statistic = summary["statistic"]
+                rows = count if summary["span"] < 0 else counts[summary["span"]]
+                rows_read = min(rows, summary["rows"])
 
-            for at in range(plan.offsets[block], plan.offsets[block + 1]):
-                measure, window, statistic = plan.summaries[at, 0], plan.summaries[at, 1], plan.summaries[at, 2]
-                out[item, plan.summaries[at, 3]] = _statistic(scratch.tally, measure, window, statistic, count)
+                if kind != NO_SERIES and (kind, of, summary["within"]) != made:
+                    made = kind, of, summary["within"]
+                    series = scratch.series[: depth if kind == OWN_PARENT_LABEL else rows_read]
+                    length = len(series)
+                    if kind == CELL:
+                        series = recent.values[wanted.cell_columns[of]][head : head + length]
+                    elif kind in (AGE, NEW_TIME, SINCE_DATE):
+                        column = wanted.cell_columns[of] if kind == SINCE_DATE else 0
+                        length = of_times(kind, recent, column, viewer, plan.tick, series)
+                    elif kind in (NEW_PARENT, OWN_PARENT, OWN_PARENT_LABEL):
+                        own_parent = located.own_parents[item, of]
+                        if wanted.link_columns[of] < 0:
+                            of_lists(kind, rule, graph, recent, of, own_parent, viewer, scratch.met, series)
+                        else:
+                            parents = recent.parents[wanted.link_columns[of]][head:]
+                            of_parents(kind, parents, own_parent, scratch.met, series)
+                        if kind == OWN_PARENT_LABEL:
+                            length = keep_labels(rule, recent, viewer, series)
+                    else:
+                        length = of_labels(kind, rule, recent, of, summary["within"], viewer, plan.tick, series)
+                    series = series[:length]
+
+                value = math.nan
+                if kind != NO_SERIES:
+                    own = math.nan
+                    if statistic >= RATIO:
+                        _, values, row = layer_of(graph, base, overlay, version_in_force(graph, viewer.node, now))
+                        own = _cell(values.cells, row, of)
+                    value = _of_series(series[:rows_read], statistic, rows_read, rows, own)
+                elif statistic == ROWS and parent >= 0:
+                    value = float(rows)
+                elif statistic == PACE and counts[block["spans"] - 1]:
+                    value = rows / counts[block["spans"] - 1]
+                elif statistic in (SINCE_FIRST, RATE) and count:
+                    age = max(now - oldest_visible(walk, parent, relation), 0) / plan.tick
+                    value = age if statistic == SINCE_FIRST else count / (age + plan.spans[number, 0] / plan.tick)
+                if not math.isnan(value):
+                    out[item, summary["column"]] = min(max(value, -1e38), 1e38)

@@ -19,10 +19,15 @@ class Anchor:
     link: int = -1
 
 
+def anchor_steps(anchors: Sequence[Anchor]) -> np.ndarray:
+    """How a kernel reaches each anchor."""
+    return np.array([(anchor.origin, anchor.newest, anchor.link) for anchor in anchors], np.int64)
+
+
 def anchor_arrays(anchors: Sequence[Anchor], layout: Layout) -> Anchors:
     """The anchors for a kernel, with fresh working space."""
     return Anchors(
-        steps=np.array([(anchor.origin, anchor.newest, anchor.link) for anchor in anchors], np.int64),
+        steps=anchor_steps(anchors),
         nodes=np.empty(len(anchors), np.int32),
         readable=np.empty(len(anchors), bool),
         own_parents=np.empty(len(layout.links), np.int32),

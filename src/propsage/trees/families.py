@@ -65,6 +65,7 @@ class Family(ABC):
     """Which summaries of one kind a model has. Saved trees name them by their place, so their order is fixed."""
 
     kind: ClassVar[str]  # its name in a model's folder
+    batch_size: ClassVar[int] = 1024  # examples that a thread summarises at a time
     is_learned: ClassVar[bool] = False  # from training labels, by `refitted` or `attach`, so a refit changes it
     is_linear_score: ClassVar[bool] = False  # it has one summary for each output, which boosting may start from
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from propsage.graph import Graph
-from propsage.kernels.windows import ROW_COUNT
+from propsage.kernels.windows import ROWS
 from propsage.sampling import Examples
 from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.window_plan import Anchor, choose_slots
@@ -156,7 +156,7 @@ class ListSummaries:
             poolings: tuple[Pooling, ...] = ()
             if of_rows.blocks[summary.block].relation < 0:
                 poolings = ("mean", "least", "greatest")
-            elif summary.window in _WINDOWS or summary.measure.number == ROW_COUNT:
+            elif summary.window in _WINDOWS or summary.statistic == ROWS:
                 poolings = ("mean", "greatest")
             for pooling in poolings:
                 yield _Pooled(path, column, pooling, f"{title}, {pooling} over {summary.name}", source)

@@ -5,19 +5,18 @@ They add what windows counted in rows cannot say. Each relation gets the spans t
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from propsage.arrays.ragged import offsets_of
-from propsage.features import kernel_values
 from propsage.graph import Graph
-from propsage.kernels import spans as kernel
+from propsage.kernels import series, windows
 from propsage.kernels.features import SPREAD_NUMBER
 from propsage.sampling import Examples
-from propsage.trees.anchors import Anchor, anchor_arrays, anchor_title
+from propsage.trees.anchors import Anchor, anchor_title
 from propsage.trees.families import Context, Family, Source, Training
+from propsage.trees.statistics import Rows, Statistic, Statistics
 from propsage.trees.window_plan import choose_slots, choose_windows, slot_names
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
@@ -30,6 +29,7 @@ _SECONDS = (
 _STEPS = (*(10**power for power in range(7)), *(3 * 10**power for power in range(7)))
 
 _MOST_SPANS = 7
+_MOST_ROWS = 1024  # that are read; a total over more is scaled up from them
 _SAMPLE = 2000  # of the newest third of the examples, on which the spans are chosen
 _LEAST_GROWTH = 1.3  # in rows, from one span to the next
 _LEAST_FILLED = 0.1  # of the examples that have a row at all, the share that have one in a span
@@ -50,18 +50,28 @@ class Block:
     labels: bool = False  # it summarises labels alone, so its spans end where labels do
 
 
+class Measure(NamedTuple):
+    name: str
+    statistic: int
+    series: int = series.NO_SERIES
+    of: int = 0  # the series' slot, link or output
+    column: str | None = None
+
+
 class Summary(NamedTuple):
     block: int
-    measure: int
     span: int
-    statistic: int
+    measure: Measure
     name: str
-    column: str | None = None
+
+
+_OVER_ALL_TIME = Measure("time since the first", windows.SINCE_FIRST), Measure("rate since the first", windows.RATE)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TimeSpans(Family):
     kind: ClassVar[str] = "time spans"
+    batch_size: ClassVar[int] = 16_384
 
     anchors: tuple[Anchor, ...]
     blocks: tuple[Block, ...]
@@ -163,137 +173,87 @@ class SpanSummaries:
 
     @cached_property
     def sources(self) -> list[Source]:
-        return [Source(self._table(self.plan.blocks[one.block]), one.column) for one in self.summaries]
+        return [Source(self._table(self.plan.blocks[one.block]), one.measure.column) for one in self.summaries]
 
     def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
         """float32 [examples, summaries], NaN where there is none."""
-        plan = self._kernel_plan
-        measures = int(plan.summaries[:, 0].max()) + kernel.PER_LINK + len(self.context.outputs)
-        scratch = kernel.Scratch(
-            tally=np.empty((measures, plan.spans.shape[1], kernel.TALLY_COLUMNS)),
-            counts=np.empty(plan.spans.shape[1], np.int64),
-            own=np.empty(measures),
-            sources=np.empty(kernel.MOST_ROWS, np.int32),
-            owners=np.empty(kernel.MOST_ROWS, np.int32),
-            parents=np.empty((measures, kernel.MOST_COMPARED), np.int32),
-            parents_met=np.empty(measures, np.int64),
-        )
-        out = np.full((len(examples), len(self.summaries)), np.nan, np.float32)
-        kernel.summarize_examples(
-            *(plan, anchor_arrays(self.plan.anchors, self.layout), self.context.visibility.rule),
-            *(graph.layers, graph.walk, kernel_values(graph.base), kernel_values(graph.overlay)),
-            *(examples.nodes, examples.times, scratch, out),
-        )
-        return out
+        return self._statistics.compute(graph, examples)
 
     def counts(self, graph: Graph, examples: Examples) -> list[np.ndarray]:
         """For each block, float32 [examples, spans]: how many rows each span holds."""
         values = self.summarize(graph, examples)
-        blocks = np.array([one.block if one.statistic == kernel.ROWS else -1 for one in self.summaries])
+        blocks = np.array([one.block if one.measure.statistic == windows.ROWS else -1 for one in self.summaries])
         return [values[:, blocks == number] for number in range(len(self.plan.blocks))]
 
     @cached_property
-    def _kernel_plan(self) -> kernel.Plan:
-        """It reads only the spans, cells and links that the chosen summaries need."""
-        blocks = self.plan.blocks
-        emptied = {slot for encoder in self.context.emptied for slot in range(encoder.first, encoder.slots.stop)}
-        rows = []
-        spans = np.zeros((len(blocks), max(len(block.spans) for block in blocks)), np.int64)
-        link_measures = np.full((len(blocks), len(self.layout.links)), -1, np.int64)
-        cell_measures = np.full((len(blocks), self.context.encoding.size), -1, np.int64)
-        for number, block in enumerate(blocks):
-            measured = [one for one in self.summaries if one.block == number and one.statistic >= kernel.COUNT]
-            wanted = {summary.measure for summary in measured}
-            # Which labels are read must not depend on which summaries are asked for.
-            read = block.read if block.labels and measured else max((one.span + 1 for one in measured), default=0)
+    def _statistics(self) -> Statistics:
+        wanted = []
+        for number, span, measure, _ in self.summaries:
+            block = self.plan.blocks[number]
             lag = self.context.visibility.label_delay if block.labels else 0
-            rows.append((block.anchor, block.relation, lag, len(block.spans), read))
-            spans[number, : len(block.spans)] = block.spans
-            for link, measure in self._link_measures(block).items():
-                if wanted & {measure + kernel.DISTINCT, measure + kernel.SAME}:
-                    link_measures[number, link] = measure
-            for slot, measure in self._cell_measures(block).items():
-                if measure in wanted and slot not in emptied:
-                    cell_measures[number, slot] = measure
-        summaries = [(one.measure, one.span, one.statistic, column) for column, one in enumerate(self.summaries)]
-        return kernel.Plan(
-            blocks=np.array(rows, np.int64),
-            spans=spans,
-            offsets=offsets_of(np.bincount([summary.block for summary in self.summaries], minlength=len(blocks))),
-            summaries=np.array(summaries, np.int64),
-            link_measures=link_measures,
-            reads_links=link_measures.max(1) >= 0,
-            cell_measures=cell_measures,
-            outputs=np.array([len(self.context.outputs) * block.labels for block in blocks], np.int64),
-            tick=self.context.encoding.tick,
-        )
+            source = Rows(block.anchor, block.relation, most=_MOST_ROWS, spans=block.spans, lag=lag)
+            statistic = Statistic(source, measure.statistic, measure.series, measure.of, _MOST_ROWS, span)
+            if block.labels:  # a label belongs to the span in which it became known, however old its row is
+                statistic = statistic._replace(span=block.read - 1, within=block.spans[span])
+            wanted.append(statistic)
+        return Statistics(self.context, self.plan.anchors, wanted)
 
     def _table(self, block: Block) -> int:
         return int(self.layout.owner_of[block.relation])
-
-    def _link_measures(self, block: Block) -> dict[int, int]:
-        """The first measure of each of the rows' other links."""
-        if block.labels:
-            return {}
-        own = self.layout.relations[block.relation].link
-        links = [at for at, link in enumerate(self.layout.links) if link.table == self._table(block) and at != own]
-        return {link: kernel.FIRST_OUTPUT + kernel.PER_LINK * place for place, link in enumerate(links)}
-
-    def _cell_measures(self, block: Block) -> dict[int, int]:
-        first = kernel.FIRST_OUTPUT + kernel.PER_LINK * len(self._link_measures(block))
-        return {slot: measure for measure, slot in enumerate(block.slots, first)}
 
     def _summaries(self, number: int) -> Iterator[Summary]:
         block = self.plan.blocks[number]
         link = self.layout.link_name(self.layout.relations[block.relation].link)
         title = f"{anchor_title(self.plan.anchors, block.anchor, self.layout)} > {link}"
         if not block.labels:
-            yield Summary(number, 0, 0, kernel.AGE, f"{title}: time since the first")
-            yield Summary(number, 0, 0, kernel.RATE, f"{title}: rate since the first")
+            for measure in _OVER_ALL_TIME:
+                yield Summary(number, 0, measure, f"{title}: {measure.name}")
         for span, length in enumerate(block.spans):
-            measures = self._of_labels(block, span) if block.labels else self._of_rows(block, span)
-            for measure, statistic, name, column in measures:
-                spelled = _spell(length, self.context.encoding.tick)
-                yield Summary(number, measure, span, statistic, f"{title}, last {spelled}: {name}", column)
+            spelled = _spell(length, self.context.encoding.tick)
+            for measure in self._of_labels(block, span) if block.labels else self._of_rows(block, span):
+                yield Summary(number, span, measure, f"{title}, last {spelled}: {measure.name}")
 
-    def _of_labels(self, block: Block, span: int) -> Iterator[tuple[int, int, str, str | None]]:
+    def _of_labels(self, block: Block, span: int) -> Iterator[Measure]:
         if span >= block.read:
             return
         label = self.context.label
-        for measure, name in enumerate(self.context.outputs, kernel.FIRST_OUTPUT):
-            yield measure, kernel.MEAN, f"known {name}", label
+        for output, name in enumerate(self.context.outputs):
+            yield Measure(f"known {name}", windows.MEAN, series.FRESH_LABEL, output, label)
         if len(self.context.outputs) == 1:
-            yield kernel.FIRST_OUTPUT, kernel.TOTAL, f"total of known {label}", label
+            yield Measure(f"total of known {label}", windows.TOTAL, series.FRESH_LABEL, 0, label)
 
-    def _of_rows(self, block: Block, span: int) -> Iterator[tuple[int, int, str, str | None]]:
+    def _of_rows(self, block: Block, span: int) -> Iterator[Measure]:
         """Every span has counts and totals. Alternate ones, from the longest that is read, have the rest too."""
-        yield 0, kernel.ROWS, "count", None
+        yield Measure("count", windows.ROWS)
         if span < len(block.spans) - 1:
-            yield 0, kernel.PACE, "share of the longest span's rows", None
+            yield Measure("share of the longest span's rows", windows.PACE)
         if span >= block.read:
             return
         is_full = (block.read - span) % 2 == 1
         is_own_table = self._table(block) == self.context.visibility.table
         if is_full:
-            yield kernel.TIMES, kernel.COUNT, "distinct times", None
-            for link, measure in self._link_measures(block).items():
-                name = self.layout.links[link].name
-                yield measure + kernel.DISTINCT, kernel.COUNT, f"distinct {name}", name
+            yield Measure("distinct times", windows.TOTAL, series.NEW_TIME)
+            own = self.layout.relations[block.relation].link
+            for number, link in enumerate(self.layout.links):
+                if link.table != self._table(block) or number == own:
+                    continue
+                yield Measure(f"distinct {link.name}", windows.TOTAL, series.NEW_PARENT, number, link.name)
                 if is_own_table:
-                    yield measure + kernel.SAME, kernel.COUNT, f"with this {name}", name
+                    yield Measure(f"with this {link.name}", windows.TOTAL, series.OWN_PARENT, number, link.name)
         encoding = self.context.encoding
-        for slot, measure in self._cell_measures(block).items():
+        for slot in block.slots:
             encoder = next(one for one in encoding.encoders if one.first <= slot < one.slots.stop)
             name = slot_names(encoder)[slot - encoder.first]
             is_number = encoding.curves[0][slot, 0] == SPREAD_NUMBER
+            of_cell = partial(Measure, series=series.CELL, of=slot, column=encoder.column)
             if is_number or is_full:
-                yield measure, kernel.SCALED_TOTAL, f"total of {name}", encoder.column
+                yield of_cell(f"total of {name}", windows.SCALED_TOTAL)
             if is_number and is_full:
-                yield measure, kernel.MEAN, name, encoder.column
-                yield measure, kernel.GREATEST, f"greatest {name}", encoder.column
+                yield of_cell(name, windows.MEAN)
+                yield of_cell(f"greatest {name}", windows.GREATEST)
             if is_number and is_full and is_own_table:
-                yield measure, kernel.RATIO, f"this {name} over the mean", encoder.column
-                yield measure, kernel.DEVIATIONS, f"this {name} in deviations from the mean", encoder.column
+                yield of_cell(f"this {name} over the mean", windows.RATIO)
+                yield of_cell(f"this {name} in deviations from the mean", windows.DEVIATIONS)
 
 
 def _spell(span: int, tick: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -35,7 +36,7 @@ FAMILIES: tuple[type[Family], ...] = (
     Structure,
 )
 
-_BATCH = 1024  # examples that a thread takes at a time
+_WORTH_THREADS = 1024  # examples
 
 
 def plan_summaries(training: Training, kinds: Sequence[type[Family]] = FAMILIES) -> tuple[Family, ...]:
@@ -54,17 +55,22 @@ class Summarizer:
 
     @cached_property
     def parts(self) -> list[Part]:
-        whole = [family.part(self.context, None) for family in self.families]
+        return [part for _, part in self._asked]
+
+    @cached_property
+    def _asked(self) -> list[tuple[Family, Part]]:
+        """The families that have a summary to give, each with its part."""
+        whole = [(family, family.part(self.context, None)) for family in self.families]
         if self.columns is None:
             return whole
-        parts = []
+        asked = []
         start = 0
-        for family, part in zip(self.families, whole, strict=True):
+        for family, part in whole:
             stop = start + len(part.names)
             if chosen := [column - start for column in self.columns if start <= column < stop]:
-                parts.append(family.part(self.context, chosen))
+                asked.append((family, family.part(self.context, chosen)))
             start = stop
-        return parts
+        return asked
 
     @cached_property
     def names(self) -> list[str]:
@@ -105,17 +111,24 @@ class Summarizer:
         """float32 [examples, summaries], NaN where there is none."""
         out = np.empty((len(examples), len(self.names)), np.float32)
 
-        def fill(rows: np.ndarray | slice) -> None:
-            start = 0
-            for part in self.parts:
-                summaries = part.summarize(graph, examples.take(rows))
-                out[rows, start : start + summaries.shape[1]] = summaries
-                start += summaries.shape[1]
+        def fill(part: Part, first: int, rows: np.ndarray | slice) -> None:
+            out[rows, first : first + len(part.names)] = part.summarize(graph, examples.take(rows))
 
-        if len(examples) <= _BATCH:
-            fill(slice(None))
+        firsts = accumulate((len(part.names) for part in self.parts), initial=0)
+        if len(examples) <= _WORTH_THREADS:
+            for part, first in zip(self.parts, firsts, strict=False):
+                fill(part, first, slice(None))
             return out
         order = np.argsort(examples.times, kind="stable")  # neighbours in time share most of their rows
         with ThreadPoolExecutor(threads()) as pool:
-            list(pool.map(fill, np.split(order, range(_BATCH, len(order), _BATCH))))
+            filling = [
+                pool.submit(fill, part, first, rows)
+                for (family, part), first in zip(self._asked, firsts, strict=False)
+                for rows in np.array_split(order, max(threads(), -(-len(order) // family.batch_size)))
+            ]
+            try:
+                for future in filling:
+                    future.result()
+            finally:
+                pool.shutdown(cancel_futures=True)
         return out

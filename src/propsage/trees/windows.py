@@ -12,17 +12,17 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from propsage.arrays.ragged import offsets_of
-from propsage.features import kernel_values
 from propsage.graph import Graph
-from propsage.kernels import windows as kernel
+from propsage.kernels import series
 from propsage.kernels.features import SPREAD_DATE
-from propsage.kernels.windows import GREATEST, LEAST, MEAN, SHARE, TOTAL, WINDOWS
+from propsage.kernels.windows import GREATEST, LEAST, MEAN, ROWS, SHARE, TOTAL
 from propsage.sampling import Examples
-from propsage.trees.anchors import Anchor, anchor_arrays, anchor_title
+from propsage.trees.anchors import Anchor, anchor_title
 from propsage.trees.families import Context, Family, Source, Training
+from propsage.trees.statistics import Rows, Statistic, Statistics
 from propsage.trees.window_plan import choose_slots, choose_windows, slot_names
 
+WINDOWS = 1, 4, 16, 64, 256
 _ALL_WINDOWS = range(len(WINDOWS))
 _MIDDLE_WINDOWS = range(1, 4)
 _LAST_WINDOW = len(WINDOWS) - 1
@@ -40,8 +40,9 @@ class Block(NamedTuple):
 
 class Measure(NamedTuple):
     name: str
-    number: int  # in the kernel's tally
+    series: int
     statistic: int
+    of: int = 0  # the series' slot, link or output
     windows: Sequence[int] = _ALL_WINDOWS
     column: str | None = None
     kind: Literal["label", "distinct parents", "other"] = "other"
@@ -58,6 +59,7 @@ class Summary(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class RowWindows(Family):
     kind: ClassVar[str] = "row windows"
+    batch_size: ClassVar[int] = 16_384
 
     anchors: tuple[Anchor, ...]
     windows: tuple[tuple[int, int], ...]  # an anchor, and an upward relation into it
@@ -132,60 +134,20 @@ class WindowSummaries:
 
     def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
         """float32 [examples, summaries], NaN where there is none."""
-        scratch = kernel.Scratch(
-            tally=np.empty((self._measure_count, len(WINDOWS), 4)),
-            taken=np.empty(self._measure_count, np.int64),
-            sources=np.empty(kernel.MOST_ROWS, np.int32),
-            owners=np.empty(kernel.MOST_ROWS, np.int32),
-            parents=np.empty((self._measure_count, kernel.MOST_COMPARED), np.int32),
-        )
-        out = np.empty((len(examples), len(self.summaries)), np.float32)
-        kernel.summarize_examples(
-            *(self._kernel_plan, anchor_arrays(self.plan.anchors, self.layout), self.visibility.rule),
-            *(graph.layers, graph.walk, kernel_values(graph.base), kernel_values(graph.overlay)),
-            *(examples.nodes, examples.times, scratch, out),
-        )
-        return out
+        return self._statistics.compute(graph, examples)
 
     @cached_property
-    def _kernel_plan(self) -> kernel.Plan:
-        blocks = np.array([summary.block for summary in self.summaries], np.int64)
-        rows = [(one.measure.number, one.window, one.statistic, column) for column, one in enumerate(self.summaries)]
-        emptied = np.full(self.encoding.size, -1, np.int64)
-        for encoder in self.context.emptied:
-            emptied[encoder.slots] = encoder.first
-        return kernel.Plan(
-            blocks=np.array(self.blocks, np.int64),
-            offsets=offsets_of(np.bincount(blocks, minlength=len(self.blocks))),
-            summaries=np.array(rows, np.int64).reshape(-1, 4)[np.argsort(blocks, kind="stable")],
-            link_measures=self._link_measures,
-            cell_measures=self._cell_measures,
-            spreads=self.encoding.curves[0][:, 0].astype(np.int64),
-            emptied=emptied,
-            outputs=len(self.outputs),
-            tick=self.encoding.tick,
-        )
-
-    def _after_links(self, table: int, link: int) -> int:
-        """The first measure after those of the table's links before this one."""
-        earlier = sum(other.table == table for other in self.layout.links[:link])
-        return kernel.FIRST_OUTPUT + len(self.outputs) + kernel.PER_LINK * earlier
-
-    @cached_property
-    def _link_measures(self) -> np.ndarray:
-        return np.array([self._after_links(link.table, at) for at, link in enumerate(self.layout.links)], np.int64)
-
-    @cached_property
-    def _cell_measures(self) -> np.ndarray:
-        measures = np.full(self.encoding.size, -1, np.int64)
-        for table, slots in enumerate(self.plan.slots):
-            measures[list(slots)] = self._after_links(table, len(self.layout.links)) + np.arange(len(slots))
-        return measures
-
-    @cached_property
-    def _measure_count(self) -> int:
-        links = len(self.layout.links)
-        return max(self._after_links(table, links) + len(slots) for table, slots in enumerate(self.plan.slots))
+    def _statistics(self) -> Statistics:
+        wanted = []
+        for summary in self.summaries:
+            block = self.blocks[summary.block]
+            measure = summary.measure
+            rows = WINDOWS[summary.window]
+            if measure.series == series.NEW_PARENT:
+                rows = min(rows, series.MOST_COMPARED)
+            source = Rows(block.anchor, block.relation, most=WINDOWS[-1], far=block.far)
+            wanted.append(Statistic(source, summary.statistic, measure.series, measure.of, rows))
+        return Statistics(self.context, self.plan.anchors, wanted)
 
     def _summaries(self, number: int) -> Iterator[Summary]:
         block = self.blocks[number]
@@ -203,10 +165,10 @@ class WindowSummaries:
         if block.far:
             title = f"{title} > {self.layout.tables[block.table].name}"
         else:
-            yield summary(title, Measure("count", kernel.ROW_COUNT, MEAN))
+            yield summary(title, Measure("count", series.NO_SERIES, ROWS))
             measures += [*self._waits(block.table), *self._links(block.table, link)]
         if self.is_ordered(block.table) and not block.far:
-            for measure in [Measure("time since the oldest", kernel.AGE, GREATEST), *measures]:
+            for measure in [Measure("time since the oldest", series.AGE, GREATEST), *measures]:
                 yield from (summary(f"{title}, last {WINDOWS[at]}", measure, at) for at in measure.windows)
             return
         for measure in measures:
@@ -216,9 +178,9 @@ class WindowSummaries:
 
     def _row_measures(self, block: Block) -> Iterator[Measure]:
         is_example = block.anchor == 0
-        yield Measure("has a row", kernel.ROW_COUNT, MEAN)
+        yield Measure("has a row", series.NO_SERIES, ROWS)
         if not is_example and self.is_ordered(block.table):
-            yield Measure("time since the row", kernel.AGE, GREATEST)
+            yield Measure("time since the row", series.AGE, GREATEST)
         yield from self._cells(block.table, calendar=True)
         if not is_example:
             yield from self._labels(block.table)
@@ -229,34 +191,34 @@ class WindowSummaries:
             if encoder.table != table or (encoder.calendar and not calendar):
                 continue
             for slot, name in enumerate(slot_names(encoder), encoder.first):
-                if self._cell_measures[slot] >= 0:
-                    spread = self.encoding.curves[0][slot, 0]
-                    name = f"time since {name}" if spread == SPREAD_DATE else name
-                    yield Measure(
-                        name, int(self._cell_measures[slot]), MEAN if spread else SHARE, column=encoder.column
-                    )
+                if slot not in self.plan.slots[table]:
+                    continue
+                spread = self.encoding.curves[0][slot, 0]
+                if spread == SPREAD_DATE:
+                    yield Measure(f"time since {name}", series.SINCE_DATE, MEAN, slot, column=encoder.column)
+                else:
+                    yield Measure(name, series.CELL, MEAN if spread else SHARE, slot, column=encoder.column)
 
     def _labels(self, table: int) -> Iterator[Measure]:
         if table == self.visibility.table:
-            for number, name in enumerate(self.outputs, kernel.FIRST_OUTPUT):
-                yield Measure(f"known {name}", number, MEAN, column=self.context.label, kind="label")
+            for output, name in enumerate(self.outputs):
+                yield Measure(f"known {name}", series.LABEL, MEAN, output, column=self.context.label, kind="label")
 
     def _waits(self, table: int) -> Iterator[Measure]:
         """A label that is overdue, or that came late, says something itself."""
         if self.outputs and self.context.label_times and table == self.visibility.table:
-            yield Measure("share with a label yet", kernel.IS_KNOWN, SHARE, column=self.context.label)
-            yield Measure("wait for the label", kernel.WAIT, MEAN, column=self.context.label)
+            yield Measure("share with a label yet", series.HAS_LABEL, SHARE, column=self.context.label)
+            yield Measure("wait for the label", series.LABEL_WAIT, MEAN, column=self.context.label)
 
     def _links(self, table: int, own: int) -> Iterator[Measure]:
         """For each other link of the rows: how many parents they have, and those rows that have the example's own."""
         for number, link in enumerate(self.layout.links):
             if link.table != table or number == own:
                 continue
-            first = int(self._link_measures[number])
-            distinct = Measure(f"distinct {link.name}", first + kernel.DISTINCT, TOTAL, _MIDDLE_WINDOWS, link.name)
+            distinct = Measure(f"distinct {link.name}", series.NEW_PARENT, TOTAL, number, _MIDDLE_WINDOWS, link.name)
             yield distinct._replace(kind="distinct parents")
             if table == self.visibility.table:
-                yield Measure(f"with this {link.name}", first + kernel.SAME, TOTAL, _MIDDLE_WINDOWS, link.name)
+                yield Measure(f"with this {link.name}", series.OWN_PARENT, TOTAL, number, _MIDDLE_WINDOWS, link.name)
                 if len(self.outputs) == 1:
                     name = f"known {self.outputs[0]} with this {link.name}"
-                    yield Measure(name, first + kernel.SAME_LABEL, MEAN, (1, 3), self.context.label)
+                    yield Measure(name, series.OWN_PARENT_LABEL, MEAN, number, (1, 3), self.context.label)
