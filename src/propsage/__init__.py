@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from propsage.errors import (
     DataError,
+    DriftError,
     ModelError,
     Note,
     PropsageError,
@@ -29,6 +30,7 @@ __all__ = [
     "Answer",
     "DataError",
     "Discovery",
+    "DriftError",
     "Evaluation",
     "Explanation",
     "Live",

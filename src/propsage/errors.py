@@ -40,6 +40,10 @@ class StoreError(PropsageError):
     """The store of live rows cannot be opened or written."""
 
 
+class DriftError(PropsageError):
+    """The rows or their scores are unlike those of the fit, and the caller asked to fail on that. The status is 3."""
+
+
 class PropsageWarning(UserWarning):
     """Something was left out or looks wrong, and the job went on."""
 
@@ -89,6 +93,15 @@ def argument(name: str, value: object = None) -> str:
     if value is None:
         return f"{name}="
     return f'{name}="{value}"' if isinstance(value, str) else f"{name}={value!r}"
+
+
+def plural(count: int, one: str, many: str | None = None) -> str:
+    """A count with its noun, and perhaps a verb that agrees with it.
+
+    >>> plural(1, "row"), plural(1200, "row"), plural(2, "value is", "values are")
+    ('1 row', '1,200 rows', '2 values are')
+    """
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def worst_first(notes: Iterable[Note]) -> list[Note]:

@@ -15,7 +15,7 @@ from propsage.errors import argument, command_line
 
 SOURCE = Path(propsage.__file__).parent
 
-ERRORS = "DataError ModelError PropsageError PropsageWarning SchemaError SettingError StoreError"
+ERRORS = "DataError DriftError ModelError PropsageError PropsageWarning SchemaError SettingError StoreError"
 RESULTS = "Answer Discovery Evaluation Explanation Note Removal Report Schema Settings"
 CALLS = "Live Model fit inspect labels load"
 MEMBERS = {

@@ -65,11 +65,11 @@ _RELATION = _Record(Relation, "link source target upward")
 _VISIBILITY = _Record(Visibility, "table events labels label_delay ignored_relations", {"ignored_relations": "ignored"})
 _SAMPLING = _Record(Scope, "hops whole_graph fanout budget partitions_after")
 _ENCODING = _Record(Encoding, "age_slots count_slots spans size tick dated")
-_ENCODER = _Record(Encoder, "table column kind first size calendar bent knots scores vocabulary scale")
+_ENCODER = _Record(Encoder, "table column kind first size calendar bent knots scores vocabulary scale fill")
 _TASK = _Record(
     Task, "kind prior classes typed slope shift threshold never_empty estimates center scale variance floor stretch"
 )
-_TREES = _Record(Trees, "share columns boosters log_floor")
+_TREES = _Record(Trees, "share columns boosters log_floor typical_gaps")
 _START = _Record(Start, "columns slopes offsets")
 
 # The file of each column of `Rows`. A ragged one has three: NAME.offsets, NAME.slots and NAME.values.

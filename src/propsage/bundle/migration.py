@@ -36,11 +36,12 @@ def from_format_1(old: Content, keys: pl.DataFrame) -> Content:
         table["with_parent"] = ["+".join(link["columns"]) for link in table["links"]]
     if target["examples"]:
         _keep_spellings(target["table"], target["examples"], model, arrays)
-    converted = {name: model[name] for name in ("schema", "preset", "seed", "encoding", "cutoff")}
+    converted = {name: model[name] for name in ("schema", "preset", "seed", "cutoff")}
     converted |= {
         "question": _question(target, listed=scope["listed"], of_program="program.json" in old.logic),
         "settings": model["settings"] | {"audit": False, "summaries": 0, "marks": False},
         "task": _task(model["task"]),
+        "encoding": model["encoding"] | {"encoders": [one | {"fill": None} for one in model["encoding"]["encoders"]]},
         "layout": layout,
         "visibility": {
             "table": scope["table"],
@@ -101,6 +102,7 @@ def _trees(trees: Json) -> Json:
         "boosters": boosters,
         "log_floor": None,
         "start": None,
+        "typical_gaps": False,
     }
 
 

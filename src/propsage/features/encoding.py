@@ -30,6 +30,9 @@ class Encoder:
     scores: tuple[float, ...] = ()  # the normal score at each knot
     vocabulary: tuple[str, ...] = ()
     scale: float = 1.0  # for a vector
+    # If training met too few gaps to learn from, the typical value that fills one. It is a number, the median; for a
+    # boolean, 1 or 0; for a category, a slot counted from that for unknown tokens. The first slot then holds a zero.
+    fill: float | None = None
 
     @property
     def slots(self) -> slice:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from statistics import NormalDist
 from typing import Any
@@ -13,7 +14,7 @@ from propsage import values
 from propsage.arrays import spool
 from propsage.arrays.ragged import Ragged
 from propsage.config import Settings
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.features import Encoder, Encoding
 from propsage.graph import Layout
 from propsage.graph.visibility import known_dates
@@ -25,7 +26,10 @@ _VOCABULARY = {"category": 512, "text": 4096, "list": 4096}
 _EDGE_VOCABULARY = 32
 _MOST_ROWS = 1_000_000  # of a table, that scales and vocabularies are learned from
 _MOST_CURVES = 64  # a table with more numbers than this gets straight lines
+_FEWEST_GAPS = 10  # that a model can learn from, unless they are over a hundredth of the rows
 _SHARES = np.array([NormalDist().cdf(score) for score in np.linspace(-3, 3, KNOTS)])
+
+_Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # the row, slot and value of some cells
 
 
 def fit_encoding(
@@ -79,15 +83,34 @@ def _fit_table(
     sample = fitted[:: len(fitted) // _MOST_ROWS + 1]
     encoders = []
     for column, (kind, series) in columns.items():
-        series = series.gather(sample)
+        given = series = series.gather(sample)
         if kind == "date" and example_times is not None:
             series = _distances(series, rows.times[sample], example_times)
         if column not in rows.columns and series.n_unique() == 1:
             continue  # examples that were all on Mondays say nothing of a Tuesday
         if learned := _learn(kind, series, bent, edges):
-            encoders.append(Encoder(rows.table, column, kind, first, calendar=column not in rows.columns, **learned))
+            encoder = Encoder(rows.table, column, kind, first, calendar=column not in rows.columns, **learned)
+            origins = _origins(encoder, rows.times[sample], dated=example_times is not None)
+            encoders.append(replace(encoder, fill=_choose_fill(encoder, given, origins)))
             first += learned["size"]
     return encoders
+
+
+def _choose_fill(encoder: Encoder, series: pl.Series, origins: np.ndarray) -> float | None:
+    """A column's typical value, if its gaps are too few to learn from. A text's or a list's gap has no effect."""
+    if encoder.calendar or series.null_count() >= min(_FEWEST_GAPS, len(series) / 100):
+        return None
+    match encoder.kind:
+        case "number" | "date" | "boolean":
+            return float(np.nanquantile(series.cast(pl.Float64).to_numpy() - origins, 0.5, method="lower"))
+        case "category":
+            return float(np.bincount(_cells(encoder, series.drop_nulls(), encoder.column)[1]).argmax())
+    return None
+
+
+def _origins(encoder: Encoder, times: np.ndarray, *, dated: bool) -> np.ndarray:
+    """What each row's fill counts from: for a date that is read as a distance, the row's time; otherwise zero."""
+    return np.where((np.abs(times) < TIMELESS) & (dated and encoder.kind == "date"), times, 0)
 
 
 def _columns(rows: Parsed, edges: bool, settings: Settings, dated: bool) -> dict[str, tuple[Any, pl.Series]]:
@@ -137,6 +160,7 @@ def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> It
     columns = rows.calendar | rows.columns
     encoders = [encoder for encoder in encoding.encoders if encoder.table == rows.table]
     unknown = Counter[tuple[str, str]]()
+    notes += _note_filled(rows, encoders, name)
     for span in spool.spans(len(rows), max(1, 4 * spool.PIECE // max(len(encoders), 4))):
         entries = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
         count = span.stop - span.start
@@ -145,14 +169,13 @@ def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> It
             parts = [(encoder, series[span]) for encoder, series in parts]
         for numeric, run in groupby(parts, lambda part: part[0].kind in ("number", "date")):
             if numeric:
-                entries.append(_numbers(list(run), count))
+                entries += _numbers(list(run), rows.times[span], dated=encoding.dated)
                 continue
             for encoder, series in run:
                 filled, series = values.present(series)
                 places, slots, weights = _cells(encoder, series, f"{name}.{encoder.column}")
                 if len(filled) < count:
-                    missing = np.delete(np.arange(count), filled)
-                    entries.append((missing, np.full(len(missing), encoder.first), np.ones(len(missing))))
+                    entries += _gaps(encoder, np.delete(np.arange(count), filled))
                 entries.append((filled[places], slots + encoder.first + 1, weights))
                 if encoder.kind in _VOCABULARY and (rare := len(slots) - int(np.count_nonzero(slots))):
                     unknown[encoder.column, encoder.kind] += rare
@@ -162,13 +185,47 @@ def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> It
         notes.append(Note("unmatched", f"{name}.{column}", f"{text}, and count as unknown", count))
 
 
-def _numbers(columns: list[tuple[Encoder, pl.Series]], rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, slot and value of each cell of several columns, which for one wide row is far quicker than in turn."""
+def _note_filled(rows: Parsed, encoders: Sequence[Encoder], name: str) -> Iterator[Note]:
+    for encoder in encoders:
+        if encoder.fill is not None and encoder.column not in rows.absent:
+            series = rows.columns[encoder.column][1]
+            if series.has_nulls() and (count := series.head(rows.height).null_count()):
+                text = f"it is empty in {plural(count, 'row')}. Training met too few gaps, so a typical value is used"
+                yield Note("coerced", f"{name}.{encoder.column}", text, count)
+
+
+def _gaps(encoder: Encoder, rows: np.ndarray) -> Iterator[_Entries]:
+    """The cells of rows in which a column that is no number or date is empty."""
+    ones = np.ones(len(rows))
+    firsts = np.full(len(rows), encoder.first)
+    yield rows, firsts, ones if encoder.fill is None else np.zeros(len(rows))
+    if encoder.kind == "category" and encoder.fill is not None:
+        yield rows, firsts + 1 + int(encoder.fill), ones
+    elif encoder.fill:
+        yield rows, firsts + 1, ones
+
+
+def _numbers(columns: list[tuple[Encoder, pl.Series]], times: np.ndarray, *, dated: bool) -> Iterator[_Entries]:
+    """The cells of several columns, which for one wide row is far quicker than in turn."""
     numbers = np.array([series.to_numpy() for _, series in columns], np.float64)
     missing = np.isnan(numbers)
     firsts = np.array([encoder.first for encoder, _ in columns])
     numbers[missing] = 1
-    return np.tile(np.arange(rows), len(columns)), (firsts[:, None] + ~missing).ravel(), numbers.ravel()
+    fills = []
+    for place in np.flatnonzero(missing.any(1)):
+        encoder = columns[place][0]
+        if encoder.fill is not None:
+            rows = np.flatnonzero(missing[place])
+            numbers[place, rows] = 0
+            fills.append(
+                (
+                    rows,
+                    np.full(len(rows), encoder.first + 1),
+                    encoder.fill + _origins(encoder, times[rows], dated=dated),
+                )
+            )
+    yield np.tile(np.arange(len(times)), len(columns)), (firsts[:, None] + ~missing).ravel(), numbers.ravel()
+    yield from fills
 
 
 def _cells(encoder: Encoder, series: pl.Series, place: str) -> tuple[np.ndarray, ...]:

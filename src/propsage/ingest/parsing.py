@@ -41,6 +41,7 @@ class Parsed:
     columns: Columns
     calendar: Columns  # what the row's own time says
     recorded: dict[int, pl.Series] = field(default_factory=dict)  # by slot
+    absent: frozenset[str] = frozenset()  # columns that are empty only as the write does not name them
     labels: pl.Series | None = None
     label_times: np.ndarray | None = None  # int64 [rows], if the frame says when labels became known
     version_of: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # [later versions], their rows

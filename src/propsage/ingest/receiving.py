@@ -1,7 +1,7 @@
 """Later rows and labels, joined to the graph that a model remembers."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -88,6 +88,7 @@ def amend(
     absent = [pl.lit(None, pl.String).alias(column) for column in table.used if column not in frame]
     # The absent columns are no news, so what is noted of them is dropped.
     rows = parse(frame.with_columns(absent), name, plan, [], None if received is None else _arriving(received))
+    rows = replace(rows, absent=frozenset(table.used).difference(frame.columns))
     return add_tables(graph, [rows], plan, notes, {number: Write(columns=frame.columns, received=received)})[0]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, is_dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import safetensors.torch
@@ -29,6 +29,15 @@ class Shape:
     column_slots: int  # how many of them, at the start, a network with no features passes over
     outputs: int  # of a label
     heads: int  # of the decoder
+
+
+class Inputs(NamedTuple):
+    """A batch's values as vectors: all that the layers read but the topology. Each is None if there is none to read."""
+
+    starts: Tensor  # [nodes, width], from types and partitions
+    features: Tensor | None  # [nodes that the layers read, width]
+    labels: Tensor | None  # [nodes, outputs + 1]: zeros, or a label and then a one
+    summaries: Tensor | None  # [examples, summaries, pieces]
 
 
 def run_layers(layers: nn.ModuleList, states: Tensor, topology: Topology, after: int) -> Tensor:
@@ -118,31 +127,45 @@ class Network(nn.Module):
 
     def embed(self, batch: Batch) -> Tensor:
         """[examples, width]: what the decoder reads."""
+        return self.encode(self.inputs(batch), batch)
+
+    def inputs(self, batch: Batch) -> Inputs:
+        """The first half of `embed`. Reasons move these toward typical ones, and follow gradients back to them."""
         topology = batch.topology
         starts = batch.starts if self.partitioned else topology.plan(_types_alone, len(self.initializer.vectors))
-        states = self.initializer(starts, topology, self.reach)
+        features = labels = summaries = None
         if self.join is not None:
-            states = self._with_values(states, batch, self.join)
+            slots = topology.plan(_from_slot, batch.features, self.unread) if self.unread else batch.features
+            features = ops.aggregate(slots, self.features)
+        if self.labelled and len(batch.labels.entries.slots):
+            labels = ops.aggregate(batch.labels, torch.eye(len(self.labels)).to(self.labels))
+        if self.summaries is not None:
+            assert batch.summaries is not None
+            summaries = self.summaries.pieces(batch.summaries)
+        return Inputs(ops.aggregate(starts, self.initializer.vectors), features, labels, summaries)
+
+    def encode(self, inputs: Inputs, batch: Batch) -> Tensor:
+        """The second half of `embed`, which takes only the topology and the roots from the batch."""
+        topology = batch.topology
+        states = run_layers(self.initializer.rounds, inputs.starts, topology, self.reach)
+        if self.join is not None:
+            states = self._with_values(states, inputs, topology, self.join)
         if self.marks is not None:
             states = states + ops.aggregate(topology.plan(plans.marks, len(states), len(self.marks)), self.marks)
         states = run_layers(self.layers, states, topology, self.reach - len(self.layers))
         vectors = states[torch.from_numpy(batch.roots).long()]
         if self.summaries is None:
             return self.norm(vectors)
-        assert batch.summaries is not None
-        return self.norm(self.graph_gain * vectors + self.summaries(batch.summaries))
+        return self.norm(self.graph_gain * vectors + self.summaries(inputs.summaries))
 
-    def _with_values(self, states: Tensor, batch: Batch, join: Typed) -> Tensor:
+    def _with_values(self, states: Tensor, inputs: Inputs, topology: Topology, join: Typed) -> Tensor:
         """The starting vectors joined with each node's columns, its label, and its neighbours' labels."""
-        topology = batch.topology
         read = topology.within(self.reach)
-        features = topology.plan(_from_slot, batch.features, self.unread) if self.unread else batch.features
-        states = join(states, topology, read) + ops.aggregate(features, self.features)
-        if self.labelled and len(batch.labels.entries.slots):
-            states = states + ops.aggregate(Sparse(batch.labels.entries.head(read), len(self.labels)), self.labels)
+        states = join(states, topology, read) + inputs.features
+        if inputs.labels is not None:
+            states = states.addmm(inputs.labels[:read], self.labels)
             if self.tally is not None:
-                labels = ops.aggregate(batch.labels, torch.eye(len(self.labels)).to(states))
-                states = states + self.tally(labels, topology, read)
+                states = states + self.tally(inputs.labels, topology, read)
         return states if self.slope == 1 else functional.leaky_relu(states, self.slope)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -32,13 +32,16 @@ class SummaryReader(nn.Module):
         for place, values in enumerate(sample[:, columns].T):
             self.knots[place] = torch.from_numpy(_knots(values[~np.isnan(values)]))
 
-    def forward(self, summaries: np.ndarray) -> Tensor:
-        """[examples, width], from float32 [examples, the trees' summaries]."""
+    def pieces(self, summaries: np.ndarray) -> Tensor:
+        """[examples, the summaries that it reads, pieces + 1], from float32 [examples, the trees' summaries]."""
         values = torch.from_numpy(summaries).to(self.knots)[:, self.columns, None]
         lengths = self.knots.diff().clamp(min=1e-30)
         pieces = ((values - self.knots[:, :-1]) / lengths).clamp(0, 1) - 0.5
-        inputs = torch.cat([pieces.nan_to_num(0), values.isnan().to(pieces)], 2).flatten(1)
-        hidden = functional.silu(self.first(inputs))
+        return torch.cat([pieces.nan_to_num(0), values.isnan().to(pieces)], 2)
+
+    def forward(self, pieces: Tensor) -> Tensor:
+        """[examples, width]."""
+        hidden = functional.silu(self.first(pieces.flatten(1)))
         hidden = hidden + functional.silu(self.second(self.dropout(hidden)))
         return self.last(self.dropout(hidden))
 

@@ -35,6 +35,15 @@ def anchor_arrays(anchors: Sequence[Anchor], layout: Layout) -> Anchors:
     )
 
 
+def anchor_path(anchors: Sequence[Anchor], number: int, layout: Layout) -> tuple[int, ...]:
+    """The relations that lead from the example to an anchor."""
+    anchor = anchors[number]
+    if anchor.origin < 0:
+        return ()
+    steps = anchor.newest, -1 if anchor.link < 0 else int(layout.relation_of[0, anchor.link])
+    return (*anchor_path(anchors, anchor.origin, layout), *(step for step in steps if step >= 0))
+
+
 def anchor_title(anchors: Sequence[Anchor], number: int, layout: Layout) -> str:
     """The path from the example to an anchor."""
     anchor = anchors[number]

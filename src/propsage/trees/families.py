@@ -1,8 +1,8 @@
 """A family of summaries: numbers that describe an example's surroundings as of its time, in the same way everywhere."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,11 +13,22 @@ from propsage.graph import Graph, Layout, Visibility
 from propsage.sampling import Examples
 
 
-class Source(NamedTuple):
-    """What a summary is made from."""
+@dataclass(frozen=True)
+class Source:
+    """What an input is made from. Sources are equal if their tables and columns are; the rest names a reason."""
 
     table: int
     column: str | None = None  # a column, a link or the label; None where it only tells of rows' number or times
+    path: tuple[int, ...] = field(default=(), compare=False)  # the relations that lead from the example to its rows
+    is_age: bool = field(default=False, compare=False)  # it is the time since a row
+    title: str | None = field(default=None, compare=False)  # what to call its rows, if no one path leads to them
+
+
+class Term(NamedTuple):
+    """One of the parts that a linear score is the sum of."""
+
+    source: Source
+    compute: Callable[[Graph, Examples], np.ndarray]  # gives [examples, outputs]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +96,10 @@ class Family(ABC):
     def attach(self, context: Context, graph: Graph, examples: Examples, truth: np.ndarray) -> Graph:
         """The compacted graph with whatever the family keeps for each node, worked out from these labelled examples."""
         return graph
+
+    def terms(self, context: Context) -> list[Term]:
+        """If it is a linear score, the parts that it adds up."""
+        return []
 
     def notes(self, context: Context) -> list[Note]:
         """What `fit` should tell the user of this plan."""

@@ -28,22 +28,34 @@ class Forest:
     roots: np.ndarray  # int32 [trees]
     splits: Splits
     leaves: np.ndarray  # float64 [leaves]
+    counts: np.ndarray  # float64 [splits, 2]: the training rows that went left and right
 
     @classmethod
-    def parse(cls, text: str) -> "Forest":
-        """Read what LightGBM's `model_to_string` wrote. Its leaves must be constants, not linear models."""
+    def parse(cls, text: str, *, typical_gaps: bool = False) -> "Forest":
+        """Read what LightGBM's `model_to_string` wrote. Its leaves must be constants, not linear models.
+
+        Where training met no empty value, LightGBM reads one as zero. With `typical_gaps` it goes the way of most rows.
+        """
         if "\nis_linear=1" in text:
             raise ValueError("Trees with linear leaves cannot be scored.")
         leaf_counts = _field(text, "num_leaves", np.int32)
         split_counts = leaf_counts - 1
         first_leaf = np.cumsum(leaf_counts) - leaf_counts
         first_split = np.cumsum(split_counts) - split_counts
+        splits = _parse_splits(text, split_counts, first_split, first_leaf)
+        # A child that is `~leaf` counts back from the end.
+        counts = np.append(_field(text, "internal_count", np.float64), _field(text, "leaf_count", np.float64)[::-1])
+        counts = counts[splits.children].clip(min=1)
+        if typical_gaps:
+            met_none = _field(text, "decision_type", np.int32) >> _MISSING_SHIFT == _MISSING_NONE
+            splits.missing_goes_right[met_none] = counts[met_none, 1] > counts[met_none, 0]
         return cls(
             input_count=_field(text, "max_feature_idx", np.int32).item() + 1,
             output_count=_field(text, "num_tree_per_iteration", np.int32).item(),
             roots=np.where(split_counts > 0, first_split, ~first_leaf).astype(np.int32),
-            splits=_parse_splits(text, split_counts, first_split, first_leaf),
+            splits=splits,
             leaves=_field(text, "leaf_value", np.float64),
+            counts=counts,
         )
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
@@ -67,14 +79,15 @@ class Trees:
     boosters: tuple[tuple[str, ...], ...]  # for each head, or once for all classes: some whose outputs are averaged
     log_floor: float | None = None  # if set, the first head's boosters give the logarithm of its height above this
     start: Start | None = None  # what the boosters add to
+    typical_gaps: bool = True  # a summary that was never empty in training acts as a typical one when it is
 
     @cached_property
-    def _forests(self) -> list[list[Forest]]:
-        return [[Forest.parse(text) for text in texts] for texts in self.boosters]
+    def forests(self) -> list[list[Forest]]:
+        return [[Forest.parse(text, typical_gaps=self.typical_gaps) for text in texts] for texts in self.boosters]
 
     def outputs(self, summaries: np.ndarray) -> np.ndarray:
         """float32 [examples, heads], on the network's scale, from the summaries in `columns`."""
-        heads = [[forest.outputs(summaries) for forest in forests] for forests in self._forests]
+        heads = [[forest.outputs(summaries) for forest in forests] for forests in self.forests]
         if self.log_floor is not None:
             heads[0] = [np.exp(logarithms) + self.log_floor for logarithms in heads[0]]
         means = np.hstack([sum(outputs) / len(outputs) for outputs in heads])

@@ -16,7 +16,7 @@ import scipy
 from propsage.graph import Graph
 from propsage.sampling import Examples
 from propsage.trees import hubs, ridge
-from propsage.trees.families import Context, Family, Source, Training
+from propsage.trees.families import Context, Family, Source, Term, Training
 from propsage.trees.folds import FOLDS, MOST_OUTPUTS, RESIDUAL_SLOTS, bounded, folds_of, read_counts, with_counts
 from propsage.trees.groups import Group, GroupedPart
 from propsage.trees.paths import Path, fans_out, restored_path
@@ -79,17 +79,23 @@ class HubScores(Family):
     def restored(cls, stored: Mapping[str, Any]) -> Self:
         return cls(paths=tuple(map(restored_path, stored["paths"])), penalty=stored["penalty"])
 
+    def terms(self, context: Context) -> list[Term]:
+        return [
+            Term(hubs.label_source(context, path), partial(self._by_path, context, number))
+            for number, path in enumerate(self.paths)
+        ]
+
     def _scores(self, context: Context, graph: Graph, examples: Examples) -> np.ndarray:
+        return np.sum([self._by_path(context, number, graph, examples) for number in range(len(self.paths))], 0)
+
+    def _by_path(self, context: Context, number: int, graph: Graph, examples: Examples) -> np.ndarray:
         outputs = len(context.outputs)
         slots = np.arange(FOLDS * outputs)
         columns = np.where(slots // outputs == np.arange(FOLDS)[:, None], slots % outputs, -1)
         folds = folds_of(context, graph, examples)
-        scores = np.zeros((len(examples), outputs))
-        for number, path in enumerate(self.paths):
-            ends = hubs.reach(context, graph, path, examples)
-            sums = read_counts(graph, ends.nodes, folds[ends.starts], RESIDUAL_SLOTS.start + number * _SLOTS, columns)
-            scores += ends.pool(np.add, sums, empty=0) / np.sqrt(np.maximum(ends.sizes, 1))[:, None]
-        return scores
+        ends = hubs.reach(context, graph, self.paths[number], examples)
+        sums = read_counts(graph, ends.nodes, folds[ends.starts], RESIDUAL_SLOTS.start + number * _SLOTS, columns)
+        return ends.pool(np.add, sums, empty=0) / np.sqrt(np.maximum(ends.sizes, 1))[:, None]
 
 
 def _design(context: Context, graph: Graph, paths: Sequence[Path], examples: Examples, truth: np.ndarray) -> _Design:

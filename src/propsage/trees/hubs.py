@@ -10,8 +10,8 @@ import scipy
 from propsage.arrays.ragged import offsets_of
 from propsage.graph import Graph
 from propsage.sampling import Examples
-from propsage.trees.families import Context, Training
-from propsage.trees.paths import Ends, Path, candidate_paths, end_table, fans_out, follow
+from propsage.trees.families import Context, Source, Training
+from propsage.trees.paths import Ends, Path, candidate_paths, end_table, fans_out, follow, relations_of
 
 # How many nodes an example reads by one path, and how many paths it takes. Dated rows are many, and are scored live.
 _MOST_UNDATED_ENDS = 1024
@@ -38,6 +38,13 @@ def _crosses_emptied(context: Context, path: Path) -> bool:
     emptied = {(encoder.table, (encoder.column,)) for encoder in context.emptied}
     links = (context.layout.links[context.layout.relations[step[0]].link] for step in path)
     return any(link.category and (link.table, link.columns) in emptied for link in links)
+
+
+def label_source(context: Context, path: Path) -> Source:
+    """The labels of the examples that share the hubs at the end of a path: there, and a step back."""
+    layout = context.layout
+    last = layout.relations[path[-1][0]]
+    return Source(context.visibility.table, context.label, (*relations_of(path), int(layout.relation_of[1, last.link])))
 
 
 def incidence(context: Context, graph: Graph, path: Path, examples: Examples, most: int) -> "scipy.sparse.csr_array":

@@ -19,7 +19,7 @@ from propsage.trees import hubs
 from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.folds import FOLDS, LABEL_COUNT_SLOTS, MOST_OUTPUTS, bounded, folds_of, read_counts, with_counts
 from propsage.trees.groups import Group, GroupedPart
-from propsage.trees.paths import Path, fans_out, path_name, restored_path
+from propsage.trees.paths import Path, fans_out, path_name, relations_of, restored_path
 
 _PERIODS = 16
 _SLOTS = 4096  # of each tally: enough for every period, fold and output
@@ -150,7 +150,12 @@ class _TallyReader:
         title = f"{path_name(context.layout, self.tally.read)}, {rows}"
         names = [f"{title}: {statistic} {output}" for statistic in self.statistics for output in context.outputs]
         names.append(f"{title}: count")
-        return Group(names, [Source(context.visibility.table, context.label)] * len(names), self.compute)
+        source = Source(context.visibility.table, context.label, relations_of(self.tally.read))
+        return Group(
+            names,
+            [hubs.label_source(context, self.tally.read) if self.tally.written else source] * len(names),
+            self.compute,
+        )
 
     def compute(self, graph: Graph, examples: Examples) -> np.ndarray:
         plan = self.plan

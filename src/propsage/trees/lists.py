@@ -5,7 +5,7 @@ its parents'. Saved trees name summaries by their place, so their order is part 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -150,7 +150,8 @@ class ListSummaries:
         links = self.context.layout.links
         link = links[number]
         title = link.name if via < 0 else f"{links[via].name} > {link.name}"
-        yield _Pooled(path, None, "mean", f"{title}: length", Source(link.table, link.name))
+        to_rows = tuple(int(self.context.layout.relation_of[0, step]) for step in (via, number) if step >= 0)
+        yield _Pooled(path, None, "mean", f"{title}: length", Source(link.table, link.name, to_rows[:-1]))
         of_rows = self._of_rows(path, None)
         for column, (summary, source) in enumerate(zip(of_rows.summaries, of_rows.sources, strict=True)):
             poolings: tuple[Pooling, ...] = ()
@@ -158,8 +159,9 @@ class ListSummaries:
                 poolings = ("mean", "least", "greatest")
             elif summary.window in _WINDOWS or summary.statistic == ROWS:
                 poolings = ("mean", "greatest")
+            listed = replace(source, path=to_rows + source.path)
             for pooling in poolings:
-                yield _Pooled(path, column, pooling, f"{title}, {pooling} over {summary.name}", source)
+                yield _Pooled(path, column, pooling, f"{title}, {pooling} over {summary.name}", listed)
 
     def _listed(self, graph: Graph, examples: Examples, path: ListPath) -> tuple[np.ndarray, np.ndarray]:
         """The visible rows in the examples' lists: each one's example, rising, and its node."""

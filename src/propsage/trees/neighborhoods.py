@@ -19,7 +19,18 @@ from propsage.sampling import Examples
 from propsage.sampling.inputs import empty_column
 from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.groups import Group, GroupedPart
-from propsage.trees.paths import Ends, Path, Step, end_table, fans_out, path_name, restored_path, steps_from, take_step
+from propsage.trees.paths import (
+    Ends,
+    Path,
+    Step,
+    end_table,
+    fans_out,
+    path_name,
+    relations_of,
+    restored_path,
+    steps_from,
+    take_step,
+)
 from propsage.trees.window_plan import choose_slots, slot_names
 
 _FANOUTS = 1024, 64  # neighbours by each relation, at the first link and at the second
@@ -106,19 +117,20 @@ class _Reader:
 
     @property
     def group(self) -> Group:
+        rows = Source(self.table, None, relations_of(self.path))
         values = [
-            (name, Source(self.table, encoder.column))
+            (name, replace(rows, column=encoder.column))
             for encoder in self.context.encoding.encoders
             if encoder.table == self.table
             for slot, name in enumerate(slot_names(encoder), encoder.first)
             if slot in self.slots
         ]
-        values.append(("log degree", Source(self.table)))
+        values.append(("log degree", rows))
         numbers = [value for value, is_number in zip(values, self.is_number, strict=True) if is_number]
         summaries = [(f"mean {name}", source) for name, source in values]
         summaries += [(f"{statistic} {name}", source) for statistic in self.statistics for name, source in numbers]
         if len(self.path) == 1:
-            summaries += [("count", Source(self.table)), ("total inverse degree", Source(self.table))]
+            summaries += [("count", rows), ("total inverse degree", rows)]
         title = f"{path_name(self.context.layout, self.path)}, all"
         compute = self._near if len(self.path) == 1 else self._far
         return Group([f"{title}: {name}" for name, _ in summaries], [source for _, source in summaries], compute)

@@ -51,6 +51,11 @@ def fans_out(layout: Layout, step: Step) -> bool:
     return relation.upward or layout.links[relation.link].many
 
 
+def relations_of(path: Path) -> tuple[int, ...]:
+    """One relation for each step."""
+    return tuple(step[0] for step in path)
+
+
 def path_name(layout: Layout, path: Path) -> str:
     return " > ".join(_step_name(layout, step) for step in path)
 

@@ -101,12 +101,14 @@ def _summaries(context: Context, plan: FarTables, route: Route) -> Iterator[_Sum
     table = table_after(context.layout, route[-1])
     title = " > ".join(_step_name(context.layout, step) for step in route)
     is_one = leads_to_one(context.layout, route)
+    relations = (int(context.layout.relation_of[int(step.to != "parent"), step.link]) for step in route)
+    path = tuple(relation for relation in relations if relation >= 0)  # one relation crosses a row that is an edge
     if not is_one:
-        yield _Summary(route, -1, kernel.ROWS, f"{title}: count", Source(table))
+        yield _Summary(route, -1, kernel.ROWS, f"{title}: count", Source(table, None, path))
     for encoder in context.encoding.encoders:
         if encoder.table != table or encoder.calendar:
             continue
-        source = Source(table, encoder.column)
+        source = Source(table, encoder.column, path)
         for slot, name in enumerate(slot_names(encoder), encoder.first):
             if slot not in plan.slots[table]:
                 continue

@@ -14,7 +14,7 @@ from propsage.graph import Graph
 from propsage.kernels import series, windows
 from propsage.kernels.features import SPREAD_NUMBER
 from propsage.sampling import Examples
-from propsage.trees.anchors import Anchor, anchor_title
+from propsage.trees.anchors import Anchor, anchor_path, anchor_title
 from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.statistics import Rows, Statistic, Statistics
 from propsage.trees.window_plan import choose_slots, choose_windows, slot_names
@@ -173,7 +173,14 @@ class SpanSummaries:
 
     @cached_property
     def sources(self) -> list[Source]:
-        return [Source(self._table(self.plan.blocks[one.block]), one.measure.column) for one in self.summaries]
+        return list(map(self._source, self.summaries))
+
+    def _source(self, summary: Summary) -> Source:
+        """A value that is set against its usual is put down to the example's own column."""
+        block = self.plan.blocks[summary.block]
+        is_own = summary.measure.statistic in (windows.RATIO, windows.DEVIATIONS)
+        path = () if is_own else (*anchor_path(self.plan.anchors, block.anchor, self.layout), block.relation)
+        return Source(self._table(block), summary.measure.column, path)
 
     def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
         """float32 [examples, summaries], NaN where there is none."""

@@ -17,7 +17,7 @@ from propsage.kernels import series
 from propsage.kernels.features import SPREAD_DATE
 from propsage.kernels.windows import GREATEST, LEAST, MEAN, ROWS, SHARE, TOTAL
 from propsage.sampling import Examples
-from propsage.trees.anchors import Anchor, anchor_title
+from propsage.trees.anchors import Anchor, anchor_path, anchor_title
 from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.statistics import Rows, Statistic, Statistics
 from propsage.trees.window_plan import choose_slots, choose_windows, slot_names
@@ -115,7 +115,14 @@ class WindowSummaries:
 
     @cached_property
     def sources(self) -> list[Source]:
-        return [Source(self.blocks[summary.block].table, summary.measure.column) for summary in self.summaries]
+        return list(map(self._source, self.summaries))
+
+    def _source(self, summary: Summary) -> Source:
+        block = self.blocks[summary.block]
+        path = anchor_path(self.plan.anchors, block.anchor, self.layout)
+        if block.relation >= 0:
+            path += (block.relation,)
+        return Source(block.table, summary.measure.column, path, is_age=summary.measure.series == series.AGE)
 
     @cached_property
     def blocks(self) -> list[Block]:

@@ -17,10 +17,10 @@ from propsage.features import Encoder
 from propsage.graph import Graph
 from propsage.sampling import Examples
 from propsage.trees import hubs, ridge
-from propsage.trees.families import Context, Family, Source, Training
+from propsage.trees.families import Context, Family, Source, Term, Training
 from propsage.trees.folds import FOLDS, MOST_OUTPUTS, bounded, folds_of
 from propsage.trees.groups import Group, GroupedPart
-from propsage.trees.paths import Path, end_table, path_name, restored_path, steps_from
+from propsage.trees.paths import Path, end_table, path_name, relations_of, restored_path, steps_from
 
 _MOST_FIELDS = 8
 _MOST_CELLS = 8_000_000  # that the regression reads, from the newest rows
@@ -125,19 +125,32 @@ class WordScores(Family):
         coefficients = np.frombuffer(self.coefficients, "<f4").reshape(-1, FOLDS, len(context.outputs))
         return np.split(coefficients, np.cumsum([_encoder(context, field).size for field in self.fields])[:-1])
 
+    def terms(self, context: Context) -> list[Term]:
+        return [
+            Term(
+                Source(end_table(context.visibility, field.path), field.column, relations_of(field.path)),
+                partial(_field_scores, context, field, coefficients),
+            )
+            for field, coefficients in zip(self.fields, self._by_field(context), strict=True)
+        ]
+
     def _source(self, context: Context) -> Source:
         """The column with the largest coefficients. It is not the label, since a new entity's words can be read."""
         field = self.fields[np.argmax([np.linalg.norm(own) for own in self._by_field(context)])]
         return Source(end_table(context.visibility, field.path), field.column)
 
     def _scores(self, context: Context, graph: Graph, examples: Examples) -> np.ndarray:
-        folds = folds_of(context, graph, examples)
-        scores = np.zeros((len(examples), len(context.outputs)))
-        for field, coefficients in zip(self.fields, self._by_field(context), strict=True):
-            cells = _cells(context, graph, field, examples)
-            terms = coefficients[cells.slots, folds[cells.rows]] * cells.values[:, None]
-            np.add.at(scores, cells.rows, terms)
-        return scores
+        return np.sum([term.compute(graph, examples) for term in self.terms(context)], 0)
+
+
+def _field_scores(
+    context: Context, field: Field, coefficients: np.ndarray, graph: Graph, examples: Examples
+) -> np.ndarray:
+    folds = folds_of(context, graph, examples)
+    cells = _cells(context, graph, field, examples)
+    scores = np.zeros((len(examples), len(context.outputs)))
+    np.add.at(scores, cells.rows, coefficients[cells.slots, folds[cells.rows]] * cells.values[:, None])
+    return scores
 
 
 def _encoder(context: Context, field: Field) -> Encoder:
