@@ -15,7 +15,7 @@ from propsage import values
 from propsage.discovery import discover
 from propsage.errors import DataError
 from propsage.sources import read
-from propsage.sources.databases import reading
+from propsage.sources.databases.selects import Select
 
 KEY = UUID("0123abcd-89ab-4def-8123-456789abcdef")
 
@@ -67,14 +67,14 @@ def test_row_level_security_is_noted(database):
 def test_no_table_can_be_truncated_once_reading_has_begun(server, monkeypatch):
     server.run("CREATE TABLE a (id int); CREATE TABLE b (id int); INSERT INTO a VALUES (1); INSERT INTO b VALUES (2);")
     impatient = "SET lock_timeout = 1" if server.engine == "postgresql" else "SET lock_wait_timeout = 0"
-    fetch = reading._fetch
+    fetch = Select.read
 
     def truncate_then_fetch(*arguments):
         with pytest.raises(Exception, match=r"(?i)lock.*timeout"):
             server.run(f"{impatient}; TRUNCATE b")
         return fetch(*arguments)
 
-    monkeypatch.setattr(reading, "_fetch", truncate_then_fetch)
+    monkeypatch.setattr(Select, "read", truncate_then_fetch)
     assert ids(read(server.url)) == {"a": [1], "b": [2]}
 
 

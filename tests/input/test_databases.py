@@ -14,7 +14,8 @@ from propsage.discovery import discover
 from propsage.errors import DataError, SettingError
 from propsage.schema import Link, read_schema
 from propsage.sources import check_output, read, redact, write_table
-from propsage.sources.databases import connections, parse_url, reading
+from propsage.sources.databases import connections, parse_url
+from propsage.sources.databases.selects import Select
 
 SHOP = """
 CREATE TABLE "select" ("k" BIGINT PRIMARY KEY, "odd ""name"" %s" TEXT, "price" DECIMAL(8, 2), "ok" BOOLEAN);
@@ -85,14 +86,14 @@ def test_what_is_ignored_by_name_is_not_fetched(shop):
 def test_all_tables_come_from_one_snapshot(shop, monkeypatch):
     if shop.engine == "duckdb":
         pytest.skip("DuckDB lets nobody write while a file is being read")
-    fetch, rows = reading._fetch, iter(range(10, 20))
+    fetch, rows = Select.read, iter(range(10, 20))
 
     def fetch_then_write(*arguments):
         frame, row = fetch(*arguments), next(rows)
         shop.run(f'INSERT INTO "select" ("k") VALUES ({row}); INSERT INTO "returns" ("r") VALUES ({row});')
         return frame
 
-    monkeypatch.setattr(reading, "_fetch", fetch_then_write)
+    monkeypatch.setattr(Select, "read", fetch_then_write)
     assert {name: frame.height for name, frame in read(shop.url).frames.items()} == {
         "order-items": 2,
         "returns": 0,

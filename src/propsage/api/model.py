@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
-from propsage import bundle, evaluation, questions, scoring, sources
-from propsage.api.requests import receive
+from propsage import bundle, evaluation, nightly, questions, scoring, sources
+from propsage.api.requests import conformed, is_plain_tables, receive
 from propsage.api.returning import Frame, like_given, tell
 from propsage.bundle import Bundle, Evaluation, Report
 from propsage.cluster import Cluster
 from propsage.config import Settings
-from propsage.errors import Note, SettingError, nearest
+from propsage.errors import Note, SettingError, argument, nearest
 from propsage.evaluation import Explanation
 from propsage.report.page import render_page
 from propsage.schema import Schema
@@ -33,6 +33,7 @@ class Model:
 
     _bundle: Bundle
     report: Report
+    _origin: nightly.Origin | None = None
 
     def __repr__(self) -> str:
         name, value = next(iter(self.report.validation.metrics.items()))
@@ -113,6 +114,7 @@ class Model:
         at: Any = None,
         as_of: Any = None,
         replace: bool = False,
+        append: bool = False,
         workers: int = 1,
         ray_address: str | None = None,
         ray_storage: str | os.PathLike[str] | None = None,
@@ -127,6 +129,8 @@ class Model:
             at: As for `predict`.
             as_of: As for `predict`.
             replace: Replace the rows of a database table that exists already.
+            append: Score only what the output lacks, and add that with `model_id` and `scored_at`. It is safe to run
+                twice, or to stop. A model that was loaded from a folder keeps a cache beside that.
             workers: How many Ray processes share out the rows.
             ray_address: A Ray cluster to use, as HOST:PORT, instead of this machine.
             ray_storage: A folder that all of that cluster's nodes share.
@@ -139,11 +143,28 @@ class Model:
             raise SettingError(f"There are no {what!r} to write. {nearest(str(what), choices)}")
         cluster = Cluster(workers, ray_address, ray_storage)
         collected: list[Note] = []
-        destination = sources.check_output(output, replace=replace, inputs=[data, at], schema=self.schema)
-        answers = self._answer(what, self._request(data=data, at=at, as_of=as_of), cluster, collected)
-        keys = self._question.key_origins(self._bundle.remembered)
-        count = sources.write_table(answers, destination, collected, keys=keys)
-        tell(collected, notes)
+        if append and what != "scores":
+            raise SettingError(f"{argument('append', True)} adds scores, and not {what}.")
+        destination = sources.check_output(
+            output, replace=replace, append=append, inputs=[data, at], schema=self.schema
+        )
+        request = self._request(data=data, at=at, as_of=as_of)
+        if append:
+            night = nightly.Night(
+                bundle=self._bundle,
+                origin=self._origin,
+                request=request,
+                is_cacheable=is_plain_tables(self._bundle, data),
+                conform=partial(conformed, self._bundle),
+                answer=partial(self._answer_asked, what, cluster=cluster, notes=collected),
+            )
+            count = nightly.append_scores(night, destination, collected)
+        else:
+            keys = self._question.key_origins(self._bundle.remembered)
+            count = sources.write_table(
+                self._answer(what, request, cluster, collected), destination, collected, keys=keys
+            )
+        tell(self._news(collected), notes)
         return count
 
     def evaluate(
@@ -176,6 +197,7 @@ class Model:
         atoms = {sign: given for sign, given in (("pos", pos), ("neg", neg)) if given is not None}
         request = self._request(data=data, labels=labels, as_of=as_of, atoms=atoms)
         asked, frame = self._question.ask_labelled(self._bundle.remembered, request, collected)
+        evaluation.note_gaps(self._bundle, asked.graph, asked.examples, collected)
         result = evaluation.evaluate(self._bundle, asked, frame, collected)
         tell(self._news(collected), notes)
         return result
@@ -229,11 +251,17 @@ class Model:
     ) -> Iterator[pl.DataFrame]:
         collected: list[Note] = []
         asked = self._question.ask(self._bundle.remembered, request, collected, only_unlabelled=wanted == "scores")
+        notes += self._news(collected)
+        return self._answer_asked(wanted, asked, cluster, notes)
+
+    def _answer_asked(
+        self, wanted: scoring.Wanted, asked: questions.Asked, cluster: Cluster, notes: list[Note]
+    ) -> Iterator[pl.DataFrame]:
+        evaluation.note_gaps(self._bundle, asked.graph, asked.examples, notes)
         if wanted == "scores" and (count := evaluation.count_in_sample(self._bundle, asked.examples)):
             reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
             text = f"{count:,} scores are in-sample, as their rows {reason}"
-            collected.append(Note("warning", self._question.place, text, count))
-        notes += self._news(collected)
+            notes.append(Note("warning", self._question.place, text, count))
         return scoring.answer(self._bundle, asked, wanted, cluster)
 
     def _news(self, notes: list[Note]) -> list[Note]:
@@ -250,4 +278,9 @@ def load(path: str | os.PathLike[str]) -> Model:
     Example:
         `propsage.load("fraud.model").predict("new/")`
     """
-    return Model(*bundle.load(sources.local_path(path, "A model")))
+    folder = sources.local_path(path, "A model")
+    stamps = bundle.read_stamp(folder)
+    loaded, report = bundle.load(folder)
+    if stamps is None or stamps != bundle.read_stamp(folder):  # it was replaced just now, so no cache can be trusted
+        return Model(loaded, report)
+    return Model(loaded, report, nightly.Origin(folder.resolve(), stamp=stamps[1]))

@@ -10,7 +10,7 @@ from propsage.errors import Note, SettingError
 from propsage.ingest import Received
 from propsage.live import replay_store
 from propsage.sources.stores import split_store
-from propsage.tables import conform
+from propsage.tables import Tables, conform
 
 
 def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True) -> Received:
@@ -46,11 +46,23 @@ def _read(bundle: Bundle, data: Any, notes: list[Note]) -> dict[str, pl.DataFram
     if data is None:
         return {}
     schema = bundle.description.schema
-    question = bundle.description.question
     if interchange.is_hetero_data(data):
         data = interchange.graph_tables(data, notes, schema.tables)[0]
     tables = sources.read(data, schema)
     notes += tables.notes
+    return conformed(bundle, tables, notes)
+
+
+def is_plain_tables(bundle: Bundle, data: Any) -> bool:
+    """Whether `receive` would do no more than add the data's rows to the model's graph."""
+    has_rules = bool(bundle.logic)
+    return not (data is None or has_rules or interchange.is_hetero_data(data) or split_store(data)[0] is not None)
+
+
+def conformed(bundle: Bundle, tables: Tables, notes: list[Note]) -> dict[str, pl.DataFrame]:
+    """Some tables under the schema's names, with the columns that the model reads."""
+    schema = bundle.description.schema
+    question = bundle.description.question
     optional = {(name, column) for name in schema.tables for column in question.optional(name)}
     optional |= {(name, table.arrival) for name, table in schema.tables.items() if table.arrival}
     frames = conform(tables, schema, optional, notes)

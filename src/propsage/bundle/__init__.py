@@ -1,7 +1,7 @@
 """Everything that `fit` learns, and the folder that holds it."""
 
 from propsage.bundle.committing import FORMAT, check_destination, read_stamp, sweep
-from propsage.bundle.folder import load, load_graph, save, save_graph
+from propsage.bundle.folder import cache_folder, load, load_arrays, load_graph, model_id, save, save_arrays, save_graph
 from propsage.bundle.records import Bundle, Description, Weights, build_network
 from propsage.bundle.results import Audit, Doubt, DriftReference, Evaluation, NetworkRun, Report, Slice, Study, TreeRun
 
@@ -20,11 +20,15 @@ __all__ = [
     "TreeRun",
     "Weights",
     "build_network",
+    "cache_folder",
     "check_destination",
     "load",
+    "load_arrays",
     "load_graph",
+    "model_id",
     "read_stamp",
     "save",
+    "save_arrays",
     "save_graph",
     "sweep",
 ]

@@ -13,7 +13,7 @@ import secrets
 import shutil
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -195,6 +195,11 @@ def _manifest_if_sound(folder: Path) -> Manifest | None:
 
 def _damaged(folder: Path, name: str, problem: str) -> ModelError:
     return ModelError(f"{folder} is damaged: {name} {problem}. Restore it from a copy, or fit again.")
+
+
+def id_of_files(files: Mapping[str, bytes]) -> str:
+    """The id that a model gets when these files of it are first saved."""
+    return _model_id({name: zlib.crc32(content) for name, content in files.items()})
 
 
 def _model_id(checksums: dict[str, int]) -> str:

@@ -1,9 +1,10 @@
 """A model's folder: its files written and read. None is a pickle, and the graph's arrays are memory-mapped."""
 
+import shutil
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from pydantic_core import from_json, to_json
 
 from propsage.arrays import spool
 from propsage.bundle import format as stored
-from propsage.bundle.committing import Manifest, commit, read_committed
+from propsage.bundle.committing import Manifest, commit, id_of_files, read_committed
 from propsage.bundle.migration import from_format_1
 from propsage.bundle.records import Bundle, Weights
 from propsage.bundle.results import Report
@@ -23,6 +24,17 @@ from propsage.graph import Graph, Layout
 def save(bundle: Bundle, report: Report, page: str, path: Path, over: str | None = None) -> None:
     """Write a model, whole or not at all. With `over`, replace only the model that has that stamp."""
     commit(path, partial(_write_model, bundle, report, page), model_id=bundle.id, over=over)
+    shutil.rmtree(cache_folder(path), ignore_errors=True)  # it may hold rows that have just been erased
+
+
+def cache_folder(path: Path) -> Path:
+    """Where runs that append scores keep what they have read. It lasts only until the model is next saved."""
+    return path.resolve().with_name(f".{path.resolve().name}.cache")
+
+
+def model_id(bundle: Bundle) -> str:
+    """The model's id, even if it has not been saved yet."""
+    return bundle.id or id_of_files(_learned_files(bundle))
 
 
 def load(path: Path) -> tuple[Bundle, Report]:
@@ -32,11 +44,26 @@ def load(path: Path) -> tuple[Bundle, Report]:
     return read_committed(aside if aside.exists() and not path.exists() else path, _read_model)
 
 
+class Saved(NamedTuple):
+    """What `save_arrays` wrote."""
+
+    arrays: dict[str, np.ndarray]
+    about: dict[str, Any]
+
+    def graph(self, layout: Layout) -> Graph | None:
+        return stored.read_graph(self.arrays, layout) if "graph/index" in self.arrays else None
+
+
 def save_graph(graph: Graph, about: dict[str, Any], path: Path) -> None:
     """Write a compacted graph alone, with a few facts about it."""
+    save_arrays({}, graph, about, path)
+
+
+def save_arrays(arrays: Mapping[str, np.ndarray], graph: Graph | None, about: dict[str, Any], path: Path) -> None:
+    """Write some arrays and perhaps a compacted graph, with a few facts about them."""
 
     def write(folder: Path) -> None:
-        _write_arrays(stored.write_graph(graph), folder)
+        _write_arrays({**arrays, **(stored.write_graph(graph) if graph is not None else {})}, folder)
         (folder / "about.json").write_bytes(to_json(about))
 
     commit(path, write)
@@ -44,21 +71,27 @@ def save_graph(graph: Graph, about: dict[str, Any], path: Path) -> None:
 
 def load_graph(layout: Layout, path: Path) -> tuple[Graph, dict[str, Any]]:
     """Open what `save_graph` wrote."""
+    saved = load_arrays(path)
+    return stored.read_graph(saved.arrays, layout), saved.about
 
-    def read(manifest: Manifest) -> tuple[Graph, dict[str, Any]]:
-        about = _read_json(manifest, "about.json")
-        return stored.read_graph(_read_arrays(manifest), layout), about
 
-    return read_committed(path, read)
+def load_arrays(path: Path) -> Saved:
+    """Open what `save_arrays` wrote."""
+    return read_committed(path, lambda manifest: Saved(_read_arrays(manifest), _read_json(manifest, "about.json")))
+
+
+def _learned_files(bundle: Bundle) -> dict[str, bytes]:
+    return {
+        "model.json": to_json(stored.write_description(bundle.description), indent=1),
+        "trees.json": to_json(stored.write_trees(bundle.trees)),
+        "weights.safetensors": bundle.weights.content,
+    }
 
 
 def _write_model(bundle: Bundle, report: Report, page: str, folder: Path) -> None:
-    files = {
-        "model.json": to_json(stored.write_description(bundle.description), indent=1),
+    files = _learned_files(bundle) | {
         "report.json": TypeAdapter(Report).dump_json(report, indent=1),
         "report.html": page.encode(),
-        "trees.json": to_json(stored.write_trees(bundle.trees)),
-        "weights.safetensors": bundle.weights.content,
     }
     files |= {f"logic/{name}": content for name, content in bundle.logic.items()}
     for name, content in files.items():

@@ -20,7 +20,8 @@ def _write(what: Any, model: Path, output: str, data: list[str] | None, **option
     notes: list[Note] = []
     count = propsage.load(model).write(output, data or None, what=what, notes=notes, **options)
     noun = "scores" if what == "scores" else "vectors"
-    say([*note_lines(notes), f"Wrote {count:,} {noun} to {redact(output)}."])
+    verb = "Added" if options.get("append") else "Wrote"
+    say([*note_lines(notes), f"{verb} {count:,} {noun} to {redact(output)}."])
 
 
 def predict(
@@ -30,13 +31,14 @@ def predict(
     at: At = None,
     as_of: AsOf = None,
     replace: Replace = False,
+    append: Annotated[bool, typer.Option("--append", help="Score only what the output lacks, and add it.")] = False,
     workers: Workers = 1,
     ray_address: RayAddress = None,
     ray_storage: RayStorage = None,
 ) -> None:
     """Score DATA's rows, or with no DATA the remembered rows that have no label. A forecast scores all who qualify."""
     cluster = {"workers": workers, "ray_address": ray_address, "ray_storage": ray_storage}
-    _write("scores", model, output, data, at=at, as_of=as_of or None, replace=replace, **cluster)
+    _write("scores", model, output, data, at=at, as_of=as_of or None, replace=replace, append=append, **cluster)
 
 
 def embed(

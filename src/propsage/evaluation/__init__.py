@@ -3,6 +3,7 @@
 from propsage.evaluation.assessment import assess, count_in_sample, evaluate, judge
 from propsage.evaluation.drift import Observed, drift_reference, observe
 from propsage.evaluation.explaining import Explanation, Factor, explain
+from propsage.evaluation.gaps import note_gaps
 
 __all__ = [
     "Explanation",
@@ -14,5 +15,6 @@ __all__ = [
     "evaluate",
     "explain",
     "judge",
+    "note_gaps",
     "observe",
 ]

@@ -2,7 +2,15 @@
 
 from propsage.ingest.columns import read_labels, read_times
 from propsage.ingest.encoders import fit_encoding
-from propsage.ingest.growth import add_tables, attach_values, forget_rows, note_links, remove_rows, with_labels
+from propsage.ingest.growth import (
+    add_tables,
+    attach_values,
+    forget_rows,
+    note_links,
+    remove_rows,
+    restore_rows,
+    with_labels,
+)
 from propsage.ingest.identity import identify, key_digests, named_digests
 from propsage.ingest.numbering import add_keys
 from propsage.ingest.parsing import Parsed, known_from, parse, parse_tables
@@ -36,5 +44,6 @@ __all__ = [
     "receive",
     "record",
     "remove_rows",
+    "restore_rows",
     "with_labels",
 ]

@@ -81,6 +81,17 @@ def remove_rows(graph: Graph, nodes: np.ndarray) -> Graph:
     return smaller
 
 
+def restore_rows(graph: Graph, original: Graph, nodes: np.ndarray) -> Graph:
+    """Make some rows what they were in the compacted graph that this one grew from: for new ones, bare keys."""
+    graph = remove_rows(graph, nodes)
+    known = original.with_versions(nodes[nodes < len(original)])
+    if not len(known):
+        return graph
+    restored = _with_dependants(graph, graph.with_rows(known, original.base.take(known)), known)
+    inherit_times(restored, [])
+    return restored
+
+
 def forget_rows(graph: Graph, nodes: np.ndarray) -> Graph:
     """A compacted graph without some rows that nothing links to, or even their keys. Nodes keep their numbers."""
     tables = graph.reader(nodes).get("table")

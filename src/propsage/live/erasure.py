@@ -45,10 +45,11 @@ def as_new_keys(graph: Graph, nodes: np.ndarray) -> Graph:
     return graph.with_rows(nodes, rows.with_columns(partitions=partitions, counts=Ragged.empty(len(nodes), np.float32)))
 
 
-def anonymous(graph: Graph) -> Graph:
-    """A compacted graph with no trace of the keys that nothing names any more."""
+def anonymous(graph: Graph, first: int = 0) -> Graph:
+    """A compacted graph with no trace of the keys that nothing names any more, among the nodes from `first` on."""
     rows = graph.base
     unused = np.flatnonzero(_is_unused(rows) & (rows["partitions"] < 0).all(1) & (rows["counts"].lengths == 0))
+    unused = unused[unused >= first]
     if not len(unused):
         return graph
     digests = rows.digest.copy()

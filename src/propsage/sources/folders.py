@@ -13,7 +13,7 @@ from propsage.sources.lakehouse import table_format
 # What programs leave beside data. It holds no rows, so it is the one thing that is passed over with no note.
 _BOOKKEEPING = re.compile(
     r"_(SUCCESS|metadata|common_metadata|spark_metadata|committed_.*|started_.*)|\..*\.crc|.*_\$folder\$"
-    r"|\.DS_Store|__MACOSX|\._.*|\.git(ignore|keep|attributes)?"
+    r"|\.DS_Store|__MACOSX|\._.*|\.git(ignore|keep|attributes)?|\..*\.propsage-lock"
 )
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e|changelog|notice|makefile)(\..*)?|thumbs\.db|(datapackage|.*metadata|schema|report)\.json"

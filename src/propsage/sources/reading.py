@@ -1,18 +1,24 @@
 """The way in: whatever the user names, as tables."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from propsage.errors import DataError, Note
 from propsage.schema import KEEP_NULL, PartialSchema, PartialTable, Schema, TableSchema
 from propsage.sources.conventions import settle_database, settle_typed
-from propsage.sources.databases import is_url, parse_url, read_database
+from propsage.sources.databases import is_url, open_database, parse_url, read_database
+from propsage.sources.databases.address import FILE_ENGINES
+from propsage.sources.databases.selects import Select
 from propsage.sources.entries import is_object_url
+from propsage.sources.fingerprints import Fingerprinted, FingerprintedFrame
 from propsage.sources.frames import from_frame, is_frame, stack
+from propsage.sources.marks import RESULTS, has_columns_of_scores
 from propsage.sources.paths import read_path
 from propsage.sources.rdf import rdf_tables
 from propsage.sources.request import NamedFrames, Request
@@ -72,11 +78,58 @@ def read(
     named = list(_find(data, request))
     if request.triples:
         named += settle_database(rdf_tables(request), request)
-    parts = _by_name(named)
+    parts = _by_name(_without_scores(named, request))
     if not parts:
         raise DataError("There are no tables in the data. Name a file, a folder or a database.")
     frames = {name: stack(parts[name], name, request.notes) for name in sorted(parts, key=squash)}
     return Tables(frames, request.all_notes(), _with_formats(frames, request))
+
+
+def _without_scores(named: list[tuple[str, pl.DataFrame]], request: Request) -> list[tuple[str, pl.DataFrame]]:
+    """Leave out the files of scores that lie among the data, unless there is nothing else."""
+    scores = {name for name, frame in named if has_columns_of_scores(frame.columns) and not request.names(name)}
+    kept = [(name, frame) for name, frame in named if name not in scores]
+    if scores and kept:
+        request.notes.append(Note("dropped", ", ".join(sorted(scores)), RESULTS, len(scores)))
+    return kept or named
+
+
+@dataclass(frozen=True, eq=False)
+class _ServerTable:
+    """A database's table, whose rows are settled as `read` would settle them."""
+
+    select: Select
+    request: Request
+
+    @property
+    def scheme(self) -> str:
+        return self.select.scheme
+
+    def fingerprints(self, expected: int) -> np.ndarray:
+        return self.select.fingerprints(expected)
+
+    def fetch(self, wanted: np.ndarray | None) -> tuple[pl.DataFrame, np.ndarray]:
+        frame, fingerprints = self.select.fetch(wanted)
+        return settle_typed(frame, self.select.name, self.request), fingerprints
+
+
+@contextmanager
+def open_tables(data: Any, schema: Schema, notes: list[Note]) -> Iterator[Mapping[str, Fingerprinted]]:
+    """What `read` gives a fitted model, as tables that can give only some of their rows.
+
+    One PostgreSQL or MySQL database sends only those rows. Any other data is read whole first.
+    """
+    source = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
+    is_database = isinstance(source, str | os.PathLike) and is_url(source) and not is_object_url(source)
+    if is_database and (address := parse_url(str(source))).engine not in FILE_ENGINES:
+        request = Request(schema)
+        with open_database(address, request) as selects:
+            yield {select.name: _ServerTable(select, request) for select in selects}
+        notes += request.all_notes()
+        return
+    tables = read(data, schema)
+    notes += tables.notes
+    yield {name: FingerprintedFrame(frame) for name, frame in tables.frames.items()}
 
 
 def _with_formats(frames: dict[str, pl.DataFrame], request: Request) -> dict[str, PartialTable]:

@@ -55,7 +55,10 @@ class Request:
 
     def names(self, table: str) -> bool:
         """Whether the schema or the target mentions a table."""
-        return self._in_schema(table) is not None or self.target.casefold().startswith(f"{table.casefold()}.")
+        return self._in_schema(table) is not None or self.is_target(table)
+
+    def is_target(self, table: str) -> bool:
+        return self.target.casefold().startswith(f"{table.casefold()}.")
 
     def wants(self, table: str) -> bool:
         stated = self._in_schema(table)

@@ -2,7 +2,7 @@
 
 from propsage.sources.databases.address import Address, is_url, local_path, parse_url, redact
 from propsage.sources.databases.probe import database_engine, is_sidecar, sqlite_application_id
-from propsage.sources.databases.reading import read_database
+from propsage.sources.databases.reading import open_database, read_database
 
 __all__ = [
     "Address",
@@ -10,6 +10,7 @@ __all__ = [
     "is_sidecar",
     "is_url",
     "local_path",
+    "open_database",
     "parse_url",
     "read_database",
     "redact",

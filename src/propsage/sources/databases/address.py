@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from propsage.errors import DataError, SettingError, nearest
+from propsage.sources.databases.table_lists import StandIn, parse_table_list
 
 _ENGINES = {
     "sqlite": "sqlite",
@@ -50,6 +51,7 @@ class Address:
     password: str | None = field(default=None, repr=False)
     schemas: tuple[str, ...] = ()
     tables: tuple[str, ...] = ()
+    stand_ins: dict[str, StandIn] = field(default_factory=dict)  # for some of those tables
     options: dict[str, str] = field(default_factory=dict, repr=False)  # for the driver, in place of the fields above
 
 
@@ -104,22 +106,26 @@ def _parse_options(query: str) -> dict[str, str]:
     return {name: unquote(value.removesuffix("&")) for name, value in re.findall(rf"(?s)([\w.-]+)=({_VALUE})", query)}
 
 
-def _pop_names(options: dict[str, str], option: str) -> tuple[str, ...]:
-    """The names that an option lists, under its singular or its plural."""
-    listed = f"{options.pop(option, '')},{options.pop(f'{option}s', '')}"
+def _pop_schemas(options: dict[str, str]) -> tuple[str, ...]:
+    listed = f"{options.pop('schema', '')},{options.pop('schemas', '')}"
     return tuple(name for name in listed.split(",") if name)
+
+
+def _pop_tables(options: dict[str, str]) -> tuple[tuple[str, ...], dict[str, StandIn]]:
+    listed = [entry for option in ("table", "tables") for entry in parse_table_list(options.pop(option, ""))]
+    return tuple(name for name, _ in listed), {name: stand_in for name, stand_in in listed if stand_in}
 
 
 def _file_address(engine: str, rest: str) -> Address:
     location, _, query = rest.partition("?")
     path = unquote(location.removeprefix("/"))  # three slashes for a relative path, and four for an absolute one
     options = _parse_options(query)
-    schemas = _pop_names(options, "schema")
-    tables = _pop_names(options, "table")
+    schemas = _pop_schemas(options)
+    tables, stand_ins = _pop_tables(options)
     shown = redact(path)
     for option in options:
         raise DataError(f"{shown} has the option {option!r}. {nearest(option, ['schema', 'tables'])}")
-    return Address(engine=engine, database=path, shown=shown, schemas=schemas, tables=tables)
+    return Address(engine=engine, database=path, shown=shown, schemas=schemas, tables=tables, stand_ins=stand_ins)
 
 
 def _server_address(engine: str, scheme: str, rest: str) -> Address:
@@ -139,6 +145,7 @@ def _server_address(engine: str, scheme: str, rest: str) -> Address:
     ports = [port for _, port in places]
     if len(places) > 1:
         options = {"host": ",".join(hosts), "port": ",".join(ports)} | options
+    tables, stand_ins = _pop_tables(options)
     return Address(
         engine=engine,
         database=unquote(server["database"] or ""),
@@ -147,8 +154,9 @@ def _server_address(engine: str, scheme: str, rest: str) -> Address:
         port=int(ports[0]) if ports[0] else None,
         user=options.pop("user", user) or None,
         password=password or None,
-        schemas=_pop_names(options, "schema"),
-        tables=_pop_names(options, "table"),
+        schemas=_pop_schemas(options),
+        tables=tables,
+        stand_ins=stand_ins,
         options=options,
     )
 

@@ -25,7 +25,10 @@ def reflect(engine: Engine) -> dict[Name, Relation]:
         name = Name(schema, table)
         relation = relations.setdefault(name, Relation(name, kind, bool(on_search_path)))
         columns = relation.columns if is_readable else relation.unreadable
-        columns[column] = Column(type_name.lower().partition("(")[0].strip(), declaration)
+        columns[column] = Column.declared(type_name, declaration)
+    marked = {Name(*row) for row in engine.marked_rows()}
+    for name, relation in relations.items():
+        relation.holds_results = name in marked
     _add_keys(relations, engine.key_rows())
     _add_ancestors(relations, engine.inheritance())
     return relations

@@ -23,7 +23,7 @@ _STRICTEST_FIRST: list[Collation] = ["exact", *_TRIALS]
 def _column_collation(engine: Engine, relation: Relation, column: str) -> Collation:
     """A union takes the column's collation, and so keeps one row of two spellings that are equal under it."""
     collation: Collation = "exact"
-    no_rows = f"SELECT {engine.quote(column)} FROM {engine.table(relation.name)} WHERE 1 = 0"
+    no_rows = f"SELECT {engine.quote(column)} FROM {engine.source(relation)} AS t WHERE 1 = 0"
     for looser, (one, other) in _TRIALS.items():
         query = f"{no_rows} UNION SELECT '{one}' UNION SELECT '{other}'"
         if engine.refusal(query) or len(engine.rows(query)) > 1:
@@ -64,6 +64,6 @@ def in_parents_spelling(
         for own, other in pairs.items():
             if own not in declared.keys[table] and chosen[parent].columns[other].family in engine.COLLATED:
                 only_match = f"CASE WHEN count(*) = 1 THEN min(p.{engine.quote(other)}) END"
-                lookup = f"SELECT {only_match} FROM {engine.table(chosen[parent].name)} AS p WHERE {joined}"
+                lookup = f"SELECT {only_match} FROM {engine.source(chosen[parent])} AS p WHERE {joined}"
                 expressions[own] = f"coalesce(({lookup}), t.{engine.quote(own)})"
     return expressions

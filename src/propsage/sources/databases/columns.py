@@ -37,6 +37,11 @@ class Column:
     type_name: str  # in lower case, with no length
     declaration: str  # how CREATE TABLE would give another column the same type
 
+    @classmethod
+    def declared(cls, type_name: str, declaration: str) -> "Column":
+        """A column of a type that is named as a catalog names it."""
+        return cls(type_name.lower().partition("(")[0].strip(), declaration)
+
     @property
     def family(self) -> Family:
         if _WHOLE_DECIMAL.match(self.declaration):

@@ -31,6 +31,10 @@ class DuckDB(Engine):
         FROM duckdb_constraints()
         WHERE constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY') AND database_name = current_database()
     """
+    MARKED = """
+        SELECT schema_name, table_name FROM duckdb_tables()
+        WHERE comment = '{comment}' AND database_name = current_database()
+    """
     default_schema = "main"
 
     def connect(self, *, writing: bool) -> None:
@@ -56,6 +60,10 @@ class DuckDB(Engine):
 
     def table(self, name: Name) -> str:
         return self.quote(self._database, *name)  # a schema that is named as the file is would be ambiguous
+
+    def describe(self, query: str) -> list[tuple[str, Column]]:
+        described = self.rows(f"DESCRIBE {query}")
+        return [(name, Column.declared("list" if kind.endswith("]") else kind, kind)) for name, kind, *_ in described]
 
     def selected(self, expression: str, column: Column) -> str:
         if column.type_name == "interval":

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -12,6 +13,7 @@ from propsage.sources.arrow_types import column_of
 from propsage.sources.databases.address import Address
 from propsage.sources.databases.columns import Column, Family, family_of, typed
 from propsage.sources.databases.relations import Name, Relation
+from propsage.sources.marks import COMMENT
 
 CONNECT_SECONDS = 10
 BATCH_ROWS = 100_000
@@ -35,6 +37,13 @@ def batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
     yield from reader
 
 
+class Definition(NamedTuple):
+    """A table to make."""
+
+    columns: Mapping[str, str]  # each one's declaration
+    marked: bool  # as a model's results
+
+
 class Engine(ABC):
     """One open connection, inside one transaction."""
 
@@ -44,6 +53,8 @@ class Engine(ABC):
     # Rows of: schema, table, constraint, column, and for a foreign key the schema, table and column that it points
     # at; with each constraint's columns in order.
     KEYS: ClassVar[str]
+    # Rows of: schema and table, for each table that has the {comment}.
+    MARKED: ClassVar[str]
     QUOTE: ClassVar[str] = '"'
     PLACEHOLDER: ClassVar[str] = "?"
     TYPES: ClassVar[dict[Family, str]] = STANDARD_TYPES
@@ -68,6 +79,10 @@ class Engine(ABC):
         """A table's name as a query gives it."""
         return self.quote(*name)
 
+    def source(self, relation: Relation) -> str:
+        """What a query reads a relation's rows from. It needs an alias."""
+        return relation.source or self.table(relation.name)
+
     def execute(self, sql: str) -> Any:
         return self.connection.execute(sql)
 
@@ -79,6 +94,13 @@ class Engine(ABC):
 
     def key_rows(self) -> list[Any]:
         return self.rows(self.KEYS)
+
+    def marked_rows(self) -> list[Any]:
+        return self.rows(self.MARKED.format(comment=COMMENT))
+
+    def describe(self, query: str) -> list[tuple[str, Column]]:
+        """The columns of a query that returns no rows."""
+        return [(name, Column("", "")) for name, *_ in self.execute(query).description]
 
     def inheritance(self) -> list[tuple[Name, Name]]:
         """Pairs of a child table and a parent, whose queries return the child's rows too."""
@@ -119,7 +141,29 @@ class Engine(ABC):
     def typed(self, series: pl.Series, column: Column) -> pl.Series:
         return typed(series, column.family)
 
+    # Reading only some rows. Servers do this, as they can hash a row in far less time than it takes to send.
+
+    def fingerprint(self, columns: Sequence[tuple[str, Column]]) -> str:
+        """An expression for a signed 64-bit hash of these expressions' values."""
+        raise NotImplementedError
+
+    def is_among(self, expression: str, integers: str) -> str:
+        """A condition that an expression is one of very many integers, which are parted by commas."""
+        return f"{expression} IN ({integers})"
+
+    def integers(self, expression: str, rows: str, expected: int) -> np.ndarray:
+        """int64: an expression's value in each of about `expected` rows, which are given as FROM takes them."""
+        fetched = self.fetch(f"SELECT {expression} FROM {rows}", {"value": Column("int8", "BIGINT")})
+        return np.concatenate([pl.DataFrame(batch).to_series().cast(pl.Int64).to_numpy() for batch in fetched])
+
     # Writing
+
+    def lock_name(self, name: str) -> None:
+        """Wait for a server's lock of this name, which lasts until the connection commits or ends."""
+        raise NotImplementedError
+
+    def has_transactions(self, name: Name) -> bool:
+        return True
 
     def declaration(self, dtype: pl.DataType) -> str:
         """The SQL type of a new column."""
@@ -142,17 +186,21 @@ class Engine(ABC):
             if frame.height:
                 self.insert(table, frame)
 
-    def define(self, table: str, declarations: Mapping[str, str]) -> None:
-        columns = ", ".join(f"{self.quote(column)} {declaration}" for column, declaration in declarations.items())
-        self.execute(f"CREATE TABLE {table} ({columns})")
+    def define(self, table: str, definition: Definition) -> None:
+        self.execute(f"CREATE TABLE {table} ({self.column_list(definition)})")
+        if definition.marked:
+            self.execute(f"COMMENT ON TABLE {table} IS '{COMMENT}'")
+
+    def column_list(self, definition: Definition) -> str:
+        return ", ".join(f"{self.quote(column)} {declaration}" for column, declaration in definition.columns.items())
 
     def add_columns(self, table: str, declarations: Mapping[str, str]) -> None:
         for column, declaration in declarations.items():
             self.execute(f"ALTER TABLE {table} ADD COLUMN {self.quote(column)} {declaration}")
 
-    def create(self, name: Name, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
+    def create(self, name: Name, definition: Definition, frames: Iterable[pl.DataFrame]) -> None:
         """Make a table of these rows. Here and below, others see the change whole, once the caller commits."""
-        self.define(self.table(name), declarations)
+        self.define(self.table(name), definition)
         self.fill(self.table(name), frames)
 
     def replace_rows(self, relation: Relation, added: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
@@ -162,9 +210,7 @@ class Engine(ABC):
         self.execute(f"DELETE FROM {table}")
         self.fill(table, frames)
 
-    def replace_table(
-        self, relation: Relation, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]
-    ) -> None:
+    def replace_table(self, relation: Relation, definition: Definition, frames: Iterable[pl.DataFrame]) -> None:
         """Swap a table's columns as well as its rows. Its indexes go with the old columns."""
         self.execute(f"DROP TABLE {self.table(relation.name)}")
-        self.create(relation.name, declarations, frames)
+        self.create(relation.name, definition, frames)

@@ -3,7 +3,7 @@
 import os
 import secrets
 import ssl
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,8 +14,9 @@ from propsage.errors import DataError, nearest
 from propsage.extras import load
 from propsage.sources.databases.address import Address
 from propsage.sources.databases.columns import Column, Family
-from propsage.sources.databases.engine import CONNECT_SECONDS, STANDARD_TYPES, Engine
+from propsage.sources.databases.engine import CONNECT_SECONDS, STANDARD_TYPES, Definition, Engine
 from propsage.sources.databases.relations import Name, Relation
+from propsage.sources.marks import COMMENT
 
 _TLS_OPTIONS = ("ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "ssl_key_password")
 _OPTIONS = ("user", "password", "unix_socket", "charset", *_TLS_OPTIONS)
@@ -23,6 +24,9 @@ _TLS_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity
 # The server's codes for: a table, a column or a view's function denied; a broken view, or one whose definer is gone;
 # a missing storage engine or tablespace; and text that the column's character set lacks.
 _REFUSALS = (1142, 1143, 1370, 1356, 1449, 1286, 1814, 1932, 1267, 1270, 1271)
+# The protocol's codes for the types that need care in a query's result.
+_RESULT_TYPES = {4: "float", 7: "timestamp", 10: "date", 12: "datetime", 16: "bit", 246: "decimal"}
+_LOCK_SECONDS = 365 * 86_400
 
 
 def _tls_arguments(address: Address) -> dict[str, Any]:
@@ -73,6 +77,10 @@ class MySQL(Engine):
           AND NOT (column_name = 'row_end' AND (table_schema, table_name) IN (
               SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'SYSTEM VERSIONED'))
         ORDER BY 1, 2, 3, ordinal_position
+    """
+    MARKED = """
+        SELECT table_schema, table_name FROM information_schema.tables
+        WHERE table_schema IN {schemas} AND table_comment = '{comment}'
     """
     QUOTE = "`"
     PLACEHOLDER = "%s"
@@ -134,6 +142,14 @@ class MySQL(Engine):
     def key_rows(self) -> list[Any]:
         return self.rows(self.KEYS.format(schemas=self._schemas()))
 
+    def marked_rows(self) -> list[Any]:
+        return self.rows(self.MARKED.format(schemas=self._schemas(), comment=COMMENT))
+
+    def describe(self, query: str) -> list[tuple[str, Column]]:
+        """Text and bytes share their codes, so both count as text, and the driver tells them apart."""
+        with self.execute(query) as cursor:
+            return [(name, Column(_RESULT_TYPES.get(code, "text"), "")) for name, code, *_ in cursor.description]
+
     def refusal(self, query: str) -> str | None:
         """The catalog lists a column on which the user has any privilege, even if that is not SELECT."""
         try:
@@ -152,6 +168,19 @@ class MySQL(Engine):
     def typed(self, series: pl.Series, column: Column) -> pl.Series:
         return series.cast(pl.Float32) if column.type_name == "float" else super().typed(series, column)
 
+    def fingerprint(self, columns: Sequence[tuple[str, Column]]) -> str:
+        parts = ", ".join(f"IFNULL(HEX(CAST({expression} AS BINARY)), 'n')" for expression, _ in columns)
+        return f"CAST(CONV(LEFT(SHA2(CONCAT_WS(',', {parts}), 256), 16), 16, -10) AS SIGNED)"
+
+    def lock_name(self, name: str) -> None:
+        """It outlasts a commit. Names are shared by the whole server, and have at most 64 characters."""
+        if self.rows(f"SELECT GET_LOCK(SHA2({self.connection.escape(name)}, 256), {_LOCK_SECONDS})") != [(1,)]:
+            raise DataError(f"{self.address.shown} refused the lock that keeps two runs apart. Try again.")
+
+    def define(self, table: str, definition: Definition) -> None:
+        comment = f" COMMENT = '{COMMENT}'" if definition.marked else ""
+        self.execute(f"CREATE TABLE {table} ({self.column_list(definition)}){comment}")
+
     @contextmanager
     def _draft(self, name: Name, *, exists: bool) -> Iterator[str]:
         """A name for a table to make and fill, which is then renamed. MySQL cannot undo CREATE, ALTER or DROP."""
@@ -166,15 +195,15 @@ class MySQL(Engine):
             if self.connection.open:
                 self.execute(f"DROP TABLE IF EXISTS {draft}, {retired}")
 
-    def create(self, name: Name, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
+    def create(self, name: Name, definition: Definition, frames: Iterable[pl.DataFrame]) -> None:
         with self._draft(name, exists=False) as draft:
-            self.define(draft, declarations)
+            self.define(draft, definition)
             self.fill(draft, frames)
 
     def replace_rows(self, relation: Relation, added: Mapping[str, str], frames: Iterable[pl.DataFrame]) -> None:
         """New columns stay, empty, if the rows then fail. A table with no transactions is swapped for a copy."""
         table = self.table(relation.name)
-        if self._has_transactions(relation.name):
+        if self.has_transactions(relation.name):
             super().replace_rows(relation, added, frames)
             return
         with self._draft(relation.name, exists=True) as draft:
@@ -182,7 +211,7 @@ class MySQL(Engine):
             self.add_columns(draft, added)
             self.fill(draft, frames)
 
-    def _has_transactions(self, name: Name) -> bool:
+    def has_transactions(self, name: Name) -> bool:
         query = f"""
             SELECT 1 FROM information_schema.tables t JOIN information_schema.engines e ON e.engine = t.engine
             WHERE t.table_schema = {self.connection.escape(name.schema)} AND e.transactions = 'YES'
@@ -190,10 +219,8 @@ class MySQL(Engine):
         """
         return bool(self.rows(query))
 
-    def replace_table(
-        self, relation: Relation, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]
-    ) -> None:
+    def replace_table(self, relation: Relation, definition: Definition, frames: Iterable[pl.DataFrame]) -> None:
         """Grants and views go by the table's name, so they stay."""
         with self._draft(relation.name, exists=True) as draft:
-            self.define(draft, declarations)
+            self.define(draft, definition)
             self.fill(draft, frames)

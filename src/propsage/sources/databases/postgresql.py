@@ -1,5 +1,6 @@
 """PostgreSQL."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
@@ -13,7 +14,7 @@ from propsage.arrays import spool
 from propsage.errors import DataError, Note
 from propsage.extras import load
 from propsage.sources.databases.columns import Column, Family
-from propsage.sources.databases.engine import CONNECT_SECONDS, STANDARD_TYPES, Engine, batches
+from propsage.sources.databases.engine import CONNECT_SECONDS, STANDARD_TYPES, Definition, Engine, batches
 from propsage.sources.databases.relations import Name, Relation
 from propsage.sources.limits import MAX_CELL_BYTES, long_row
 
@@ -31,13 +32,27 @@ _SELECTED = {
     "money": "{0}::numeric",
     "bytea": "encode(CASE WHEN octet_length({0}) > 4096 THEN sha256({0}) ELSE {0} END, 'hex')",
 }
+# A 64-bit hash of a value, {0}, with a seed, {1}. Most types' own functions keep only 32 bits, or ignore some
+# differences, so those are hashed as text. These are too slow to spell.
+_HASHED_AS_TEXT = 'hashtextextended(({0})::text COLLATE "C", {1})'
+_HASHED = {
+    "float8": "hashfloat8extended({0}, {1})",
+    "timestamp": "hashfloat8extended(date_part('epoch', {0}), {1})",
+    "timestamptz": "hashfloat8extended(date_part('epoch', {0}), {1})",
+}
+_MOST_PACKED = 50_000_000  # integers, in one value of at most 1 GB
 _SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_LOCKED = "oid IN (SELECT relation FROM pg_locks WHERE pid = pg_backend_pid())"
 # Tables that we have locked, and whose file is no longer the one that the snapshot knows.
-_REWRITTEN = """
+_REWRITTEN = f"""
     SELECT relname FROM pg_class
-    WHERE oid IN (SELECT relation FROM pg_locks WHERE pid = pg_backend_pid())
-      AND relkind = 'r' AND relfilenode NOT IN (0, pg_relation_filenode(oid))
+    WHERE {_LOCKED} AND relkind = 'r' AND relfilenode NOT IN (0, pg_relation_filenode(oid))
 """
+
+
+def _number(text: str) -> int:
+    """A positive bigint that stands for some text."""
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]) >> 1
 
 
 class PostgreSQL(Engine):
@@ -67,6 +82,11 @@ class PostgreSQL(Engine):
         WHERE k.contype IN ('p', 'f') AND (k.conparentid = 0 OR p.relispartition IS NOT TRUE)
         ORDER BY 1, 2, 3, part.position
     """
+    MARKED = """
+        SELECT n.nspname, c.relname FROM pg_description d
+        JOIN pg_class c ON c.oid = d.objoid JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE d.classoid = 'pg_class'::regclass AND d.objsubid = 0 AND d.description = '{comment}'
+    """
     TYPES: ClassVar[dict[Family, str]] = STANDARD_TYPES | {"binary": "BYTEA"}
     MAX_NAME_BYTES = 63
 
@@ -94,10 +114,21 @@ class PostgreSQL(Engine):
     def _begin(self, statement: str) -> None:
         self.execute(statement)
         self.execute("SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 3")
+        # An output's lock is held while rows are scored. And compiling a scan takes longer than it saves.
+        self.execute("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL jit = off")
 
     def _oids(self, names: Iterable[Name]) -> str:
         literal = load("psycopg.sql", "postgresql", "A PostgreSQL database").Literal
         return f"ARRAY[{', '.join(literal(self.table(name)).as_string() for name in names)}]::regclass[]"
+
+    def describe(self, query: str) -> list[tuple[str, Column]]:
+        result = self.execute(query).pgresult
+        columns = []
+        for place in range(result.nfields):
+            declaration = f"format_type(oid, {result.fmod(place)})"
+            (types,) = self.rows(f"SELECT typname, {declaration} FROM pg_type WHERE oid = {result.ftype(place)}")
+            columns.append((result.fname(place).decode(), Column.declared(*types)))
+        return columns
 
     def inheritance(self) -> list[tuple[Name, Name]]:
         rows = self.rows("""
@@ -110,7 +141,7 @@ class PostgreSQL(Engine):
 
     def lock(self, relations: Sequence[Relation]) -> list[Note]:
         """A table that is truncated after the snapshot looks empty in it. So begin again, and lock before any query."""
-        oids = self._oids(relation.name for relation in relations)
+        oids = self._oids(relation.name for relation in relations if relation.source is None)
         lockable = self.rows(f"""
             SELECT oid::regclass::text FROM pg_class
             WHERE oid = ANY({oids}) AND relkind IN ('r', 'p', 'v') AND has_table_privilege(oid, 'SELECT') ORDER BY oid
@@ -121,10 +152,11 @@ class PostgreSQL(Engine):
             self.execute(f"LOCK TABLE {', '.join(table for (table,) in lockable)} IN ACCESS SHARE MODE")
         # LOCK is refused to a user who may read only some columns. A query locks too, but after the snapshot.
         for relation in relations:
-            self.execute(f"EXPLAIN SELECT FROM {self.table(relation.name)}")
+            self.execute(f"EXPLAIN SELECT FROM {self.source(relation)} AS t")
         for (table,) in self.rows(_REWRITTEN):
             raise DataError(f"{table} in {self.address.shown} was reloaded just as reading began. Try again.")
-        filtered = self.rows(f"SELECT relname FROM pg_class WHERE oid = ANY({oids}) AND row_security_active(oid)")
+        read = f"oid = ANY({oids})" if all(relation.source is None for relation in relations) else _LOCKED
+        filtered = self.rows(f"SELECT relname FROM pg_class WHERE {read} AND row_security_active(oid)")
         text = "row-level security applies, so only the rows that this user may see were read"
         return [Note("warning", table, text) for (table,) in sorted(filtered)]
 
@@ -169,6 +201,28 @@ class PostgreSQL(Engine):
         content.add(np.frombuffer(waiting, np.uint8))
         return pa.py_buffer(content.close())
 
+    def fingerprint(self, columns: Sequence[tuple[str, Column]]) -> str:
+        """Each column has a seed of its own, and another number for no value."""
+        hashes = []
+        for place, (expression, column) in enumerate(columns):
+            hashed = _HASHED.get(column.type_name, _HASHED_AS_TEXT).format(expression, _number(f"seed {place}"))
+            hashes.append(f"coalesce({hashed}, {_number(f'null {place}')})")
+        return f"({' # '.join(hashes)})"
+
+    def is_among(self, expression: str, integers: str) -> str:
+        return f"{expression} IN (SELECT unnest('{{{integers}}}'::int8[]))"  # a hash join, in every version
+
+    def integers(self, expression: str, rows: str, expected: int) -> np.ndarray:
+        """Packed into one value, they arrive several times faster than as rows."""
+        if expected > _MOST_PACKED:
+            return super().integers(expression, rows, expected)
+        query = f"SELECT string_agg(int8send({expression}), '') FROM {rows}"
+        (packed,) = self.connection.execute(query, binary=True).fetchone()
+        return np.frombuffer(packed or b"", ">i8").astype(np.int64)
+
+    def lock_name(self, name: str) -> None:
+        self.execute(f"SELECT pg_advisory_xact_lock({_number(name)})")
+
     def insert(self, table: str, frame: pl.DataFrame) -> None:
         spelt = frame.with_columns(
             ("\\x" + series.bin.encode("hex")).alias(series.name) for series in frame if series.dtype == pl.Binary
@@ -182,10 +236,8 @@ class PostgreSQL(Engine):
         self.execute(f"LOCK TABLE {self.table(relation.name)} IN {'ACCESS ' if added else ''}EXCLUSIVE MODE")
         super().replace_rows(relation, added, frames)
 
-    def replace_table(
-        self, relation: Relation, declarations: Mapping[str, str], frames: Iterable[pl.DataFrame]
-    ) -> None:
+    def replace_table(self, relation: Relation, definition: Definition, frames: Iterable[pl.DataFrame]) -> None:
         """The table itself stays, and so its grants do."""
         for column in relation.all_columns:
             self.execute(f"ALTER TABLE {self.table(relation.name)} DROP COLUMN {self.quote(column)}")
-        self.replace_rows(relation, declarations, frames)
+        self.replace_rows(relation, definition.columns, frames)

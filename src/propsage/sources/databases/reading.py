@@ -1,84 +1,59 @@
 """Reading a database's tables from one snapshot."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 import polars as pl
 
-from propsage.errors import Note
 from propsage.schema import PartialTable, TableSchema
 from propsage.sources.databases.address import Address
 from propsage.sources.databases.catalog import declared_keys, reflect
 from propsage.sources.databases.collations import in_parents_spelling, keeping_apart, key_collation
-from propsage.sources.databases.columns import Column
 from propsage.sources.databases.connections import connected
 from propsage.sources.databases.engine import Engine
-from propsage.sources.databases.relations import Name, Relation
+from propsage.sources.databases.relations import Relation
 from propsage.sources.databases.selection import columns_in_use, lock_tables, read_elsewhere
-from propsage.sources.frames import collect, plain
-from propsage.sources.limits import check_cells
+from propsage.sources.databases.selects import Select
+from propsage.sources.frames import plain
 from propsage.sources.request import Request
-
-_FIELD = Column(type_name="", declaration="")  # a record's field, which has become a column
 
 
 def read_database(address: Address, request: Request) -> list[tuple[str, pl.DataFrame]]:
     """Each table that is wanted, with its name. The request receives the declared keys."""
+    tables = []
     with connected(address) as engine:
-        catalog = reflect(engine)
-        chosen = lock_tables(engine, catalog, request)
-        declared = declared_keys(chosen, request.notes)
-        collations = {name: key_collation(engine, relation, declared.keys[name]) for name, relation in chosen.items()}
-        tables = []
-        for name, relation in chosen.items():
-            key = declared.keys[name]
-            columns = {column: relation.columns[column] for column in columns_in_use(relation, name, request)}
-            respelt = in_parents_spelling(engine, name, chosen, declared, collations)
-            query = _query(engine, relation, columns, respelt, read_elsewhere(relation, chosen, catalog))
-            frame = _fetch(engine, query, columns, name, request.notes) if columns else pl.DataFrame()
+        for select, declared in _plan(engine, request):
+            name = select.name
+            frame = select.read() if select.columns else pl.DataFrame()
             if not isinstance(request.stated(name), TableSchema):
-                frame = plain(_with_ignored_columns(frame, relation, columns), name)
-                collation = keeping_apart(frame, key, collations[name])
-                request.declared[name] = PartialTable(
-                    key=key or None, links=dict(declared.links[name]), collation=collation
-                )
-            check_cells(frame, name)
+                frame = plain(_with_ignored_columns(frame, select.relation, select.columns), name)
+                collation = keeping_apart(frame, declared.key or (), declared.collation or "exact")
+                request.declared[name] = PartialTable(key=declared.key, links=declared.links, collation=collation)
             tables.append((name, frame))
-        return tables
+    return tables
 
 
-def _query(
-    engine: Engine, relation: Relation, columns: dict[str, Column], respelt: dict[str, str], left_out: list[Name]
-) -> str:
-    """The query for these columns, of which some are `respelt`, without the rows of the child tables `left_out`."""
-    selected = [
-        engine.selected(respelt.get(name, f"t.{engine.quote(name)}"), column) for name, column in columns.items()
-    ]
-    query = f"SELECT {', '.join(selected)} FROM {engine.table(relation.name)} AS t"
-    if left_out:
-        query += f" WHERE {engine.without_rows_of(left_out)}"
-    if order := [engine.sorted_by(f"t.{engine.quote(name)}") for name in relation.key if name in relation.columns]:
-        query += f" ORDER BY {', '.join(order)}"
-    return query
+@contextmanager
+def open_database(address: Address, request: Request) -> Iterator[list[Select]]:
+    """The query for each table that a fitted model wants. Within the block, all of them see one snapshot."""
+    with connected(address) as engine:
+        yield [select for select, _ in _plan(engine, request)]
 
 
-def _fetch(engine: Engine, query: str, columns: dict[str, Column], name: str, notes: list[Note]) -> pl.DataFrame:
-    emptied: Counter[str] = Counter()
-
-    def pieces() -> Iterator[pl.DataFrame]:
-        for batch in engine.fetch(query, columns):
-            fetched = plain(batch, name, notes)
-            typed = [engine.typed(series, columns.get(series.name, _FIELD)) for series in fetched]
-            emptied.update({series.name: series.null_count() - fetched[series.name].null_count() for series in typed})
-            yield fetched.with_columns(typed)
-
-    frame = collect(pieces(), name, notes)
-    for column, count in (+emptied).items():
-        text = (
-            f"{count:,} values such as infinity or a zero date are no time in the years 1 to 9999, and count as empty"
-        )
-        notes.append(Note("coerced", f"{name}.{column}", text, count))
-    return frame
+def _plan(engine: Engine, request: Request) -> Iterator[tuple[Select, PartialTable]]:
+    """Lock the tables that are wanted, and give the query for each, with what the database declares of it."""
+    catalog = reflect(engine)
+    chosen = lock_tables(engine, catalog, request)
+    declared = declared_keys(chosen, request.notes)
+    collations = {name: key_collation(engine, relation, declared.keys[name]) for name, relation in chosen.items()}
+    for name, relation in chosen.items():
+        respelt = in_parents_spelling(engine, name, chosen, declared, collations)
+        spelt = {column: respelt.get(column) for column in columns_in_use(relation, name, request)}
+        select = Select.of(engine, relation, name, spelt, request.notes)
+        if left_out := read_elsewhere(relation, chosen, catalog):
+            select = select.where(engine.without_rows_of(left_out))
+        key = declared.keys[name] or None
+        yield select, PartialTable(key=key, links=dict(declared.links[name]), collation=collations[name])
 
 
 def _with_ignored_columns(frame: pl.DataFrame, relation: Relation, fetched: Collection[str]) -> pl.DataFrame:

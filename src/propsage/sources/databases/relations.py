@@ -30,6 +30,8 @@ class Relation:
     key: tuple[str, ...] = ()
     foreign_keys: list[ForeignKey] = field(default_factory=list)
     ancestors: list[Name] = field(default_factory=list)  # tables whose queries return these rows too, nearest first
+    holds_results: bool = False  # it is marked as a table that a model wrote
+    source: str | None = None  # where something stands in for the table: that, as FROM takes it
 
     @property
     def all_columns(self) -> dict[str, Column]:

@@ -8,6 +8,9 @@ from propsage.sources.databases.address import Address
 from propsage.sources.databases.catalog import by_table_name
 from propsage.sources.databases.engine import Engine
 from propsage.sources.databases.relations import Name, Relation
+from propsage.sources.databases.stand_ins import with_stand_ins
+from propsage.sources.databases.table_lists import THE_REST
+from propsage.sources.marks import RESULTS, has_columns_of_scores
 from propsage.sources.request import Request
 from propsage.tables import match_names
 
@@ -17,7 +20,7 @@ _UNREADABLE = "not readable by this user"
 def lock_tables(engine: Engine, catalog: dict[Name, Relation], request: Request) -> dict[str, Relation]:
     """The tables to read, locked, with the columns that can be read. What is left out is noted."""
     address = engine.address
-    relations = by_table_name(catalog, address.schemas)
+    relations = with_stand_ins(engine, by_table_name(catalog, address.schemas))
     if not relations:
         where = f" in the schema {', '.join(address.schemas)}" if address.schemas else ""
         raise DataError(f"{address.shown} has no tables{where}.")
@@ -42,22 +45,28 @@ def _choose(
 ) -> tuple[dict[str, Relation], dict[str, list[str]]]:
     """The tables that are wanted, and the others' names under each reason for leaving them out."""
     listed = match_names(address.tables, relations)
+    takes_rest = not address.tables or THE_REST in address.tables
+    standing_in = match_names([one.text for one in address.stand_ins.values() if not one.is_query], relations)
     for name in address.tables:
-        if name not in listed:
+        if name not in listed and name != THE_REST:
             raise DataError(f"{address.shown} has no table or view {name!r}. {nearest(name, relations)}")
     readable = {relation.name for relation in relations.values() if relation.columns}
     chosen: dict[str, Relation] = {}
     skipped: dict[str, list[str]] = {}
     for name, relation in relations.items():
-        if listed and name not in listed.values():
+        is_listed = name in listed.values()
+        if not is_listed and (not takes_rest or name in standing_in.values()):
             continue
-        is_named = bool(listed) or request.names(name)
-        if not is_named and readable.intersection(relation.ancestors):
+        is_named = is_listed or request.names(name)
+        is_asked_for = is_listed or request.alias is not None or request.is_target(name)
+        if not is_asked_for and (relation.holds_results or (not is_named and has_columns_of_scores(relation.columns))):
+            skipped.setdefault(RESULTS, []).append(name)
+        elif not is_named and readable.intersection(relation.ancestors):
             if relation.kind != "partition":
                 skipped.setdefault("child tables, whose rows are read as their parent's", []).append(name)
         elif not is_named and relation.kind == "view":
             skipped.setdefault("views, which are read only when named", []).append(name)
-        elif not listed and not request.wants(name):
+        elif not is_listed and not request.wants(name):
             skipped.setdefault("not in use", []).append(name)
         elif not relation.columns:
             skipped.setdefault(_UNREADABLE, []).append(name)
@@ -67,7 +76,7 @@ def _choose(
 
 
 def _trial(engine: Engine, relation: Relation, expressions: list[str]) -> str:
-    return f"SELECT {', '.join(expressions)} FROM {engine.table(relation.name)} LIMIT 0"
+    return f"SELECT {', '.join(expressions)} FROM {engine.source(relation)} AS t LIMIT 0"
 
 
 def _with_readable_columns(engine: Engine, relation: Relation, name: str, notes: list[Note]) -> Relation:
@@ -91,6 +100,8 @@ def columns_in_use(relation: Relation, name: str, request: Request) -> list[str]
 
 def read_elsewhere(relation: Relation, chosen: dict[str, Relation], catalog: dict[Name, Relation]) -> list[Name]:
     """A table's descendants whose rows belong to another chosen table: the nearest one, so that each is read once."""
+    if relation.source is not None:
+        return []
     names = {other.name for other in chosen.values()}
     descendants = [other for other in catalog.values() if relation.name in other.ancestors]
     return [

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import polars as pl
 
 from propsage.sources.databases.columns import Column, Family
-from propsage.sources.databases.engine import CONNECT_SECONDS, STANDARD_TYPES, Engine
+from propsage.sources.databases.engine import CONNECT_SECONDS, STANDARD_TYPES, Definition, Engine
 from propsage.sources.databases.probe import database_file
+from propsage.sources.marks import COMMENT
 from propsage.values.text import spelling
 
 _UNSPILLED_PAGES = 65_536  # 256 MB of the usual size
@@ -25,6 +26,7 @@ class SQLite(Engine):
             FROM sqlite_master t JOIN pragma_foreign_key_list(t.name) f WHERE t.rootpage > 0 AND t.type = 'table'
         ) ORDER BY tbl, id, seq
     """
+    MARKED = "SELECT 'main', name FROM sqlite_master WHERE type = 'table' AND instr(sql, '{comment}')"
     TYPES: ClassVar[dict[Family, str]] = STANDARD_TYPES | {"zoned": "TIMESTAMP"}
     COLLATED = ("text", "uuid", "other")
     errors = (sqlite3.Error,)
@@ -71,6 +73,13 @@ class SQLite(Engine):
 
     def declaration(self, dtype: pl.DataType) -> str:
         return "TEXT" if dtype in _STORED_AS_TEXT else super().declaration(dtype)
+
+    def column_list(self, definition: Definition) -> str:
+        """SQLite has no comments on tables, but it keeps the text of the statement that made one."""
+        return (f"/* {COMMENT} */ " if definition.marked else "") + super().column_list(definition)
+
+    def define(self, table: str, definition: Definition) -> None:
+        self.execute(f"CREATE TABLE {table} ({self.column_list(definition)})")
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
         spelt = (spelling(series) for series in frame if series.dtype.is_temporal() or series.dtype in _STORED_AS_TEXT)

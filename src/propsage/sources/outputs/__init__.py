@@ -5,32 +5,52 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 
-from propsage.errors import Note, SettingError
+from propsage.errors import Note, SettingError, argument
 from propsage.schema import Schema
 from propsage.sources.databases import is_url, parse_url, redact
 from propsage.sources.entries import is_object_url
+from propsage.sources.outputs.appending import Appender, Naming, appending
 from propsage.sources.outputs.files import FileOutput, check_file
 from propsage.sources.outputs.inputs import check_not_an_input
-from propsage.sources.outputs.tables import KeyOrigin, TableOutput, check_table
+from propsage.sources.outputs.tables import KeyOrigin, Mode, TableOutput, check_table
 
-__all__ = ["KeyOrigin", "Output", "check_not_an_input", "check_output", "write_table"]
+__all__ = [
+    "Appender",
+    "KeyOrigin",
+    "Naming",
+    "Output",
+    "appending",
+    "check_not_an_input",
+    "check_output",
+    "write_table",
+]
 
 Output = FileOutput | TableOutput
 
 
 def check_output(
-    destination: str | os.PathLike[str], *, replace: bool = False, inputs: object = (), schema: Schema | None = None
+    destination: str | os.PathLike[str],
+    *,
+    replace: bool = False,
+    append: bool = False,
+    inputs: object = (),
+    schema: Schema | None = None,
 ) -> Output:
     """Refuse a place that could not or should not be written to, before any work is done.
 
     A file may be overwritten, and a table only with `replace`; but none that is among the `inputs`, which are paths,
-    URLs and frames, as `read` takes them. `schema` is the model's, whose tables count as inputs too.
+    URLs and frames, as `read` takes them. `schema` is that of the model whose results these are. Its tables count as
+    inputs too, and a new table is marked, so that it is never read as data.
     """
+    if replace and append:
+        raise SettingError(f"Give {argument('replace', True)} or {argument('append', True)}, and not both.")
     if is_object_url(destination):
         raise SettingError(f"{redact(destination)} cannot be written to. Write a file here, and copy it there.")
     if is_url(destination):
-        return check_table(parse_url(str(destination)), replace=replace, inputs=inputs, schema=schema or Schema())
-    return check_file(destination, inputs)
+        mode: Mode = "append" if append else "replace" if replace else "create"
+        output = TableOutput(address=parse_url(str(destination)), mode=mode, marked=schema is not None)
+        return check_table(output, inputs, schema or Schema())
+    return check_file(destination, inputs, append=append)
 
 
 def write_table(

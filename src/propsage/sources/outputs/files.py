@@ -2,8 +2,10 @@
 
 import io
 import os
+import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -12,11 +14,14 @@ from typing import Any
 import polars as pl
 import pyarrow.parquet
 
-from propsage.errors import Note, SettingError
+from propsage.errors import Note, SettingError, argument
 from propsage.extras import load
 from propsage.schema.saving import check_writable, replacing
 from propsage.sources.databases import local_path
+from propsage.sources.frames import LIBRARY_ERRORS, stack
+from propsage.sources.marks import has_columns_of_scores
 from propsage.sources.outputs.inputs import check_not_an_input
+from propsage.sources.packing import first_line
 from propsage.values.text import spelling
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
@@ -44,38 +49,119 @@ class FileOutput:
                 case _:
                     _write_text(frames, scratch, str(self.path), notes)
 
+    def columns(self) -> list[str]:
+        """Those of the file that is there; none if there is no file, or it is empty."""
+        if not self.path.exists() or not self.path.stat().st_size:
+            return []
+        with self._reading() as rows:
+            return rows.collect_schema().names()
 
-def check_file(destination: str | os.PathLike[str], inputs: object) -> FileOutput:
+    def read_back(self, columns: Sequence[str]) -> pl.DataFrame:
+        """Some of the file's columns, with the values that were given to be written."""
+        with self._reading() as rows:
+            frame = rows.select(columns).collect()
+        return frame if self._is_parquet else pl.DataFrame([_with_formulas(column) for column in frame])
+
+    def extend(self, pieces: list[pl.DataFrame], notes: list[Note]) -> None:
+        """Replace the file by a copy with more rows, and with any column that only they have."""
+        present = self.columns()
+        if not present:
+            self.write(iter(pieces), notes)
+            return
+        place = str(self.path)
+        if not any(piece.height for piece in pieces):
+            return
+        with replacing(self.path.resolve()) as scratch, self._reading() as rows:
+            if self._is_parquet:
+                _write_parquet(iter([stack([rows.collect(), *pieces], place, [])]), scratch)
+            else:
+                blank = pl.DataFrame(schema=dict.fromkeys(present, pl.String))
+                added = stack([blank, *pieces], place, [])
+                self._copy_text(rows, added.columns, scratch)
+                _write_text(iter([added]), scratch, place, notes)
+            shutil.copymode(self.path, scratch)
+
+    def _copy_text(self, rows: pl.LazyFrame, columns: list[str], scratch: Path) -> None:
+        if added := columns[len(self.columns()) :]:
+            empty = (pl.lit(None, pl.String).alias(column) for column in added)
+            rows.with_columns(empty).sink_csv(scratch, separator=_separator(self.path))
+            return
+        shutil.copyfile(self.path, scratch)
+        with scratch.open("r+b") as file:
+            file.seek(-1, os.SEEK_END)
+            if file.read() != b"\n":
+                file.write(b"\n")
+
+    @property
+    def _is_parquet(self) -> bool:
+        return self.path.suffix.lower() == ".parquet"
+
+    @contextmanager
+    def _reading(self) -> Iterator[pl.LazyFrame]:
+        """The file as it was written here. The reader of data would take keys such as NULL for empty."""
+        try:
+            if self._is_parquet:
+                yield pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+            else:
+                yield pl.scan_csv(self.path, separator=_separator(self.path), infer_schema=False, glob=False)
+        except (*LIBRARY_ERRORS, OSError) as error:
+            raise SettingError(f"{self.path} cannot be added to, and is unchanged: {first_line(error)}.") from None
+
+
+def check_file(destination: str | os.PathLike[str], inputs: object, *, append: bool = False) -> FileOutput:
+    """A file of appended scores is never read as data, so it may lie among the inputs."""
     path = local_path(destination, "The output")
+    if append and path.suffix.lower() == ".xlsx":
+        raise SettingError(
+            f"{argument('append', True)} cannot add to a workbook. Write CSV, Parquet or a database table."
+        )
     if not path.is_dir() and path.suffix.lower() not in _SUFFIXES:
         raise SettingError(f"{path} should end in {', '.join(_SUFFIXES)}, or be a database URL.")
     check_writable(path)
-    check_not_an_input(path, inputs)
+    if not (append and has_columns_of_scores(FileOutput(path).columns())):
+        check_not_an_input(path, inputs)
     if path.suffix.lower() == ".xlsx":
         load("xlsxwriter", "excel", "Writing a workbook")
     return FileOutput(path)
 
 
+def _is_formula(text: pl.Series) -> pl.Series:
+    """Whether a spreadsheet would run each value. Signed numbers, such as +4471, are harmless."""
+    return (text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)).fill_null(False)
+
+
+def _with_formulas(text: pl.Series) -> pl.Series:
+    """The inverse of `_without_formulas`."""
+    bare = text.str.strip_prefix("'")
+    return bare.zip_with(_is_formula(bare), text)
+
+
+def _separator(path: Path) -> str:
+    return "\t" if path.suffix.lower() == ".tsv" else ","
+
+
 def _without_formulas(text: pl.Series, place: str, changed: Counter[str]) -> pl.Series:
-    """Put an apostrophe before whatever a spreadsheet would run. Signed numbers, such as +4471, are harmless."""
-    risky = (text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)).fill_null(False)
+    """Put an apostrophe before whatever a spreadsheet would run."""
+    risky = _is_formula(text)
     changed[place] += int(risky.sum())
     return ("'" + text).zip_with(risky, text)
 
 
 def _write_text(frames: Iterator[pl.DataFrame], path: Path, place: str, notes: list[Note]) -> None:
+    """Add to a text file. An empty one gets a header."""
     changed: Counter[str] = Counter()
-    separator = "\t" if path.suffix.lower() == ".tsv" else ","
     first = next(frames)
     names = _without_formulas(pl.Series(first.columns, dtype=pl.String), place, changed)
-    with path.open("wb") as file:
-        for number, frame in enumerate(chain([first], frames)):
+    with path.open("ab") as file:
+        needs_header = not file.tell()
+        for frame in chain([first], frames):
             columns = []
             for name, column in zip(names, frame, strict=True):
                 if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Date, pl.Datetime)):
                     column = _without_formulas(spelling(column), f"{place}, {name}", changed)
                 columns.append(column.alias(name))
-            pl.DataFrame(columns).write_csv(file, separator=separator, include_header=number == 0)
+            pl.DataFrame(columns).write_csv(file, separator=_separator(path), include_header=needs_header)
+            needs_header = False
     reason = "so that a spreadsheet cannot run them as formulas; Parquet keeps them as they are"
     for where, count in (+changed).items():
         notes.append(Note("coerced", where, f"an apostrophe was put before {count:,} values, {reason}", count))

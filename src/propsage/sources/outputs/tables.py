@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
@@ -13,11 +14,13 @@ from propsage.sources.databases.address import FILE_ENGINES, Address
 from propsage.sources.databases.catalog import by_table_name, reflect
 from propsage.sources.databases.columns import Column, Family, family_of, for_family
 from propsage.sources.databases.connections import connected
-from propsage.sources.databases.engine import Engine
+from propsage.sources.databases.engine import Definition, Engine
 from propsage.sources.databases.relations import Name, Relation
 from propsage.sources.outputs.inputs import inputs_in_database
 from propsage.sources.outputs.names import column_names
 from propsage.tables import match_name, match_names
+
+Mode = Literal["create", "replace", "append"]  # what to do if the table exists: refuse, or change its rows
 
 
 @dataclass(frozen=True)
@@ -42,47 +45,58 @@ class TableOutput:
     """A table that has been found fit to write."""
 
     address: Address
-    replace: bool
+    mode: Mode
+    marked: bool  # a new table says that it holds a model's results
 
     def write(self, frames: Iterable[pl.DataFrame], keys: Mapping[str, KeyOrigin], notes: list[Note]) -> None:
         """All the rows are made before the database is opened, so nothing there waits for them."""
         pieces = spool.frames(frames)
-        place = self.address.tables[0]
         with connected(self.address, writing=True) as engine:
-            catalog = reflect(engine)
-            name, existing = _find_table(engine, catalog, replace=self.replace)
-            names = column_names(pieces[0].columns, engine.MAX_NAME_BYTES, place, notes)
-            origins = {given: keys[name] for name, given in match_names(keys, pieces[0].columns).items()}
-            targets = {
-                new: _new_column(engine, [piece[old] for piece in pieces], origins.get(old), catalog)
-                for old, new in zip(pieces[0].columns, names, strict=True)
-            }
-            if existing is None:
-                engine.create(name, _declarations(targets), _converted(pieces, targets))
-            else:
-                _replace(engine, existing, pieces, targets, notes)
+            self.write_in(engine, pieces, keys, notes)
             engine.execute("COMMIT")
 
+    def write_in(
+        self, engine: Engine, pieces: list[pl.DataFrame], keys: Mapping[str, KeyOrigin], notes: list[Note]
+    ) -> tuple[Name, bool]:
+        """Write within a transaction that the caller commits. Returns the table's name, and whether it existed."""
+        catalog = reflect(engine)
+        name, existing = find_table(engine, catalog, mode=self.mode)
+        names = column_names(pieces[0].columns, engine.MAX_NAME_BYTES, self.address.tables[0], notes)
+        origins = {given: keys[name] for name, given in match_names(keys, pieces[0].columns).items()}
+        targets = {
+            new: _new_column(engine, [piece[old] for piece in pieces], origins.get(old), catalog)
+            for old, new in zip(pieces[0].columns, names, strict=True)
+        }
+        definition = Definition(_declarations(targets), self.marked)
+        if existing is None:
+            engine.create(name, definition, _converted(pieces, targets))
+        elif self.mode == "append":
+            _append(engine, existing, pieces, targets)
+        else:
+            _replace(engine, existing, definition, pieces, targets, notes)
+        return name, existing is not None
 
-def check_table(address: Address, *, replace: bool, inputs: object, schema: Schema) -> TableOutput:
-    if len(address.tables) != 1 or len(address.schemas) > 1:
+
+def check_table(output: TableOutput, inputs: object, schema: Schema) -> TableOutput:
+    address = output.address
+    if len(address.tables) != 1 or address.stand_ins or len(address.schemas) > 1:
         raise SettingError(f"Name the one table to write, by ending the URL of {address.shown} with ?table=scores.")
     path = Path(address.database).expanduser()
     is_new_file = address.engine in FILE_ENGINES and not path.exists() and path.parent.is_dir()
     if not is_new_file:
         with connected(address) as engine:
             catalog = reflect(engine)
-            _, existing = _find_table(engine, catalog, replace=replace)
+            _, existing = find_table(engine, catalog, mode=output.mode)
         if existing and (_holds_model_data(existing, catalog, schema) or _is_named(existing, address, inputs)):
             raise SettingError(
                 f"The table {existing.name.table!r} in {address.shown} is one of the inputs, and would be lost. "
                 "Write to another table."
             )
-    return TableOutput(address=address, replace=replace)
+    return output
 
 
-def _find_table(engine: Engine, catalog: dict[Name, Relation], *, replace: bool) -> tuple[Name, Relation | None]:
-    """The name of the table to write, and that table if it is there already and may be replaced."""
+def find_table(engine: Engine, catalog: dict[Name, Relation], *, mode: Mode) -> tuple[Name, Relation | None]:
+    """The name of the table to write, and that table if it is there already and may be changed."""
     address = engine.address
     (wanted,) = address.tables
     if len(wanted.encode()) > engine.MAX_NAME_BYTES:
@@ -98,7 +112,14 @@ def _find_table(engine: Engine, catalog: dict[Name, Relation], *, replace: bool)
     existing = in_reach[table]
     if existing.kind == "view":
         raise SettingError(f"{table} is a view in {address.shown}. Choose another name for the table.")
-    if not replace:
+    if mode == "append":
+        if not engine.has_transactions(existing.name):
+            raise SettingError(
+                f"The table {table!r} in {address.shown} has no transactions, so a run that is stopped would leave "
+                "part of its rows. Change its engine to InnoDB."
+            )
+        return existing.name, existing
+    if mode == "create":
         advice = f"Choose another name, or pass {argument('replace', True)}."
         raise SettingError(f"{address.shown} already has a table {table!r}. {advice}")
     for other in catalog.values():
@@ -137,7 +158,8 @@ def _is_named(existing: Relation, address: Address, inputs: object) -> bool:
     for source in inputs_in_database(address, inputs):
         with connected(source) as engine:
             relations = by_table_name(reflect(engine), source.schemas)
-        listed = [relations[name].name for name in match_names(source.tables, relations).values()]
+        names = [*source.tables, *(stand_in.text for stand_in in source.stand_ins.values())]
+        listed = [relations[name].name for name in match_names(names, relations).values()]
         tables = [relation.name for relation in relations.values() if relation.kind != "view"]
         if existing.name in listed or tables == [existing.name]:
             return True
@@ -179,14 +201,13 @@ def _converted(pieces: list[pl.DataFrame], targets: Mapping[str, _Target]) -> It
         yield pl.DataFrame({name: for_family(series, target.family) for (name, target), series in columns})
 
 
-def _replace(
-    engine: Engine, existing: Relation, pieces: list[pl.DataFrame], targets: dict[str, _Target], notes: list[Note]
-) -> None:
-    """Swap just the rows if the table has columns for these results, and otherwise its columns too."""
-    table = existing.name.table
+def _in_table(
+    existing: Relation, pieces: list[pl.DataFrame], targets: dict[str, _Target]
+) -> tuple[dict[str, _Target], list[str]]:
+    """The columns to write, under the table's own names and types where it has them; and those whose type is unfit."""
     old_columns = existing.all_columns
     old_names = {name.lower(): name for name in old_columns}
-    kept: dict[str, _Target] = {}  # the columns to write, under the table's own names and types where it has them
+    kept: dict[str, _Target] = {}
     unfit = []
     for (name, target), own_name in zip(targets.items(), pieces[0].columns, strict=True):
         old_name = name if name in old_columns else old_names.get(name.lower())
@@ -197,8 +218,35 @@ def _replace(
         kept[old_name] = _Target(column.family, column.declaration)
         if not _takes(column.family, [piece[own_name] for piece in pieces]):
             unfit.append(old_name)
+    return kept, unfit
+
+
+def _append(engine: Engine, existing: Relation, pieces: list[pl.DataFrame], targets: dict[str, _Target]) -> None:
+    kept, unfit = _in_table(existing, pieces, targets)
+    if unfit:
+        raise SettingError(
+            f"The type of {', '.join(unfit)} in the table {existing.name.table!r} cannot hold these results, so "
+            "nothing was added. Change that type, or write to another table."
+        )
+    table = engine.table(existing.name)
+    engine.add_columns(table, _declarations({name: kept[name] for name in kept if name not in existing.all_columns}))
+    engine.fill(table, _converted(pieces, kept))
+
+
+def _replace(
+    engine: Engine,
+    existing: Relation,
+    definition: Definition,
+    pieces: list[pl.DataFrame],
+    targets: dict[str, _Target],
+    notes: list[Note],
+) -> None:
+    """Swap just the rows if the table has columns for these results, and otherwise its columns too."""
+    table = existing.name.table
+    old_columns = existing.all_columns
+    kept, unfit = _in_table(existing, pieces, targets)
     if unfit or kept.keys().isdisjoint(old_columns):
-        engine.replace_table(existing, _declarations(targets), _converted(pieces, targets))
+        engine.replace_table(existing, definition, _converted(pieces, targets))
         reason = f"the type of {', '.join(unfit)} could not hold the results" if unfit else "none had a result's name"
         notes.append(Note("warning", table, f"its columns and their indexes were replaced, as {reason}"))
         return
