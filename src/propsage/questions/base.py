@@ -1,7 +1,7 @@
 """A question: what is asked, about what, as of when, and how its answers are judged."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, Self
 
@@ -47,6 +47,21 @@ class Request:
     as_of: Any = None
     labels: Any = None
     atoms: Mapping[str, Any] = field(default_factory=dict)  # a logic program's `pos` and `neg`, where given
+    # For a ranking.
+    top: Any = None
+    among: Any = None
+    repeats: bool = True
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Shortlist:
+    """Which items a ranking may hold, and how many."""
+
+    graph: Graph  # that they are in. It may lack the examples, if those are new keys
+    top: int
+    among: np.ndarray | None = None  # int32: only these nodes
+    repeats: bool = True  # items that the entity has linked to already
+    find_keys: Callable[[], pl.DataFrame] | None = None  # gives every item's key, and NODE
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +71,7 @@ class Asked:
     graph: Graph
     examples: Examples
     keys: pl.DataFrame  # a row per example, as the user gave it
+    shortlist: Shortlist | None = None  # if the answer is a ranking
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,6 +42,19 @@ def keyed_nodes(received: Received, schema: Schema, name: str, key: Sequence[str
     return keys.unique(NODE, keep="first", maintain_order=True)
 
 
+def every_key(
+    kept: Mapping[str, pl.DataFrame], received: Received, schema: Schema, name: str, key: str
+) -> pl.DataFrame:
+    """The key and NODE of each of a table's rows that is remembered or has just come, and has not been deleted."""
+    arrivals = (one for one in (received.before, received) if one is not None)
+    new = [keyed_nodes(one, schema, name, (key,)) for one in arrivals]
+    parts = [part.rename({part.columns[0]: key}) for part in (kept[name], *new) if part is not None]
+    keys = _stacked(parts).unique(NODE, keep="first", maintain_order=True)
+    if name in schema.tables:
+        keys = keys.filter(received.graph.has_rows(keys[NODE].to_numpy(writable=True)))
+    return keys
+
+
 def known_keys(kept: Iterable[pl.DataFrame], received: Received, schema: Schema, wanted: np.ndarray) -> dict[int, str]:
     """The keys, as text, of those wanted nodes that are among a model's `kept` keys or the frames' rows."""
     given = (keyed_nodes(received, schema, name, ()) for name in received.frames if schema.tables[name].key)
@@ -72,3 +85,15 @@ def _key_columns(table: str, schema: Schema) -> tuple[str, tuple[str, ...]]:
         return table, schema.tables[table].key
     links = ((name, link) for name, other in schema.tables.items() for link in other.links if link.table == table)
     return next(((name, link.columns) for name, link in links), (table, ()))
+
+
+def _stacked(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """Keys from several sources, in the type that the first gives them if the others fit it."""
+    if len(parts) == 1:
+        return parts[0]
+    key = parts[0].columns[0]
+    typed = [part.with_columns(pl.col(key).cast(parts[0][key].dtype, strict=False)) for part in parts]
+    texts = [values.as_keys(part, [key]).alias(key) for part in parts]
+    if all(text.equals(values.as_keys(part, [key])) for text, part in zip(texts, typed, strict=True)):
+        return pl.concat(typed)
+    return pl.concat(part.with_columns(text) for text, part in zip(texts, parts, strict=True))

@@ -11,10 +11,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 
-from propsage import ingest, values
+from propsage import ingest
 from propsage.errors import DataError, Note, argument
 from propsage.graph import Graph
-from propsage.ingest import IngestPlan, LabelColumns, Received
+from propsage.ingest import IngestPlan, LabelColumns
 from propsage.query import Query, examples, outcomes, windows
 from propsage.query.evaluating import Entities
 from propsage.query.extent import Clock, measure_extent, times_of
@@ -23,7 +23,7 @@ from propsage.query.windows import PLACE, Spacing
 from propsage.questions.arguments import read_dates
 from propsage.questions.base import Asked, Question, Remembered, Request
 from propsage.questions.column import ColumnQuestion
-from propsage.questions.keys import NODE, keyed_nodes
+from propsage.questions.keys import NODE, every_key
 from propsage.questions.labels_file import ExamplesQuestion
 from propsage.schema import STEPS, Schema, TableSchema
 from propsage.tables import match_name
@@ -35,7 +35,9 @@ _TIME_NAMES = "as_of", "date", "time", "timestamp"
 
 
 @dataclass(frozen=True, kw_only=True)
-class _QueryQuestion(Question):
+class QueryQuestion(Question):
+    """A question that the user wrote as a query."""
+
     query: Query
     unread: frozenset[tuple[str, str]]  # the columns that only the query reads, each with its table
 
@@ -63,7 +65,7 @@ class _QueryQuestion(Question):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForecastQuestion(_QueryQuestion, ExamplesQuestion):
+class ForecastQuestion(QueryQuestion, ExamplesQuestion):
     """Examples are entities as of dates. None reads an earlier one's label, so the model has no label to go stale."""
 
     kind: ClassVar[str] = "forecast"
@@ -102,7 +104,7 @@ class ForecastQuestion(_QueryQuestion, ExamplesQuestion):
             return super().ask(model, request, notes, only_unlabelled=only_unlabelled)
         received = request.receive(request.data, notes)
         graph = received.graph
-        keys = self._entities(model, received)
+        keys = every_key(model.keys, received, model.plan.schema, self.query.entity, self.query.key)
         nodes = keys[NODE].to_numpy(writable=True)
         now = self.present(graph, notes)
         frames = []
@@ -145,7 +147,7 @@ class ForecastQuestion(_QueryQuestion, ExamplesQuestion):
                     f"{self._spell(extent.probable)}. Give later rows, or an earlier date with "
                     f"{argument('as_of', 'TIME')}."
                 )
-        keys = self._entities(model, received)
+        keys = every_key(model.keys, received, model.plan.schema, self.query.entity, self.query.key)
         dated = windows.label(self.query, graph, keys[NODE].to_numpy(writable=True), times, notes)
         frame = examples.as_frame(self.query, keys.to_series(), dated, received.frames, _classes(model.plan))
         span = " to ".join(dict.fromkeys(map(self._spell, (times[0], times[-1]))))
@@ -163,18 +165,6 @@ class ForecastQuestion(_QueryQuestion, ExamplesQuestion):
     def restored(cls, stored: Mapping[str, Any], **own: Any) -> Self:
         clock = Clock.model_validate(stored["clock"])
         return super().restored(stored, clock=clock, end=stored["end"], spacing=tuple(stored["spacing"]), **own)
-
-    def _entities(self, model: Remembered, received: Received) -> pl.DataFrame:
-        """The key and NODE of each entity that is remembered or has just come, and has not been deleted."""
-        name = self.query.entity
-        arrivals = (one for one in (received.before, received) if one is not None)
-        new = [keyed_nodes(one, model.plan.schema, name, (self.query.key,)) for one in arrivals]
-        parts = [part for part in (model.keys[name], *new) if part is not None]
-        parts = [part.rename({part.columns[0]: self.query.key}) for part in parts]
-        keys = _stacked(parts).unique(NODE, keep="first", maintain_order=True)
-        if name in model.plan.schema.tables:
-            keys = keys.filter(received.graph.has_rows(keys[NODE].to_numpy(writable=True)))
-        return keys
 
     def _first_date(self, graph: Graph, notes: list[Note]) -> int:
         """The end of the fitted data, unless rows are missing from then on, which would read as everyone leaving."""
@@ -200,7 +190,7 @@ class ForecastQuestion(_QueryQuestion, ExamplesQuestion):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpressionQuestion(_QueryQuestion, ColumnQuestion):
+class ExpressionQuestion(QueryQuestion, ColumnQuestion):
     """Examples are rows, each at its own time. A row gets its label whenever it is written, from its own columns."""
 
     kind: ClassVar[str] = "expression"
@@ -256,15 +246,3 @@ def _observed_labels(query: Query, task: Task, graph: Graph, nodes: np.ndarray) 
 
 def _classes(plan: IngestPlan) -> tuple[str, ...]:
     return plan.task.classes if plan.task else ()
-
-
-def _stacked(parts: list[pl.DataFrame]) -> pl.DataFrame:
-    """Keys from several sources, in the type that the first gives them if the others fit it."""
-    if len(parts) == 1:
-        return parts[0]
-    key = parts[0].columns[0]
-    typed = [part.with_columns(pl.col(key).cast(parts[0][key].dtype, strict=False)) for part in parts]
-    texts = [values.as_keys(part, [key]).alias(key) for part in parts]
-    if all(text.equals(values.as_keys(part, [key])) for text, part in zip(texts, typed, strict=True)):
-        return pl.concat(typed)
-    return pl.concat(part.with_columns(text) for text, part in zip(texts, parts, strict=True))
