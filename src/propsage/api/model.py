@@ -1,20 +1,23 @@
 """A fitted model, as Python programs use it."""
 
+import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from propsage import bundle, evaluation, nightly, questions, scoring, sources
+from propsage.api.answering import Answering
+from propsage.api.comparing import compare_with
 from propsage.api.requests import conformed, is_plain_tables, receive
 from propsage.api.returning import Frame, like_given, tell
 from propsage.bundle import Bundle, Evaluation, Report
 from propsage.cluster import Cluster
 from propsage.config import Settings
-from propsage.errors import Note, SettingError, argument, nearest
+from propsage.errors import Note, SettingError, argument
 from propsage.evaluation import Explanation
 from propsage.report.page import render_page
 from propsage.schema import Schema
@@ -51,7 +54,15 @@ class Model:
         """Every setting, as the fit resolved it."""
         return self._bundle.description.settings
 
-    def predict(self, data: Any = None, *, at: Any = None, as_of: Any = None, notes: list[Note] | None = None) -> Frame:
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        at: Any = None,
+        as_of: Any = None,
+        fail_on_drift: bool = False,
+        notes: list[Note] | None = None,
+    ) -> Frame:
         """Score the data's rows of the target table, the keys in `at`, or else the remembered rows with no label.
 
         A forecast scores everyone who qualifies instead, be they remembered or new.
@@ -62,6 +73,7 @@ class Model:
             at: A path or a frame with the keys to score, and optionally the time to score each as of. For a logic
                 program, a file of atoms or a list of them as strings.
             as_of: For a forecast, a time or a list of them to ask as of. By default it is just after the newest data.
+            fail_on_drift: Raise `DriftError`, and not only warn, if columns, links or scores are unlike the fit's.
             notes: A list that collects whatever was dropped, coerced or unmatched. Without it, unmatched keys and
                 values are logged, and the rest raise a `PropsageWarning`.
 
@@ -73,9 +85,10 @@ class Model:
             `model.predict({"payments": new_payments})`
         """
         collected: list[Note] = []
-        pieces = self._answer("scores", self._request(data=data, at=at, as_of=as_of), Cluster(), collected)
+        answering = Answering(fail_on_drift=fail_on_drift)
+        answers = pl.concat(self._answer(answering, self._request(data=data, at=at, as_of=as_of), collected))
         tell(collected, notes)
-        return like_given([data, at], pl.concat(pieces))
+        return like_given([data, at], answers)
 
     def embed(
         self,
@@ -99,11 +112,10 @@ class Model:
             The key, then `vector_0` and so on, in the same kind of frame as `predict` gives.
         """
         collected: list[Note] = []
-        pieces = self._answer(
-            "summaries" if summaries else "vectors", self._request(data=data, at=at, as_of=as_of), Cluster(), collected
-        )
+        answering = Answering(wanted="summaries" if summaries else "vectors")
+        answers = pl.concat(self._answer(answering, self._request(data=data, at=at, as_of=as_of), collected))
         tell(collected, notes)
-        return like_given([data, at], pl.concat(pieces))
+        return like_given([data, at], answers)
 
     def write(
         self,
@@ -115,6 +127,7 @@ class Model:
         as_of: Any = None,
         replace: bool = False,
         append: bool = False,
+        fail_on_drift: bool = False,
         workers: int = 1,
         ray_address: str | None = None,
         ray_storage: str | os.PathLike[str] | None = None,
@@ -131,6 +144,7 @@ class Model:
             replace: Replace the rows of a database table that exists already.
             append: Score only what the output lacks, and add that with `model_id` and `scored_at`. It is safe to run
                 twice, or to stop. A model that was loaded from a folder keeps a cache beside that.
+            fail_on_drift: As for `predict`. The output is then left as it was.
             workers: How many Ray processes share out the rows.
             ray_address: A Ray cluster to use, as HOST:PORT, instead of this machine.
             ray_storage: A folder that all of that cluster's nodes share.
@@ -139,9 +153,8 @@ class Model:
         Returns:
             The number of rows written.
         """
-        if what not in (choices := get_args(scoring.Wanted)):
-            raise SettingError(f"There are no {what!r} to write. {nearest(str(what), choices)}")
         cluster = Cluster(workers, ray_address, ray_storage)
+        answering = Answering(wanted=what, cluster=cluster, fail_on_drift=fail_on_drift)
         collected: list[Note] = []
         if append and what != "scores":
             raise SettingError(f"{argument('append', True)} adds scores, and not {what}.")
@@ -156,14 +169,12 @@ class Model:
                 request=request,
                 is_cacheable=is_plain_tables(self._bundle, data),
                 conform=partial(conformed, self._bundle),
-                answer=partial(self._answer_asked, what, cluster=cluster, notes=collected),
+                answer=partial(self._answer_asked, answering, notes=collected),
             )
             count = nightly.append_scores(night, destination, collected)
         else:
             keys = self._question.key_origins(self._bundle.remembered)
-            count = sources.write_table(
-                self._answer(what, request, cluster, collected), destination, collected, keys=keys
-            )
+            count = sources.write_table(self._answer(answering, request, collected), destination, collected, keys=keys)
         tell(self._news(collected), notes)
         return count
 
@@ -175,6 +186,7 @@ class Model:
         as_of: Any = None,
         pos: Any = None,
         neg: Any = None,
+        against: "Model | str | os.PathLike[str] | None" = None,
         notes: list[Note] | None = None,
     ) -> Evaluation:
         """Measure the model on labelled rows, beside a trivial baseline.
@@ -188,17 +200,25 @@ class Model:
             as_of: For a forecast, a time or a list of them. By default they start where the fitted data ends.
             pos: A logic program's positive examples: a path, or a list of paths or of atoms as strings.
             neg: Its negative examples, likewise.
+            against: Another model of the same question, or its folder. The result's `against` then has the differences,
+                with paired intervals, by period and slice, and the decisions that change.
             notes: As for `predict`.
 
         Example:
             `model.evaluate("later/").metrics["auroc"]`
         """
         collected: list[Note] = []
+        other = against if against is None or isinstance(against, Model) else load(against)
+        if other is not None:
+            evaluation.check_same_task(self._bundle.description.task, other._bundle.description.task)
         atoms = {sign: given for sign, given in (("pos", pos), ("neg", neg)) if given is not None}
         request = self._request(data=data, labels=labels, as_of=as_of, atoms=atoms)
         asked, frame = self._question.ask_labelled(self._bundle.remembered, request, collected)
         evaluation.note_gaps(self._bundle, asked.graph, asked.examples, collected)
-        result = evaluation.evaluate(self._bundle, asked, frame, collected)
+        scored = evaluation.score_labelled(self._bundle, asked, frame, collected)
+        result = evaluation.evaluate_scored(scored)
+        if other is not None:
+            result = dataclasses.replace(result, against=compare_with(other._bundle, scored, request, collected))
         tell(self._news(collected), notes)
         return result
 
@@ -246,23 +266,21 @@ class Model:
     def _request(self, **arguments: Any) -> questions.Request:
         return questions.Request(receive=partial(receive, self._bundle), **arguments)
 
-    def _answer(
-        self, wanted: scoring.Wanted, request: questions.Request, cluster: Cluster, notes: list[Note]
-    ) -> Iterator[pl.DataFrame]:
+    def _answer(self, answering: Answering, request: questions.Request, notes: list[Note]) -> Iterator[pl.DataFrame]:
         collected: list[Note] = []
-        asked = self._question.ask(self._bundle.remembered, request, collected, only_unlabelled=wanted == "scores")
+        asked = self._question.ask(
+            self._bundle.remembered, request, collected, only_unlabelled=answering.wanted == "scores"
+        )
         notes += self._news(collected)
-        return self._answer_asked(wanted, asked, cluster, notes)
+        return self._answer_asked(answering, asked, notes)
 
-    def _answer_asked(
-        self, wanted: scoring.Wanted, asked: questions.Asked, cluster: Cluster, notes: list[Note]
-    ) -> Iterator[pl.DataFrame]:
+    def _answer_asked(self, answering: Answering, asked: questions.Asked, notes: list[Note]) -> Iterator[pl.DataFrame]:
         evaluation.note_gaps(self._bundle, asked.graph, asked.examples, notes)
-        if wanted == "scores" and (count := evaluation.count_in_sample(self._bundle, asked.examples)):
+        if answering.wanted == "scores" and (count := evaluation.count_in_sample(self._bundle, asked.examples)):
             reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
             text = f"{count:,} scores are in-sample, as their rows {reason}"
             notes.append(Note("warning", self._question.place, text, count))
-        return scoring.answer(self._bundle, asked, wanted, cluster)
+        return answering.answer(self._bundle, asked, notes)
 
     def _news(self, notes: list[Note]) -> list[Note]:
         """Remembered facts are grounded again with the new ones, and `fit` has said what there was to say of them."""

@@ -17,8 +17,11 @@ from propsage.bundle import format as stored
 from propsage.bundle.committing import Manifest, commit, id_of_files, read_committed
 from propsage.bundle.migration import from_format_1
 from propsage.bundle.records import Bundle, Weights
+from propsage.bundle.references import Profile
 from propsage.bundle.results import Report
 from propsage.graph import Graph, Layout
+
+_PROFILE: TypeAdapter[Profile | None] = TypeAdapter(Profile | None)
 
 
 def save(bundle: Bundle, report: Report, page: str, path: Path, over: str | None = None) -> None:
@@ -84,6 +87,7 @@ def _learned_files(bundle: Bundle) -> dict[str, bytes]:
     return {
         "model.json": to_json(stored.write_description(bundle.description), indent=1),
         "trees.json": to_json(stored.write_trees(bundle.trees)),
+        "profile.json": _PROFILE.dump_json(bundle.profile),
         "weights.safetensors": bundle.weights.content,
     }
 
@@ -124,6 +128,7 @@ def _read_model(manifest: Manifest) -> tuple[Bundle, Report]:
         keys=content.keys,
         logic=content.logic,
         trees=stored.read_trees(content.trees),
+        profile=_read_optional(manifest, "profile.json", _PROFILE),
         id=manifest.id,
     )
     return bundle, TypeAdapter(Report).validate_python(content.report)
@@ -136,6 +141,11 @@ def _new_file(folder: Path, name: str) -> Path:
 
 def _read_json(manifest: Manifest, name: str) -> Any:
     return from_json(manifest.path(name).read_bytes())
+
+
+def _read_optional(manifest: Manifest, name: str, adapter: TypeAdapter[Any]) -> Any:
+    """A record that format 1 lacks."""
+    return adapter.validate_json(manifest.path(name).read_bytes()) if name in manifest.checksums else None
 
 
 def _read_keys(manifest: Manifest, name: str) -> pl.DataFrame:

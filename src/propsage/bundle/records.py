@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from propsage import logic
+from propsage.bundle.references import Profile
 from propsage.config import Settings
+from propsage.errors import plural
 from propsage.features import Encoder, Encoding
 from propsage.graph import Graph, Layout, Visibility
 from propsage.ingest import IngestPlan
@@ -21,6 +23,8 @@ from propsage.trees import Context, Family, Summarizer, Trees
 
 if TYPE_CHECKING:
     from propsage.nn.network import Blend
+
+_SECONDS_IN = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +113,19 @@ class Description:
     def spell_time(self, time: int) -> str:
         return str(time) if self.steps else f"{np.datetime64(time, 'us')} UTC".replace(".000000", "")
 
+    def spell_span(self, span: float) -> str:
+        """A length of time, given in the unit of times."""
+        ticks = span / self.encoding.tick
+        units = {"step": 1} if self.steps else _SECONDS_IN
+        unit = next((unit for unit, length in units.items() if abs(ticks) >= 2 * length), list(units)[-1])
+        count = ticks / units[unit]
+        return plural(round(count), unit) if abs(count) >= 100 or count == 1 else f"{count:.3g} {unit}s"
+
+    def place_of(self, table: int, column: str) -> str:
+        """TABLE.COLUMN; or the column alone, in the table that only lists the examples, which the user never named."""
+        is_listing = table == self.table and not self.visibility.events
+        return column if is_listing else f"{self.layout.tables[table].name}.{column}"
+
 
 def build_network(description: Description) -> "Blend":
     """An untrained network, drawn from the model's seed."""
@@ -154,6 +171,7 @@ class Bundle:
     keys: Mapping[str, pl.DataFrame]  # for each table that answers name, its keys as they were given, and NODE
     logic: Mapping[str, bytes] = field(default_factory=dict)  # the files of a remembered program, or of rules
     trees: Trees | None = None
+    profile: Profile | None = None  # for drift checks; a model of format 1 has none
     id: str | None = None  # given when it is first saved; it stays when rows are erased
 
     @property

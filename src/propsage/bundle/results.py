@@ -51,6 +51,59 @@ class Study:
 
 
 @dataclass(frozen=True)
+class Confusion:
+    """How many rows of each class were predicted as each."""
+
+    classes: tuple[str, ...]  # for yes or no, no and then yes
+    counts: tuple[tuple[int, ...], ...]  # by the true class, and then by the predicted one
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What one threshold would have flagged."""
+
+    threshold: float
+    flagged: int  # rows with at least that probability
+    caught: int  # those of them that are yes
+
+
+@dataclass(frozen=True)
+class SliceDifference:
+    """The headline metric of two models on one period or slice."""
+
+    name: str
+    rows: int
+    score: float | None
+    other: float | None
+    interval: tuple[float, float] | None  # 95%, of this model's score less the other's
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangedDecisions:
+    """The rows whose `prediction` differs between two models, each at its own threshold."""
+
+    changed: int
+    now_right: int  # those that this model gets right
+    now_wrong: int  # those that the other gets right
+    now_yes: int | None  # for yes or no: those that only this model flags
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """A model beside another, on the rows that both score and neither was fitted on. It is `Evaluation.against`."""
+
+    verdict: Literal["better", "worse", "unclear"]  # by the interval of the headline metric's difference
+    rows: int
+    metrics: dict[str, float | None]
+    other: dict[str, float | None]
+    differences: dict[str, float | None]  # this model's less the other's
+    intervals: dict[str, tuple[float, float]]  # 95%, of the differences; none if there are too few rows
+    resampled: str | None  # the link whose entities the intervals resample, if not rows
+    slices: tuple[SliceDifference, ...]
+    decisions: ChangedDecisions | None  # a number has none
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """Scores on labelled rows, beside those of the trivial answer. It is what `Model.evaluate` returns."""
 
@@ -63,6 +116,9 @@ class Evaluation:
     positives: int | None = None  # how many of the rows are yes
     dates: int | None = None  # how many dates there are, if rows were ranked only within each
     resampled: str | None = None  # the link whose entities the intervals resample, if not rows
+    confusion: Confusion | None = None
+    thresholds: tuple[Cut, ...] = ()  # for yes or no, the highest first
+    against: Comparison | None = None  # if another model was given
 
     @property
     def is_too_small(self) -> bool:

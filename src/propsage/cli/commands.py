@@ -10,7 +10,7 @@ import typer.core
 
 from propsage.cli import evaluating, example, explaining, fitting, inspecting, labelling, predicting, serving
 from propsage.cli.terminal import say
-from propsage.errors import PropsageError, command_line
+from propsage.errors import DriftError, PropsageError, command_line
 from propsage.interrupts import raise_if_interrupted
 
 
@@ -76,4 +76,4 @@ def main() -> None:
     except PropsageError as error:
         raise_if_interrupted()  # which a reader may have taken for a fault of its file
         say([f"Error: {_without_passwords(str(error))}"], error=True)
-        sys.exit(2)
+        sys.exit(3 if isinstance(error, DriftError) else 2)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,17 +21,24 @@ def evaluate(
     as_of: AsOf = None,
     pos: Pos = None,
     neg: Neg = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="OTHER_MODEL", help="Also compare it with this model, row for row.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
-    """Measure the model on labelled rows, beside a trivial baseline."""
+    """Measure the model on labelled rows, beside a trivial baseline or another model."""
+    from propsage.report.comparison import comparison_lines
     from propsage.report.summary import metric_lines, note_lines, slice_lines
 
     notes: list[Note] = []
     evaluation = propsage.load(model).evaluate(
-        data or None, labels=labels, as_of=as_of or None, pos=pos, neg=neg, notes=notes
+        data or None, labels=labels, as_of=as_of or None, pos=pos, neg=neg, against=against, notes=notes
     )
     if as_json:
         say([json.dumps(asdict(evaluation) | {"notes": list(map(asdict, notes))}, indent=1)])
+        return
+    if evaluation.against:
+        say([*note_lines(notes), *comparison_lines(evaluation.against, str(against))])
         return
     say([*note_lines(notes), *metric_lines({"model": evaluation}), *slice_lines(evaluation)])
     if evaluation.in_sample:

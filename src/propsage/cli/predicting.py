@@ -32,13 +32,27 @@ def predict(
     as_of: AsOf = None,
     replace: Replace = False,
     append: Annotated[bool, typer.Option("--append", help="Score only what the output lacks, and add it.")] = False,
+    fail_on_drift: Annotated[
+        bool, typer.Option("--fail-on-drift", help="If the rows or scores have drifted, write nothing and exit with 3.")
+    ] = False,
     workers: Workers = 1,
     ray_address: RayAddress = None,
     ray_storage: RayStorage = None,
 ) -> None:
     """Score DATA's rows, or with no DATA the remembered rows that have no label. A forecast scores all who qualify."""
     cluster = {"workers": workers, "ray_address": ray_address, "ray_storage": ray_storage}
-    _write("scores", model, output, data, at=at, as_of=as_of or None, replace=replace, append=append, **cluster)
+    _write(
+        "scores",
+        model,
+        output,
+        data,
+        at=at,
+        as_of=as_of or None,
+        replace=replace,
+        append=append,
+        fail_on_drift=fail_on_drift,
+        **cluster,
+    )
 
 
 def embed(

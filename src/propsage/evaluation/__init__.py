@@ -1,20 +1,42 @@
-"""Judging a model: its metrics, what moved a score, and how scored rows drift."""
+"""Judging a model: its metrics, how it compares with another, what moved a score, and how scored rows drift."""
 
-from propsage.evaluation.assessment import assess, count_in_sample, evaluate, judge
-from propsage.evaluation.drift import Observed, drift_reference, observe
+from propsage.evaluation.assessment import (
+    Scored,
+    assess,
+    count_in_sample,
+    evaluate,
+    evaluate_scored,
+    judge,
+    score_labelled,
+)
+from propsage.evaluation.comparing import check_same_task, compare
+from propsage.evaluation.drift import Alarm, DriftWindow, Observed, drift_reference, find_drift, observe, watched
 from propsage.evaluation.explaining import Explanation, Factor, explain
 from propsage.evaluation.gaps import note_gaps
+from propsage.evaluation.profiling import fit_profile
+from propsage.evaluation.references import with_references
 
 __all__ = [
+    "Alarm",
+    "DriftWindow",
     "Explanation",
     "Factor",
     "Observed",
+    "Scored",
     "assess",
+    "check_same_task",
+    "compare",
     "count_in_sample",
     "drift_reference",
     "evaluate",
+    "evaluate_scored",
     "explain",
+    "find_drift",
+    "fit_profile",
     "judge",
     "note_gaps",
     "observe",
+    "score_labelled",
+    "watched",
+    "with_references",
 ]

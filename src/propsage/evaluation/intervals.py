@@ -9,6 +9,7 @@ from propsage.arrays.ragged import Ragged, group
 from propsage.graph import Layout
 from propsage.tasks import Metrics
 
+MOST_DRAWS = 400
 _FEWEST_ENTITIES = 20
 _WORTH_RESAMPLING = 1.25  # the design effect: how many times the variance is that of independent rows
 
@@ -40,7 +41,10 @@ def find_clusters(parents: Ragged, truth: np.ndarray, layout: Layout) -> Cluster
 
 
 def bootstrap(
-    measure: Callable[[np.ndarray], Metrics], shape: tuple[int, ...], clusters: Clusters | None
+    measure: Callable[[np.ndarray], Metrics],
+    shape: tuple[int, ...],
+    clusters: Clusters | None,
+    most_draws: int = MOST_DRAWS,
 ) -> dict[str, tuple[float, float]]:
     """Each metric's interval. `measure` gives the metrics of some rows, of labels that have this shape."""
     generator = np.random.default_rng(0)
@@ -51,7 +55,7 @@ def bootstrap(
         offsets, order = group(clusters.numbers, count)
         members = Ragged(offsets, order.astype(np.int32), order)
     draws = []
-    for _ in range(int(np.clip(4_000_000 // np.prod(shape), 40, 400))):
+    for _ in range(int(np.clip(4_000_000 // np.prod(shape), 40, most_draws))):
         picks = generator.integers(count, size=count)
         draws.append(measure(picks if members is None else members.take(picks).values))
     columns = {name: [value for draw in draws if (value := draw[name]) is not None] for name in draws[0]}

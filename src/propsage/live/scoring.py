@@ -62,7 +62,7 @@ def score(model: ServedModel, wanted: Wanted, watch: Watch | None) -> list[Row]:
     description = model.bundle.description
     scores = scoring.score(model.bundle, wanted.graph, wanted.examples)
     if watch is not None and len(wanted.examples):
-        watch(model, evaluation.observe(description, wanted.graph, wanted.examples, scores))
+        watch(model, evaluation.observe(model.bundle, wanted.graph, wanted.examples, scores))
     named = tasks.score_values(description.task, scores)
     columns = [column.tolist() if isinstance(column, np.ndarray) else column for column in named.values()]
     return [key | dict(zip(named, values, strict=True)) for key, *values in zip(wanted.keys, *columns, strict=True)]

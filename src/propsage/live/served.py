@@ -80,4 +80,4 @@ def warm_up(state: State) -> None:
         graph = ingest.receive(description.ingest_plan, graph, frames, [], received=received).graph
     node = np.array([np.argmax(graph.base.table == description.table)], np.int32)
     examples = questions.examples_of(graph, description.table, node)
-    evaluation.observe(description, graph, examples, scoring.score(model.bundle, graph, examples))
+    evaluation.observe(model.bundle, graph, examples, scoring.score(model.bundle, graph, examples))

@@ -72,11 +72,11 @@ def metric_lines(parts: Mapping[str, "Evaluation"]) -> list[str]:
         for name, part in parts.items()
         if part.dates
     ]
-    return [*_aligned(metric_rows(parts)), *within]
+    return [*aligned(metric_rows(parts)), *within]
 
 
 def slice_lines(evaluation: "Evaluation") -> list[str]:
-    return ["", *_aligned(slice_rows(evaluation))] if evaluation.slices else []
+    return ["", *aligned(slice_rows(evaluation))] if evaluation.slices else []
 
 
 def verdict_lines(report: "Report") -> list[str]:
@@ -147,6 +147,7 @@ def fact_lines(report: "Report") -> list[str]:
     ]
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def aligned(rows: list[list[str]]) -> list[str]:
+    """A table as lines, with names to the left and figures to the right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  " + "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]

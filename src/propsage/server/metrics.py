@@ -11,7 +11,7 @@ import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from propsage.bundle import DriftReference
-from propsage.evaluation import Observed
+from propsage.evaluation import DriftWindow, Observed
 from propsage.live import Performance, ServedModel, State
 
 RECENT = 5000  # scores that the stability index compares
@@ -29,6 +29,7 @@ class _Tally:
     score_sum: float = 0
     unseen_categories: Counter[str] = field(default_factory=Counter)
     unknown_keys: Counter[str] = field(default_factory=Counter)
+    checked: DriftWindow = field(default_factory=DriftWindow)
 
 
 class Metrics:
@@ -55,6 +56,7 @@ class Metrics:
             tally.score_sum += float(observed.scores.sum())
             tally.unseen_categories.update(observed.unseen)
             tally.unknown_keys.update(observed.unknown)
+            tally.checked.add(observed)
 
     def export(self, state: State, waiting: Mapping[str, int], performance: Performance | None) -> bytes:
         """Every metric, in Prometheus's text format. `waiting` has the length of each queue."""
@@ -65,6 +67,7 @@ class Metrics:
                 *_server_metrics(state, waiting),
                 *_score_drift(reference, tally),
                 *_value_drift(reference, tally),
+                _alarms(state.model, tally.checked),
                 *_window_metrics(state, performance),
             ]
         return prometheus.generate_latest(self._registry) + prometheus.generate_latest(_Collector(metrics))
@@ -110,6 +113,11 @@ def _window_metrics(state: State, performance: Performance | None) -> Iterator[M
     ):
         defined = {metric: value for metric, value in metrics.items() if value is not None}
         yield _labelled(GaugeMetricFamily, name, about, "metric", defined)
+
+
+def _alarms(model: ServedModel, checked: DriftWindow) -> Metric:
+    about = "1 for each column, link or table, or the scores, that fails the drift checks on the latest rows."
+    return _labelled(GaugeMetricFamily, "drift_alarm", about, "place", checked.alarms_by_place(model.bundle))
 
 
 def _score_drift(reference: DriftReference, tally: _Tally) -> Iterator[Metric]:

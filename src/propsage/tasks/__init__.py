@@ -3,7 +3,15 @@
 from propsage.tasks.decisions import choose_stretch, choose_threshold, is_balanced
 from propsage.tasks.labels import fit_task, read_labels, task_kind
 from propsage.tasks.metrics import Metrics, gain, headline, measure, ranked
-from propsage.tasks.outputs import activate, leading_heads, score_columns, score_names, score_values
+from propsage.tasks.outputs import (
+    activate,
+    decide,
+    leading_heads,
+    leading_scores,
+    score_columns,
+    score_names,
+    score_values,
+)
 from propsage.tasks.task import Task
 
 __all__ = [
@@ -12,11 +20,13 @@ __all__ = [
     "activate",
     "choose_stretch",
     "choose_threshold",
+    "decide",
     "fit_task",
     "gain",
     "headline",
     "is_balanced",
     "leading_heads",
+    "leading_scores",
     "measure",
     "ranked",
     "read_labels",

@@ -41,6 +41,11 @@ def leading_heads(task: Task, scores: np.ndarray) -> np.ndarray:
     return np.zeros(len(scores), np.int64) if task.kind == "regression" else scores.argmax(1)
 
 
+def leading_scores(task: Task, scores: np.ndarray) -> np.ndarray:
+    """float64 [rows]: what `leading_heads` give, in the user's units."""
+    return scores[np.arange(len(scores)), leading_heads(task, scores)] * task.scale + task.center
+
+
 def decide(task: Task, scores: np.ndarray) -> np.ndarray:
     """bool [rows, outputs]: the classes that are predicted."""
     likeliest = np.arange(scores.shape[1]) == scores.argmax(1)[:, None]

@@ -64,6 +64,9 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
     held = dataset.rows.take(dataset.split.validation)
     spool.release()
     watcher.stage("Writing the report")
+    bundle = replace(
+        bundle, profile=evaluation.fit_profile(description, graph, rows.then(held).examples, fitted.scores)
+    )
     categories = [graph.layout.tables[link.parent] for link in graph.layout.links if link.category]
     sizes = zip(graph.layout.tables, graph.count_rows().tolist(), strict=True)
     report = Report(
@@ -77,7 +80,7 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
         training_rows=len(rows),
         validation=evaluation.assess(fitted.validated, graph, held, fitted.scores),
         study=study(fitted.validated, rows, held, fitted.scores) if description.settings.study else None,
-        usual=evaluation.drift_reference(description, graph, held.examples, fitted.scores),
+        usual=evaluation.drift_reference(bundle, held.examples, fitted.scores),
         test=_test(bundle, dataset.test, notes),
         folds=tuple(_test_fold(job, fold, watcher) for fold in range(job.folds)),
         threshold=task.threshold if task.kind in ("binary", "multilabel") else None,

@@ -1,0 +1,33 @@
+"""What a caller wants for some examples, and the frames that hold it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import get_args
+
+import polars as pl
+
+from propsage import evaluation, scoring
+from propsage.bundle import Bundle
+from propsage.cluster import Cluster
+from propsage.errors import Note, SettingError, argument, nearest
+from propsage.questions import Asked
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answering:
+    wanted: scoring.Wanted = "scores"
+    cluster: Cluster = field(default_factory=Cluster)
+    fail_on_drift: bool = False
+
+    def __post_init__(self) -> None:
+        if self.wanted not in (choices := get_args(scoring.Wanted)):
+            raise SettingError(f"There are no {self.wanted!r} to write. {nearest(str(self.wanted), choices)}")
+        if self.fail_on_drift and self.wanted != "scores":
+            raise SettingError(f"{argument('fail_on_drift', True)} is for scores, and not {self.wanted}.")
+
+    def answer(self, bundle: Bundle, asked: Asked, notes: list[Note]) -> Iterator[pl.DataFrame]:
+        """The answers, a piece at a time. Notes on drift are complete only once the last piece has been taken."""
+        pieces = scoring.answer(bundle, asked, self.wanted, self.cluster)
+        if self.wanted != "scores" or asked.graph is bundle.graph:  # remembered rows come from no feed
+            return pieces
+        return evaluation.watched(bundle, asked, pieces, notes, fail=self.fail_on_drift)

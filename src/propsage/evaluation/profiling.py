@@ -1,0 +1,168 @@
+"""Chooses the drift checks, and how far each share may move, from short periods all through a fit's rows.
+
+A share that swings from period to period, as a temperature's does, gets wide limits, and a steady one narrow ones.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from propsage import tasks
+from propsage.bundle import Check, Description, Profile
+from propsage.evaluation.readings import EMPTY, Readings
+from propsage.features import Encoder
+from propsage.graph import Graph
+from propsage.sampling import Examples
+
+FEWEST_ROWS = 20  # that a share is judged on
+_PERIODS = 24
+_PERIOD_ROWS = 200
+_FEWEST_PERIODS = 4
+_HORIZON_SHARE = 0.25  # of the time that the examples cover
+_FAR = 3  # times the width of a number's range
+_MARGIN = 0.1  # a share may pass the most that was seen by this,
+_SWINGS = 1.5  # and by this many times its swing;
+_COLLAPSE = 4  # but a steady one may not fall to less than one over this of the least that was seen
+_STEADY = 3  # a share is steady if no period had less than one over this of the usual
+_LEAST_EXPLAINED = 0.01  # of the labels' variance. Scores that vary less than this are mostly noise
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+class _Share(NamedTuple):
+    """A check, before it is measured."""
+
+    place: str
+    what: str
+    reading: int
+    counted: tuple[float, float] | None
+    alarms: Literal["rise", "fall", "either"] = "rise"
+    settles: bool = False  # it starts from nothing with the history, so only the later periods count
+
+
+def fit_profile(description: Description, graph: Graph, examples: Examples, scores: np.ndarray) -> Profile:
+    """The checks for a model, from its examples, oldest first, and the scores of some held-out ones."""
+    dated = description.encoding.dated and len(examples)
+    horizon = int(np.ptp(examples.times) * _HORIZON_SHARE) if dated else 0
+    readings = Readings(description)
+    periods = _periods(len(examples))
+    taken = readings.take(graph, examples.take(periods.ravel()), horizon, len(graph)) if periods.size else None
+    checks = []
+    if taken is not None:
+        for share in (*_of_columns(readings, taken), *_of_links(readings, horizon), *_of_ages(readings, taken)):
+            values = taken[:, share.reading].reshape(periods.shape)
+            checks.append(_measured(share, values[len(values) // 2 :] if share.settles and dated else values))
+    leading = tasks.leading_scores(description.task, scores)
+    checks += [_measured(share, leading[_periods(len(leading))]) for share in _of_scores(readings, leading)]
+    return Profile(horizon, tuple(filter(None, checks)))
+
+
+def _periods(count: int) -> np.ndarray:
+    """int64 [periods, rows]: runs of consecutive places, spread evenly. A night's rows are as alike as these."""
+    size = min(_PERIOD_ROWS, count // _FEWEST_PERIODS)
+    starts = np.linspace(0, count - size, min(_PERIODS, count // size) if size else 0).astype(np.int64)
+    return starts[:, None] + np.arange(size)
+
+
+def _of_columns(readings: Readings, taken: np.ndarray) -> Iterator[_Share]:
+    description = readings.description
+    for reading, encoder in enumerate(readings.encoders):
+        if encoder.calendar:
+            continue
+        place = f"{description.layout.tables[encoder.table].name}.{encoder.column}"
+        yield _Share(place, "rows have it empty", reading, None)
+        values = taken[np.isfinite(taken[:, reading]), reading]
+        if not len(values):
+            continue
+        if encoder.kind == "boolean":
+            yield _Share(place, "values are true", reading, (1, 1), "either")
+        elif encoder.kind == "category":
+            yield _Share(place, "values were rare or unseen in training", reading, (0, 0))
+            if slot := int(np.bincount(values.astype(np.int64)).argmax()):
+                yield _Share(place, f"values are {encoder.vocabulary[slot - 1]!r}", reading, (slot, slot), "either")
+        elif encoder.kind == "number" or (encoder.kind == "date" and description.encoding.dated):
+            yield from _of_numbers(description, encoder, place, reading, values)
+
+
+def _of_numbers(
+    description: Description, encoder: Encoder, place: str, reading: int, values: np.ndarray
+) -> Iterator[_Share]:
+    """Each end's tenth, and what lies far outside the whole range, as a change of unit does."""
+
+    def beyond(bound: float, side: Literal["above", "below"], alarms: Literal["rise", "either"]) -> _Share:
+        what = f"values are {side} {bound:,.6g}"
+        if encoder.kind == "date":
+            what = f"dates are {'more' if side == 'above' else 'less'} than {description.spell_span(bound)} old"
+        end = float(np.nextafter(bound, _LARGEST if side == "above" else -_LARGEST))
+        return _Share(place, what, reading, (end, _LARGEST) if side == "above" else (-_LARGEST, end), alarms)
+
+    least, low, high, greatest = np.quantile(values.clip(-1e300, 1e300), [0, 0.1, 0.9, 1], method="nearest").tolist()
+    yield beyond(high, "above", "either")
+    yield beyond(low, "below", "either")
+    yield beyond(greatest + _FAR * (greatest - least), "above", "rise")
+    yield beyond(least - _FAR * (greatest - least), "below", "rise")
+
+
+def _of_links(readings: Readings, horizon: int) -> Iterator[_Share]:
+    description = readings.description
+    layout = description.layout
+    old = f"keys were first met over {description.spell_span(horizon)} earlier" if horizon else "keys are known"
+    for number, link in enumerate(layout.links):
+        if link.category:
+            continue
+        place = description.place_of(link.table, link.name)
+        dangling = int(readings.dangling[number])
+        yield _Share(place, "rows have it empty", dangling, None)
+        yield _Share(place, f"keys name no row of {layout.tables[link.parent].name}", dangling, (1, 1))
+        yield _Share(place, "keys are new", int(readings.new[number]), (1, 1), settles=True)
+        yield _Share(place, old, int(readings.old[number]), (1, 1), "fall", settles=True)
+
+
+def _of_ages(readings: Readings, taken: np.ndarray) -> Iterator[_Share]:
+    """A table whose feed has stopped grows old."""
+    for table, reading in zip(readings.description.layout.tables, readings.ages.tolist(), strict=True):
+        ages = taken[np.isfinite(taken[:, reading]), reading]
+        if len(ages):
+            bound = float(np.quantile(ages, 0.9))
+            what = f"scored rows' newest row of it is over {readings.description.spell_span(bound)} old"
+            yield _Share(table.name, what, reading, (bound + 1, _LARGEST))
+
+
+def _of_scores(readings: Readings, scores: np.ndarray) -> Iterator[_Share]:
+    task = readings.description.task
+    variance = task.variance * task.scale**2 if task.kind == "regression" else max(task.prior) * (1 - max(task.prior))
+    if not len(scores) or scores.var() < _LEAST_EXPLAINED * variance:
+        return
+    bound = task.threshold if task.kind == "binary" else float(scores.mean() + scores.std() / 2)
+    what = "rows are flagged" if task.kind == "binary" else f"scores are above {bound:,.3g}"
+    yield _Share("scores", what, readings.score, (bound, _LARGEST), "either")
+
+
+def _measured(share: _Share, values: np.ndarray) -> Check | None:
+    """The check with its limits, from readings as [periods, rows]; or None if too few rows have one."""
+    low, high = share.counted or (EMPTY, EMPTY)
+    hits = ((values >= low) & (values <= high)).sum(1)
+    totals = (np.isfinite(values) if share.counted else ~np.isnan(values)).sum(1)
+    is_enough = totals >= FEWEST_ROWS
+    if not is_enough.any():
+        return None
+    shares = hits[is_enough] / totals[is_enough]
+    least = 0.0 if share.alarms == "rise" else _lowest_allowed(shares)
+    most = 1.0 if share.alarms == "fall" else 1 - _lowest_allowed(1 - shares)
+    if (least, most) == (0, 1):
+        return None
+    return Check(
+        place=share.place,
+        what=share.what,
+        reading=share.reading,
+        counted=share.counted,
+        usual=float(hits.sum() / totals.sum()),
+        seen=(float(shares.min()), float(shares.max())),
+        allowed=(least, most),
+    )
+
+
+def _lowest_allowed(shares: np.ndarray) -> float:
+    least = float(shares.min())
+    collapsed = least / _COLLAPSE if least >= shares.mean() / _STEADY else 0.0
+    return max(least - _MARGIN - _SWINGS * float(np.ptp(shares)), collapsed)
