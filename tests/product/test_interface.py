@@ -19,7 +19,7 @@ ERRORS = "DataError DriftError ModelError PropsageError PropsageWarning SchemaEr
 RESULTS = "Answer Discovery Evaluation Explanation Note Removal Report Schema Settings"
 CALLS = "Live Model fit inspect labels load"
 MEMBERS = {
-    "Model": "embed evaluate explain predict save schema settings to_hetero_data write",
+    "Model": "embed evaluate explain export predict save schema settings to_hetero_data write",
     "Live": "add change close explain is_busy performance refresh remove score score_each state wait_for_erasure",
 }
 

@@ -9,7 +9,7 @@ from numbers import Integral
 from typing import Any
 
 from propsage import interchange, logic, sources, training
-from propsage.api import problems, queries, returning
+from propsage.api import bare_frames, problems, queries, returning
 from propsage.api.inspecting import as_list, check_logic
 from propsage.api.model import Model
 from propsage.cluster import Cluster
@@ -63,7 +63,8 @@ def fit(
 
     Args:
         data: A path or database URL, a list of those, a dict from table names to pandas, Polars or Arrow frames, or
-            a PyG `HeteroData`. Prolog files among the paths are a logic program, or rules over the tables.
+            a PyG `HeteroData`. A bare frame is the target's table. Prolog files among the paths are a logic program,
+            or rules over the tables.
         target: The column to predict, as "TABLE.COLUMN". Rows where it is empty stay in the graph.
         query: Instead of `target`, a question that makes its own labels: "PREDICT ... FOR EACH TABLE.KEY".
         as_of: The times that a query's examples are asked as of, instead of those that would be chosen.
@@ -98,6 +99,7 @@ def fit(
     """
     _check_options(labels, label_time, label_delay, epochs, folds, seed)
     written = _parse_query(query, data, as_of, others=(target, labels))
+    data, target = bare_frames.for_target(data if written is None else bare_frames.for_query(data, written), target)
     changes = dict(settings or {}) | ({} if effort is None else {"effort": effort})
     request = request_settings(preset, changes, epochs and int(epochs))
     limits = logic.choose_budget(budget)

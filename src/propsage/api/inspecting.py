@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from propsage import discovery, logic, sources
+from propsage.api import bare_frames
 from propsage.errors import Note, SettingError, argument
 from propsage.schema import Discovery, PartialSchema, read_schema
 from propsage.sources.stores import split_store
@@ -43,6 +44,7 @@ def inspect(
         `propsage.inspect("shop/").schema.tables["payments"].time`
     """
     limits = logic.choose_budget(budget)
+    data = bare_frames.for_target(data, None)[0]
     notes: list[Note] = []
     rules, rest = logic.split_programs(data, expect_program=pos is not None or neg is not None)
     check_logic(rules, rest, pos=pos, neg=neg, budget=budget, for_tables=(schema, time or None))

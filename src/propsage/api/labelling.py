@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from propsage.api import queries
+from propsage.api import bare_frames, queries
 from propsage.api.inspecting import as_list
 from propsage.api.returning import Frame, like_given, tell
 from propsage.config import request_settings
@@ -56,4 +56,6 @@ def pose(data: Any, query: str, notes: list[Note], *, effort: str | None, **opti
     written = parse(query)
     scale = request_settings(None, {} if effort is None else {"effort": effort}, None).effort_scale
     options |= {name: as_list(options[name]) for name in ("ignore", "keep", "time")}
-    return queries.pose(data, written, queries.Options(**options, effort_scale=scale), notes)
+    return queries.pose(
+        bare_frames.for_query(data, written), written, queries.Options(**options, effort_scale=scale), notes
+    )

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from propsage import bundle, evaluation, nightly, questions, scoring, sources
+from propsage.api import bare_frames
 from propsage.api.answering import Answering
 from propsage.api.comparing import compare_with
+from propsage.api.exporting import without_data
 from propsage.api.requests import conformed, is_plain_tables, receive
-from propsage.api.returning import Frame, like_given, tell
+from propsage.api.returning import Frame, like_given, table_in, tell, with_index
 from propsage.bundle import Bundle, Evaluation, Report
 from propsage.cluster import Cluster
 from propsage.config import Settings
-from propsage.errors import Note, SettingError, argument
+from propsage.errors import DataError, Note, SettingError, argument
 from propsage.evaluation import Explanation
 from propsage.report.page import render_page
 from propsage.schema import Schema
@@ -68,8 +70,8 @@ class Model:
         A forecast scores everyone who qualifies instead, be they remembered or new.
 
         Args:
-            data: Rows to add to the remembered graph, for this call alone, in any form that `fit` takes. For a logic
-                program, more Prolog files.
+            data: Rows to add to the remembered graph, for this call alone, in any form that `fit` takes. A bare
+                frame is of the table that is scored. For a logic program, more Prolog files.
             at: A path or a frame with the keys to score, and optionally the time to score each as of. For a logic
                 program, a file of atoms or a list of them as strings.
             as_of: For a forecast, a time or a list of them to ask as of. By default it is just after the newest data.
@@ -79,16 +81,17 @@ class Model:
 
         Returns:
             The key, `prediction` and any probabilities. It is a pandas or Arrow frame if one was passed in, and
-            otherwise a Polars frame.
+            otherwise a Polars frame. A pandas frame has the index of the rows that were given.
 
         Example:
             `model.predict({"payments": new_payments})`
         """
         collected: list[Note] = []
         answering = Answering(fail_on_drift=fail_on_drift)
-        answers = pl.concat(self._answer(answering, self._request(data=data, at=at, as_of=as_of), collected))
+        request = self._request(data=data, at=at, as_of=as_of)
+        answers = pl.concat(self._answer(answering, request, collected))
         tell(collected, notes)
-        return like_given([data, at], answers)
+        return self._as_given(request, answers)
 
     def embed(
         self,
@@ -113,9 +116,10 @@ class Model:
         """
         collected: list[Note] = []
         answering = Answering(wanted="summaries" if summaries else "vectors")
-        answers = pl.concat(self._answer(answering, self._request(data=data, at=at, as_of=as_of), collected))
+        request = self._request(data=data, at=at, as_of=as_of)
+        answers = pl.concat(self._answer(answering, request, collected))
         tell(collected, notes)
-        return like_given([data, at], answers)
+        return self._as_given(request, answers)
 
     def write(
         self,
@@ -167,7 +171,7 @@ class Model:
                 bundle=self._bundle,
                 origin=self._origin,
                 request=request,
-                is_cacheable=is_plain_tables(self._bundle, data),
+                is_cacheable=is_plain_tables(self._bundle, request.data),
                 conform=partial(conformed, self._bundle),
                 answer=partial(self._answer_asked, answering, notes=collected),
             )
@@ -250,6 +254,22 @@ class Model:
         folder = sources.local_path(path, "A model")
         bundle.save(self._bundle, self.report, render_page(self.report, self.schema), folder)
 
+    def export(self, output: str | os.PathLike[str]) -> "Model":
+        """Write the model with no row or key of its data. It then scores whatever data it is given.
+
+        Args:
+            output: A folder, as for `save`, but not this model's own.
+
+        Returns:
+            The exported model. Its `report.notes` say what still tells of the data, and `report.node_state` how far
+            scores move without what was kept for each node.
+        """
+        folder = sources.local_path(output, "An exported model")
+        if self._origin is not None and folder.resolve() == self._origin.folder:
+            raise SettingError(f"{folder} is the model itself, whose rows would be lost. Export it to another folder.")
+        Model(*without_data(self._bundle, self.report)).save(folder)
+        return load(folder)
+
     def to_hetero_data(self) -> "HeteroData":
         """Give the remembered graph, with its encoded features, labels and partitions, as a PyG `HeteroData`."""
         from propsage.interchange.exporting import to_hetero_data
@@ -263,8 +283,20 @@ class Model:
     def _question(self) -> questions.Question:
         return self._bundle.description.question
 
-    def _request(self, **arguments: Any) -> questions.Request:
-        return questions.Request(receive=partial(receive, self._bundle), **arguments)
+    def _request(self, *, data: Any, **arguments: Any) -> questions.Request:
+        data = bare_frames.for_model(data, self._bundle.description)
+        if data is None and self._bundle.is_exported:
+            raise DataError("This model was exported, so it remembers no rows. Give it the data to score.")
+        return questions.Request(receive=partial(receive, self._bundle), data=data, **arguments)
+
+    def _as_given(self, request: questions.Request, answers: pl.DataFrame) -> Frame:
+        """Answers in the library of the given frames and, for pandas, under their index."""
+        frame = like_given([request.data, request.at], answers)
+        schema = self._bundle.description.ingest_plan.schema
+        if request.at is not None:
+            return with_index(frame, request.at, self._question.naming(schema).key)
+        name = self._question.subject(schema)[0]
+        return with_index(frame, table_in(request.data, name), schema.tables[name].key if name in schema.tables else ())
 
     def _answer(self, answering: Answering, request: questions.Request, notes: list[Note]) -> Iterator[pl.DataFrame]:
         collected: list[Note] = []
@@ -278,7 +310,9 @@ class Model:
         evaluation.note_gaps(self._bundle, asked.graph, asked.examples, notes)
         if answering.wanted == "scores" and (count := evaluation.count_in_sample(self._bundle, asked.examples)):
             reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
-            text = f"{count:,} scores are in-sample, as their rows {reason}"
+            text = (
+                f"{count:,} scores {'may be' if self._bundle.is_exported else 'are'} in-sample, as their rows {reason}"
+            )
             notes.append(Note("warning", self._question.place, text, count))
         return answering.answer(self._bundle, asked, notes)
 

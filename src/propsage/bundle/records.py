@@ -178,6 +178,11 @@ class Bundle:
     def network(self) -> "Blend":
         return self.weights.network
 
+    @property
+    def is_exported(self) -> bool:
+        """Whether it remembers no rows at all."""
+        return not len(self.graph)
+
     @cached_property
     def remembered(self) -> Remembered:
         program = logic.unpack(self.logic) if self.logic else None

@@ -150,6 +150,18 @@ class Audit:
     hidden: tuple[Hidden, ...] = ()  # what examples do not see, or see later, and how to have it back
 
 
+@dataclass(frozen=True, kw_only=True)
+class NodeState:
+    """How far scores move without what a model keeps for each node, as they do when it is exported."""
+
+    kept: tuple[str, ...]  # such as partitions and label counts
+    rows: int = 0  # that were scored both ways
+    mean_change: float = 0  # in a probability, or in the predicted number
+    largest_change: float = 0
+    score_with: float | None = None  # the headline metric, if the rows were validation rows
+    score_without: float | None = None
+
+
 @dataclass(frozen=True)
 class DriftReference:
     """What the validation rows were like, to measure drift against."""
@@ -174,6 +186,7 @@ class Report:
     training_rows: int
     validation: Evaluation
     study: Study | None
+    node_state: NodeState | None = None  # measured with the study
     usual: DriftReference
     test: Evaluation | None
     folds: tuple[Evaluation, ...]

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 import typer.core
 
-from propsage.cli import evaluating, example, explaining, fitting, inspecting, labelling, predicting, serving
+from propsage.cli import evaluating, example, explaining, exporting, fitting, inspecting, labelling, predicting, serving
 from propsage.cli.terminal import say
 from propsage.errors import DriftError, PropsageError, command_line
 from propsage.interrupts import raise_if_interrupted
@@ -61,6 +61,7 @@ for command in (
     predicting.embed,
     evaluating.evaluate,
     explaining.explain,
+    exporting.export,
     serving.serve,
     example.example,
 ):

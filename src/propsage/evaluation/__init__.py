@@ -13,6 +13,7 @@ from propsage.evaluation.comparing import check_same_task, compare
 from propsage.evaluation.drift import Alarm, DriftWindow, Observed, drift_reference, find_drift, observe, watched
 from propsage.evaluation.explaining import Explanation, Factor, explain
 from propsage.evaluation.gaps import note_gaps
+from propsage.evaluation.node_state import measure_node_state, measure_remembered_node_state
 from propsage.evaluation.profiling import fit_profile
 from propsage.evaluation.references import with_references
 
@@ -34,6 +35,8 @@ __all__ = [
     "find_drift",
     "fit_profile",
     "judge",
+    "measure_node_state",
+    "measure_remembered_node_state",
     "note_gaps",
     "observe",
     "score_labelled",

@@ -78,6 +78,7 @@ def warm_up(state: State) -> None:
     graph = state.graph
     for _ in ("added", "changed"):
         graph = ingest.receive(description.ingest_plan, graph, frames, [], received=received).graph
-    node = np.array([np.argmax(graph.base.table == description.table)], np.int32)
+    rows = graph.base if len(graph.base) else graph.overlay  # an exported model remembers none
+    node = np.array([np.argmax(rows.table == description.table)], np.int32)
     examples = questions.examples_of(graph, description.table, node)
     evaluation.observe(model.bundle, graph, examples, scoring.score(model.bundle, graph, examples))

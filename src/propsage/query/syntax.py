@@ -77,6 +77,14 @@ class Written:
     entity: Name
     condition: Expression | None
 
+    @property
+    def first_name(self) -> Name:
+        """The first column that the answer is made from."""
+        waiting = [self.target]
+        while waiting and not isinstance(waiting[0], Name):
+            waiting[:1] = parts_of(waiting[0])
+        return next((part for part in waiting if isinstance(part, Name)), self.entity)
+
     def error(self, problem: str, span: Span) -> QueryError:
         return QueryError(problem, self.text, span)
 

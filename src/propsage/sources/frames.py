@@ -84,6 +84,17 @@ def is_frame(source: object) -> bool:
     return isinstance(source, pl.LazyFrame) or hasattr(source, "__arrow_c_stream__")
 
 
+def column_names(frame: Any) -> list[str]:
+    """The names of a frame's columns, without reading it, as a stream can be read only once."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.collect_schema().names()
+    if hasattr(frame, "index") and hasattr(frame, "columns"):  # pandas, whose named indexes count as columns
+        return [str(name) for name in (*frame.index.names, *frame.columns) if name is not None]
+    if isinstance(schema := getattr(frame, "schema", None), pa.Schema):
+        return list(schema.names)
+    return list(map(str, getattr(frame, "columns", ())))
+
+
 def from_frame(source: Any, place: str, notes: list[Note] | None = None) -> pl.DataFrame:
     """`plain` for any frame, a list of rows or a mapping of columns."""
     if isinstance(source, pl.LazyFrame):

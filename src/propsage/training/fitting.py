@@ -80,6 +80,9 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
         training_rows=len(rows),
         validation=evaluation.assess(fitted.validated, graph, held, fitted.scores),
         study=study(fitted.validated, rows, held, fitted.scores) if description.settings.study else None,
+        node_state=evaluation.measure_node_state(fitted.validated, held.examples, held, fitted.scores)
+        if description.settings.study
+        else None,
         usual=evaluation.drift_reference(bundle, held.examples, fitted.scores),
         test=_test(bundle, dataset.test, notes),
         folds=tuple(_test_fold(job, fold, watcher) for fold in range(job.folds)),

@@ -42,6 +42,7 @@ class _Design(NamedTuple):
 class HubScores(Family):
     kind: ClassVar[str] = "hub scores"
     is_learned: ClassVar[bool] = True
+    is_kept_on_nodes: ClassVar[bool] = True
     is_linear_score: ClassVar[bool] = True
 
     paths: tuple[Path, ...]

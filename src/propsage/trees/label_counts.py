@@ -42,6 +42,7 @@ class LabelCounts(Family):
 
     kind: ClassVar[str] = "label counts"
     is_learned: ClassVar[bool] = True
+    is_kept_on_nodes: ClassVar[bool] = True
 
     tallies: tuple[Tally, ...]
     prior: tuple[float, ...]  # each output's mean
