@@ -8,11 +8,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from propsage import questions, scoring
+from propsage import scoring
 from propsage.bundle import Bundle, Profile
-from propsage.evaluation.profiling import fit_profile
+from propsage.evaluation.profiling import fit_profile, in_order
 from propsage.evaluation.readings import Readings
-from propsage.graph import UNPLACED
 from propsage.sampling import Examples
 
 _SCORED = 1000  # of the newest remembered examples, in place of the validation rows
@@ -53,10 +52,7 @@ def with_references(bundle: Bundle) -> Bundle:
 
 
 def _remembered_examples(bundle: Bundle) -> Examples:
-    """Those that have a label, oldest first and then by digest."""
+    """Those that have a label."""
     rows = bundle.graph.base
-    table = bundle.description.table
-    nodes = np.flatnonzero((rows.table == table) & (rows["labels"].lengths > 0)).astype(np.int32)
-    examples = questions.examples_of(bundle.graph, table, nodes)
-    order = np.lexsort((rows.digest[nodes, 0], examples.times))
-    return examples.take(order[examples.times[order] != UNPLACED])
+    nodes = np.flatnonzero((rows.table == bundle.description.table) & (rows["labels"].lengths > 0))
+    return in_order(bundle.description, bundle.graph, nodes)
