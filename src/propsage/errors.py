@@ -44,6 +44,10 @@ class DriftError(PropsageError):
     """The rows or their scores are unlike those of the fit, and the caller asked to fail on that. The status is 3."""
 
 
+class StoreUnavailable(StoreError):
+    """The store's database cannot be reached for now. A write that meets this may have been stored all the same."""
+
+
 class PropsageWarning(UserWarning):
     """Something was left out or looks wrong, and the job went on."""
 

@@ -79,7 +79,7 @@ def test_a_conversion_that_fails_leaves_the_store_as_it_was(folder, monkeypatch)
         raise sqlite3.OperationalError("database or disk is full")
 
     before = dump()
-    monkeypatch.setattr("propsage.store.sqlite_log.SqliteLog.keep_receipt", fail)
+    monkeypatch.setattr("propsage.store.sql_log.SqlLog.keep_receipt", fail)
     with pytest.raises(propsage.StoreError, match="disk is full"):
         propsage.Live(folder / "model")
     assert dump() == before

@@ -2,8 +2,10 @@
 
 import random
 import sqlite3
+import weakref
 from contextlib import closing, suppress
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -19,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 
 
 def test_a_restart_reads_the_saved_graph_and_replays_only_what_came_after(folder, shop, monkeypatch):
-    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 100)
+    monkeypatch.setattr("propsage.live.maintenance._MOST_REPLAYED", 100)
     payments = shop[1]["payments"]
     with propsage.Live(folder) as live:
         live.add({"payments": payments.head(130)})
@@ -94,7 +96,7 @@ def test_a_label_can_be_taken_away_and_given_again(folder, shop):
 
 
 def test_deleted_rows_leave_the_store_its_log_the_saved_graph_and_the_model(folder, shop, monkeypatch):
-    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 100)
+    monkeypatch.setattr("propsage.live.maintenance._MOST_REPLAYED", 100)
     old = shop[0]["payments"].filter(
         pl.col("device_id").is_unique(), ~pl.col("device_id").is_in(shop[0]["logins"]["device_id"].implode())
     )[-1]
@@ -253,12 +255,15 @@ def test_a_deleted_row_cannot_be_explained(folder, shop):
             live.explain("p2")
 
 
-def test_a_served_graph_is_never_in_temporary_files(folder, shop, monkeypatch):
-    """A deleted row would stay in them."""
-    monkeypatch.setattr("propsage.live.follower._FEWEST_COMPACTED", 0)
+def test_a_served_graph_is_mapped_from_its_snapshot_and_no_temporary_file_stays(folder, shop, monkeypatch):
+    """A deleted row would stay in those."""
+    monkeypatch.setattr("propsage.live.maintenance._MOST_REPLAYED", 50)
     with propsage.Live(folder) as live:
         monkeypatch.setattr("propsage.arrays.spool.LARGE", 10_000)
-        monkeypatch.setattr("tempfile.TemporaryFile", None)
+        monkeypatch.setattr("propsage.arrays.spool._maps", maps := weakref.WeakSet())
         live.add({"payments": shop[1]["payments"].head(60)})
         live.refresh()
-        assert not len(live.state.graph.overlaid) and live.state.graph.base.digest.nbytes > 10_000
+        digests = live.state.graph.base.digest
+        assert not len(live.state.graph.overlaid) and digests.nbytes > 10_000
+        assert folder.with_name("model.store.graph") in Path(digests.base.filename).parents
+        assert not maps

@@ -88,7 +88,7 @@ class Run:
     def kill(self):
         """Go on from a copy of the files as they are just after a deletion, with nothing closed or erased."""
         copy = self.folder.parent.with_name(f"{self.folder.parent.name}+")
-        with self.live._follower._maintenance_lock:
+        with self.live._maintenance._lock:
             table, row = self.choose(present=True)
             self.live.remove({table: [row]}, wait=False)
             del self.rows[place_of(table, row)]
@@ -142,8 +142,8 @@ class Run:
 
 @pytest.mark.parametrize(("seed", "scoring"), [(0, False), (1, True), (2, False), (5, True)])
 def test_any_run_leaves_the_rows_that_a_dictionary_has(folder, shop, fit_quickly, seed, scoring, monkeypatch):
-    monkeypatch.setattr("propsage.live.follower._FEWEST_COMPACTED", 10)
-    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 20)
+    monkeypatch.setattr("propsage.live.maintenance._MOST_REPLAYED", 20)
+    monkeypatch.setattr("propsage.store.sql_log.SEGMENT", 12)
     run = Run(folder, shop, fit_quickly, seed, scoring)
     try:
         for upheaval in run.chance.sample([run.kill, run.refit] * 2, 4):
@@ -157,8 +157,8 @@ def test_any_run_leaves_the_rows_that_a_dictionary_has(folder, shop, fit_quickly
 
 
 def test_threads_that_write_and_delete_beside_the_background_work_lose_and_revive_nothing(folder, shop, monkeypatch):
-    monkeypatch.setattr("propsage.live.follower._FEWEST_COMPACTED", 5)
-    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 15)
+    monkeypatch.setattr("propsage.live.maintenance._MOST_REPLAYED", 15)
+    monkeypatch.setattr("propsage.store.sql_log.SEGMENT", 12)
     old, new = (part["payments"] for part in shop)
 
     def work(share):

@@ -283,7 +283,7 @@ def test_erasure_finishes_where_a_mapped_file_can_be_neither_renamed_nor_removed
     monkeypatch.setattr(shutil, "rmtree", rmtree)
     for name in ("rename", "replace", "unlink"):
         monkeypatch.setattr(Path, name, refusing(getattr(Path, name)))
-    monkeypatch.setattr("propsage.live.follower._MOST_REPLAYED", 50)
+    monkeypatch.setattr("propsage.live.maintenance._MOST_REPLAYED", 50)
     with propsage.Live(folder) as live:
         live.add({"payments": shop[1]["payments"]})
         live.refresh()

@@ -1,6 +1,8 @@
 """Identities of rows, and exact lookups among them."""
 
 import hashlib
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ from propsage.arrays import spool
 from propsage.arrays.ragged import offsets_of
 from propsage.kernels.keys import digest_texts, fill_index, look_up, number_new
 from propsage.kernels.launch import launch
+from propsage.kernels.overlay import digest_salted
 
 _FEW = 256  # up to this many keys, Python is quicker than two Polars queries
 
@@ -44,6 +47,15 @@ def digest_keys(keys: pl.Series, salt: int) -> np.ndarray:
         content = keys.str.join("").cast(pl.Binary).item()
         lengths = keys.str.len_bytes().to_numpy()
     return digest_bytes(offsets_of(lengths), np.frombuffer(bytearray(content), np.uint8), salt)
+
+
+def digest_few(keys: Sequence[str], salts: Sequence[int]) -> np.ndarray:
+    """`digest_keys` for a few keys of any tables, each beside its table's salt."""
+    encoded = [key.encode() for key in keys]
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int64)
+    digests = np.empty((len(keys), 2), np.uint64)
+    digest_salted(offsets, np.frombuffer(bytearray().join(encoded), np.uint8), np.array(salts, np.uint64), digests)
+    return digests
 
 
 def index_digests(digests: np.ndarray, room: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -16,8 +16,17 @@ def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 8000,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
     store: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where rows are kept. [default: MODEL.store]")
+        str | None,
+        typer.Option(
+            metavar="FILE|URL",
+            envvar="PROPSAGE_STORE",
+            help="Where rows are kept. Servers can share a postgresql:// URL. [default: MODEL.store]",
+        ),
     ] = None,
+    workers: Annotated[int, typer.Option(metavar="N", min=1, help="Answer from this many processes.")] = 1,
+    when_down: Annotated[
+        str, typer.Option(metavar="stale|refuse", help="What scores do while PostgreSQL cannot be reached.")
+    ] = "stale",
     token_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Holds the token, if PROPSAGE_TOKEN does not.")
     ] = None,
@@ -30,4 +39,4 @@ def serve(
         raise SettingError(f"{token_file} cannot be read: {getattr(error, 'strerror', 'it is not text')}.") from None
     from propsage.server import serve
 
-    serve(model, store, host, port, token and token.strip())
+    serve(model, store, host, port, token and token.strip(), workers=workers, when_down=when_down)  # type: ignore[arg-type]

@@ -5,6 +5,7 @@ makes its own edges and they become visible with it, so replacing a row is the o
 knows nothing of what is predicted: a model attaches its own columns beside the rows.
 """
 
+from propsage.graph.buffers import Scratch
 from propsage.graph.edges import Adjacency
 from propsage.graph.layered import Graph, Runs
 from propsage.graph.layout import Layout
@@ -24,6 +25,7 @@ __all__ = [
     "Layout",
     "Rows",
     "Runs",
+    "Scratch",
     "Visibility",
     "dated_tables",
     "plan_layout",

@@ -11,6 +11,7 @@ from propsage.arrays.ragged import group, offsets_of
 from propsage.graph.layout import Layout
 from propsage.graph.rows import Rows
 from propsage.kernels.neighbors import Edges
+from propsage.kernels.overlay import merge_edges
 from propsage.kernels.rows import list_edges
 
 _BLOCK = 64  # edges are counted for blocks of this many nodes
@@ -33,6 +34,24 @@ class Adjacency:
         return Edges(
             self.nodes, self.offsets, self.relations, self.sources, self.owners, rows.visible, rows.time, rows.digest
         )
+
+    def with_edges(self, new: np.ndarray, rows: Rows) -> "Adjacency":
+        """These edges and some from `sorted_edges`. The owners of both are places in `rows`."""
+        count = new.shape[1]
+        if not count:
+            return self
+        most = len(self.nodes) + count
+        parts = np.empty((3, len(self.owners) + count), np.int32)
+        out = Adjacency(np.empty(most, np.int32), np.empty(most + 1, np.int64), parts[0], parts[1], parts[2])
+        targets = merge_edges(self.over(rows), new, out.over(rows))
+        return Adjacency(out.nodes[:targets], out.offsets[: targets + 1], out.relations, out.sources, out.owners)
+
+    def renumbered(self, places: np.ndarray) -> "Adjacency":
+        """The edges with `places[owner]` for each owner, less those for which that is negative."""
+        owners = places[self.owners]
+        is_kept = owners >= 0
+        offsets = self.offsets - np.flatnonzero(~is_kept).searchsorted(self.offsets)
+        return Adjacency(self.nodes, offsets, self.relations[is_kept], self.sources[is_kept], owners[is_kept])
 
 
 NO_EDGES = Adjacency(np.empty(0, np.int32), np.zeros(1, np.int64), *(np.empty(0, np.int32) for _ in range(3)))
@@ -75,6 +94,13 @@ def connect(rows: Rows, nodes: np.ndarray, layout: Layout) -> Adjacency:
     edges = _edges_into(rows, nodes, layout, range(2**31), len(rows.links.slots))
     targets, places = np.unique(edges[0], return_inverse=True)
     return Adjacency(targets, *_by_target(edges, places, len(targets), layout))
+
+
+def sorted_edges(rows: Rows, nodes: np.ndarray, owners: np.ndarray, layout: Layout) -> np.ndarray:
+    """The edges of `connect` as `Adjacency.with_edges` takes them, with `owners` as the rows' places."""
+    edges = _edges_into(rows, nodes, layout, range(2**31), len(rows.links.slots))
+    edges[3] = owners[edges[3]]
+    return edges.take(np.lexsort(edges[1::-1]), axis=1)
 
 
 def connect_all(rows: Rows, layout: Layout) -> Adjacency:

@@ -2,23 +2,41 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from propsage.arrays import spool
 from propsage.arrays.digests import find, index_digests
 from propsage.arrays.ragged import Ragged, count, gather, offsets_of
-from propsage.graph.edges import NO_EDGES, Adjacency, connect, connect_all
+from propsage.graph.buffers import RowBuffer, Scratch
+from propsage.graph.edges import NO_EDGES, Adjacency, connect, connect_all, sorted_edges
 from propsage.graph.layout import Layout
 from propsage.graph.rows import Column, Rows
 from propsage.kernels import neighbors
 from propsage.kernels.launch import launch
+from propsage.kernels.overlay import find_in_overlay
 from propsage.kernels.rows import Layers, gather_bytes, locate
 from propsage.kernels.visibility import ALWAYS, NEVER, UNKNOWN, Rule, find_versions
 
 # A walk steps over the edges of replaced rows, so past this many the overlay is compacted into a new base.
 _MOST_REPLACED = 2048
+_MOST_UNINDEXED = 256  # rows at the end of an overlay, which a lookup reads one by one
+
+
+class _OverlayEdges(NamedTuple):
+    """What an overlay does to the base's edges."""
+
+    overlaid: np.ndarray
+    added: Adjacency  # its owners are places in the overlay
+    removed: Adjacency  # its owners are nodes of the base
+
+
+class _Index(NamedTuple):
+    """A hash table over an overlay's first rows."""
+
+    table: np.ndarray
+    rows: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +69,12 @@ class Graph:
     edges: Adjacency  # of the base
     overlaid: np.ndarray  # int32 [overlay rows], rising: base nodes that are replaced, then new ones
     overlay: Rows
+    # What an edit hands on, so that its cost does not grow with the overlay.
     borrowed_walk: neighbors.Walk | None = None
+    earlier_edges: _OverlayEdges | None = None  # of a graph that this one grew from
+    changed: tuple[np.ndarray, ...] = ()  # the nodes that were given rows since then
+    earlier_index: _Index | None = None
+    buffer: RowBuffer | None = None  # of which the overlay is the beginning
 
     @classmethod
     def frozen(cls, layout: Layout, rows: Rows, index: np.ndarray, edges: Adjacency) -> Self:
@@ -84,8 +107,8 @@ class Graph:
         """The node with each digest, or -1."""
         nodes = find(self.index, self.base.digest, digests)
         if len(self.overlaid):
-            rows = find(self._overlay_index, self.overlay.digest, digests)
-            nodes = np.where(rows >= 0, self.overlaid[rows], nodes)
+            rows = np.empty_like(nodes)
+            find_in_overlay(*self._overlay_index, self.overlay.digest, self.overlaid, digests, rows, nodes)
         return nodes
 
     def has_rows(self, nodes: np.ndarray) -> np.ndarray:
@@ -122,6 +145,7 @@ class Graph:
         """
         if not len(nodes):
             return self
+        edges, changed = self._handed_on(nodes)
         # Live rows come last, so most of the overlay is copied without being looked at.
         before = int(self.overlaid.searchsorted(nodes.min()))
         kept = before + np.flatnonzero(~_among(self.overlaid[before:], nodes))
@@ -135,7 +159,37 @@ class Graph:
         if before:
             nodes = np.concatenate([self.overlaid[:before], nodes])
             rows = Rows.join([self.overlay.head(before), rows])
-        return type(self)(self.layout, self.base, self.index, self.edges, nodes.astype(np.int32), rows)
+        base = self.layout, self.base, self.index, self.edges
+        return type(self)(*base, nodes.astype(np.int32), rows, earlier_edges=edges, changed=changed)
+
+    def appended(self, rows: Rows, scratch: Scratch | None = None) -> Self:
+        """`with_rows` for new nodes, which copies none of the rows that the graph has.
+
+        With `scratch`, the result is good only until that is used again.
+        """
+        count = len(self.overlaid)
+        nodes = np.arange(len(self), len(self) + len(rows), dtype=np.int32)
+        buffer = None
+        if scratch is not None:
+            overlay = scratch.write(self.buffer or self.overlay, self.overlaid, self.overlay, nodes, rows)
+        else:
+            buffer = self.buffer
+            while buffer is None or not buffer.claim(count, count + len(rows)):
+                buffer = RowBuffer.of(self.overlaid, self.overlay)
+            overlay = buffer.write(count, nodes, rows)
+        edges, changed = self._handed_on(nodes)
+        grown = type(self)(
+            *(self.layout, self.base, self.index, self.edges, *overlay),
+            earlier_edges=edges,
+            changed=changed,
+            earlier_index=self._overlay_index,
+            buffer=buffer,
+        )
+        if scratch is None:  # while the new rows are at hand
+            _, added, removed = self._overlay_edges
+            new = sorted_edges(rows, nodes, np.arange(count, count + len(rows), dtype=np.int32), self.layout)
+            vars(grown)["_overlay_edges"] = _OverlayEdges(grown.overlaid, added.with_edges(new, grown.overlay), removed)
+        return grown
 
     def with_attached(self, **columns: Column) -> Self:
         """A graph that has no overlay, with other values in some of its attached columns."""
@@ -176,16 +230,49 @@ class Graph:
     def walk(self) -> neighbors.Walk:
         if self.borrowed_walk is not None:
             return self.borrowed_walk
-        added = connect(self.overlay, self.overlaid, self.layout).over(self.overlay)
-        removed = NO_EDGES.over(self.overlay)
-        if len(self._replaced):
-            replaced = self.base.take(self._replaced)
-            removed = connect(replaced, self._replaced, self.layout).over(replaced)
-        return neighbors.Walk(self.edges.over(self.base), added, removed, self.overlaid)
+        _, added, removed = self._overlay_edges
+        return neighbors.Walk(
+            self.edges.over(self.base), added.over(self.overlay), removed.over(self.base), self.overlaid
+        )
 
     @cached_property
-    def _overlay_index(self) -> np.ndarray:
-        return index_digests(self.overlay.digest)[0]
+    def _overlay_edges(self) -> _OverlayEdges:
+        if self.earlier_edges is None:
+            added = connect(self.overlay, self.overlaid, self.layout)
+            return _OverlayEdges(self.overlaid, added, self._with_removed(NO_EDGES, self._replaced))
+        overlaid, added, removed = self.earlier_edges
+        changed = np.unique(np.concatenate(self.changed)).astype(np.int32)
+        if len(overlaid) and changed[0] <= overlaid[-1]:
+            moved = np.arange(len(overlaid), dtype=np.int32)
+            if len(self._replaced) > overlaid.searchsorted(len(self.base)):
+                moved = self.overlaid.searchsorted(overlaid).astype(np.int32)
+            moved[_among(overlaid, changed)] = -1
+            added = added.renumbered(moved)
+        places = self.overlaid.searchsorted(changed)
+        added = added.with_edges(sorted_edges(self.overlay.take(places), changed, places, self.layout), self.overlay)
+        replaced = changed[changed < len(self.base)]
+        return _OverlayEdges(self.overlaid, added, self._with_removed(removed, replaced[~_among(replaced, overlaid)]))
+
+    def _with_removed(self, removed: Adjacency, nodes: np.ndarray) -> Adjacency:
+        """With the edges too that these nodes make in the base."""
+        if not len(nodes):
+            return removed
+        return removed.with_edges(sorted_edges(self.base.take(nodes), nodes, nodes, self.layout), self.base)
+
+    def _handed_on(self, nodes: np.ndarray) -> tuple[_OverlayEdges | None, tuple[np.ndarray, ...]]:
+        """The `earlier_edges` and `changed` of a graph that gives these nodes rows. Many rows are sorted afresh."""
+        edges, changed = self.earlier_edges, (*self.changed, nodes)
+        if "_overlay_edges" in vars(self):
+            edges, changed = self._overlay_edges, (nodes,)
+        if edges is None or sum(map(len, changed)) > len(edges.overlaid):
+            return None, ()
+        return edges, changed
+
+    @cached_property
+    def _overlay_index(self) -> _Index:
+        if self.earlier_index is not None and len(self.overlaid) - self.earlier_index.rows <= _MOST_UNINDEXED:
+            return self.earlier_index
+        return _Index(index_digests(self.overlay.digest)[0], len(self.overlaid))
 
     @property
     def _replaced(self) -> np.ndarray:

@@ -90,6 +90,10 @@ class Rows:
     def head(self, count: int) -> Self:
         return self.rebuilt(lambda name: _head(self[name], count))
 
+    def piece(self, rows: slice) -> Self:
+        """Some consecutive rows, with no copy of their values."""
+        return self.rebuilt(lambda name: _piece(self[name], rows))
+
     def take(self, rows: np.ndarray) -> Self:
         return self.rebuilt(lambda name: _take(self[name], rows))
 
@@ -102,6 +106,10 @@ class Rows:
 
 def _head(column: Column, count: int) -> Column:
     return column.head(count) if isinstance(column, Ragged) else column[:count]
+
+
+def _piece(column: Column, rows: slice) -> Column:
+    return column.piece(rows) if isinstance(column, Ragged) else column[rows]
 
 
 def _take(column: Column, rows: np.ndarray) -> Column:

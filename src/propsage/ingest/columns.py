@@ -1,6 +1,7 @@
 """One column of a frame as typed values, by its kind and format in the schema. Nothing is learned here."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from propsage.errors import DataError, Note
 from propsage.schema import STEPS, Kind, TableSchema
 
 _HOUR = 3_600_000_000
-_LATEST = 2**61  # leaves room to add a delay without reaching the markers in `graph`
+LATEST = 2**61  # leaves room to add a delay without reaching the markers in `graph`
 
 Columns = dict[str, tuple[Kind, pl.Series]]
 
@@ -20,7 +21,7 @@ def read_times(series: pl.Series, place: str, spelling: str | None, notes: list[
     """Int64 times on the graph's clock, null where there is none."""
     instants = values.as_times(series, place, spelling, notes).alias(series.name)
     present = values.present(instants)[1].to_numpy()
-    if (np.abs(present) >= _LATEST).any():
+    if (np.abs(present) >= LATEST).any():
         raise DataError(f"{place} holds the time {max(present, key=abs)}, and the limit is 2^61. Use a coarser unit.")
     return instants
 
@@ -40,7 +41,7 @@ def read_features(
         column: kind for column, kind in sorted(table.columns.items()) if kind != "ignore" and column not in hidden
     }
     typed = (
-        _typed(frame[column], kind, f"{name}.{column}", table.formats.get(column), notes)
+        read_column(frame[column], kind, f"{name}.{column}", table.formats.get(column), notes)
         for column, kind in kinds.items()
     )
     return _collected(kinds, typed, frame.height)
@@ -51,11 +52,17 @@ def calendar(instants: pl.Series, spelling: str | None) -> Columns:
     kinds: dict[str, Kind] = {instants.name: "date"}
     parts = [instants]
     if spelling != STEPS:
-        days, rest = np.divmod(values.filled(instants, 0), 24 * _HOUR)
+        hours, weekdays = hour_and_weekday(values.filled(instants, 0))
         kinds |= {f"{instants.name} (hour)": "number", f"{instants.name} (weekday)": "category"}
-        for part in (pl.Series(rest / _HOUR), pl.Series((days + 3) % 7).cast(pl.String)):
+        for part in (pl.Series(hours), pl.Series(weekdays).cast(pl.String)):
             parts.append(part.set(instants.is_null(), None) if instants.has_nulls() else part)
     return _collected(kinds, parts, len(instants))
+
+
+def hour_and_weekday(instants: Any) -> tuple[Any, Any]:
+    """Of one time or an array of them: the hour with its fraction, and the day of the week from 0 for Monday."""
+    days, rest = divmod(instants, 24 * _HOUR)
+    return rest / _HOUR, (days + 3) % 7
 
 
 def _collected(kinds: Mapping[str, Kind], columns: Iterable[pl.Series], rows: int) -> Columns:
@@ -65,7 +72,8 @@ def _collected(kinds: Mapping[str, Kind], columns: Iterable[pl.Series], rows: in
     return {name: (kinds[name], series) for name, series in zip(kinds, columns, strict=True)}
 
 
-def _typed(series: pl.Series, kind: Kind, place: str, spelling: str | None, notes: list[Note]) -> pl.Series:
+def read_column(series: pl.Series, kind: Kind, place: str, spelling: str | None, notes: list[Note]) -> pl.Series:
+    """One column as the values of its kind."""
     match kind:
         case "number":
             return values.as_numbers(series, place, spelling, notes)

@@ -62,11 +62,12 @@ def add_tables(
     grown = graph.with_rows(np.concatenate([nodes, bare_keys]), rows.with_columns(**columns))
 
     frame_nodes = {rows.table: own[: rows.height] for rows, own in zip(tables, table_nodes, strict=True)}
+    redated = nodes[:0]
     if new_rows < len(nodes):
         for table, own in frame_nodes.items():
             grown = merge(graph, grown, table, own, (writes or {}).get(table, Write()), plan)
-        grown = _with_dependants(graph, grown, nodes[is_old])
-    inherit_times(grown, notes)
+        grown, redated = _with_dependants(graph, grown, nodes[is_old])
+    inherit_times(grown, np.concatenate([nodes, redated]), notes)
     return _with_made_labels(grown, nodes, plan), frame_nodes
 
 
@@ -76,8 +77,9 @@ def remove_rows(graph: Graph, nodes: np.ndarray) -> Graph:
         return graph
     nodes = graph.with_versions(nodes)
     old = graph.reader(nodes)
-    smaller = _with_dependants(graph, graph.with_rows(nodes, graph.stubs(old.get("table"), old.get("digest"))), nodes)
-    inherit_times(smaller, [])
+    smaller = graph.with_rows(nodes, graph.stubs(old.get("table"), old.get("digest")))
+    smaller, redated = _with_dependants(graph, smaller, nodes)
+    inherit_times(smaller, redated, [])
     return smaller
 
 
@@ -87,8 +89,8 @@ def restore_rows(graph: Graph, original: Graph, nodes: np.ndarray) -> Graph:
     known = original.with_versions(nodes[nodes < len(original)])
     if not len(known):
         return graph
-    restored = _with_dependants(graph, graph.with_rows(known, original.base.take(known)), known)
-    inherit_times(restored, [])
+    restored, redated = _with_dependants(graph, graph.with_rows(known, original.base.take(known)), known)
+    inherit_times(restored, np.concatenate([known, redated]), [])
     return restored
 
 
@@ -175,10 +177,13 @@ def _with_made_labels(graph: Graph, written: np.ndarray, plan: IngestPlan) -> Gr
     return graph.with_rows(nodes, graph.reader(nodes).rows().with_columns(labels=inputs, label_time=times))
 
 
-def _with_dependants(before: Graph, after: Graph, changed: np.ndarray) -> Graph:
-    """`after`, with the rows that took their times from the changed ones in its overlay, to take them again."""
-    nodes = np.setdiff1d(dependants(before, changed), after.overlaid)
-    return after.with_rows(nodes, after.reader(nodes).rows())
+def _with_dependants(before: Graph, after: Graph, changed: np.ndarray) -> tuple[Graph, np.ndarray]:
+    """The rows that took their times from the changed ones, and `after` with them written anew, to take them again."""
+    nodes = dependants(before, changed)
+    if len(nodes):
+        nodes = np.union1d(nodes, after.with_versions(nodes)).astype(np.int32)
+        after = after.with_rows(nodes, after.reader(nodes).rows())
+    return after, nodes
 
 
 def _structure(
@@ -221,7 +226,7 @@ def _values(tables: Sequence[Parsed], size: int, plan: IngestPlan, notes: list[N
     names = [plan.layout.tables[rows.table].name for rows in tables]
     named = list(zip(tables, names, strict=True))
     cells = (piece for rows, name in named for piece in encode(rows, plan.encoding, name, notes))
-    labels = (piece for rows in tables for piece in _labels(rows, plan, notes))
+    labels = (piece for rows in tables for piece in encode_labels(rows.labels, len(rows), plan, notes))
     label_times = (_label_times(rows, name, plan) for rows, name in named)
     return {
         "cells": _padded(cells, rest, np.float64),
@@ -234,14 +239,15 @@ def _padded(pieces: Iterable[Ragged], empty_rows: int, dtype: type) -> Ragged:
     return Ragged.collect(chain(pieces, [Ragged.empty(empty_rows, dtype)]))
 
 
-def _labels(rows: Parsed, plan: IngestPlan, notes: list[Note]) -> Iterator[Ragged]:
-    if rows.labels is None or plan.labels is None or plan.task is None:
-        yield Ragged.empty(len(rows), np.float32)
+def encode_labels(labels: pl.Series | None, rows: int, plan: IngestPlan, notes: list[Note]) -> Iterator[Ragged]:
+    """Typed labels as other examples read them, in pieces."""
+    if labels is None or plan.labels is None or plan.task is None:
+        yield Ragged.empty(rows, np.float32)
         return
     place = f"{plan.labels.table}.{plan.labels.label}"
-    filled, labels = values.present(plan.task.recognised(rows.labels, place, notes))
+    filled, labels = values.present(plan.task.recognised(labels, place, notes))
     truth = plan.task.truth(labels, place, notes)
-    for span in spool.spans(len(rows)):
+    for span in spool.spans(rows):
         inside = slice(*filled.searchsorted([span.start, span.stop]))
         yield plan.task.as_inputs(truth[inside]).scatter(filled[inside] - span.start, span.stop - span.start)
 

@@ -22,13 +22,18 @@ def dependants(graph: Graph, nodes: np.ndarray) -> np.ndarray:
     return np.concatenate(reached)
 
 
-def inherit_times(graph: Graph, notes: list[Note]) -> None:
-    """Date the overlay's undated children, in place. The overlay must be one that was just made, and not read yet."""
+def inherit_times(graph: Graph, nodes: np.ndarray, notes: list[Note]) -> None:
+    """Date the undated children among some rows, in place. They must have just been written, and not be read yet."""
     layout = graph.layout
+    if not layout.dating_order:
+        return
     overlay = graph.overlay
+    is_written = np.zeros(len(overlay), bool)
+    for span in spool.spans(len(nodes)):
+        is_written[graph.overlaid.searchsorted(graph.with_versions(nodes[span]))] = True
     for table in layout.dating_order:
         dates = np.array([link.dates for link in layout.links])
-        children = np.flatnonzero((overlay.table == table) & ~overlay.stub)
+        children = np.flatnonzero(is_written & (overlay.table == table) & ~overlay.stub)
         waiting = 0
         for span in spool.spans(len(children)):
             rows = children[span]

@@ -1,9 +1,23 @@
 """A model whose graph follows a store: rows are checked, scored, stored durably, and erased when they are deleted."""
 
+from propsage.live.answering import Answer
 from propsage.live.replay import replay_store
 from propsage.live.scoring import score_type
-from propsage.live.served import ServedModel, State
-from propsage.live.service import Answer, Live, Removal
+from propsage.live.served import ServedModel, State, load_model
+from propsage.live.service import Live, Removal, WhenDown, WorkerLive, locate
 from propsage.live.tracking import Performance
 
-__all__ = ["Answer", "Live", "Performance", "Removal", "ServedModel", "State", "replay_store", "score_type"]
+__all__ = [
+    "Answer",
+    "Live",
+    "Performance",
+    "Removal",
+    "ServedModel",
+    "State",
+    "WhenDown",
+    "WorkerLive",
+    "load_model",
+    "locate",
+    "replay_store",
+    "score_type",
+]

@@ -13,7 +13,7 @@ from propsage import bundle, ingest
 from propsage.arrays.digests import NO_TABLE, digest_keys, index_digests
 from propsage.arrays.ragged import Ragged
 from propsage.graph import Graph, Rows
-from propsage.live.served import ServedModel
+from propsage.live.served import ServedModel, State
 from propsage.questions import NODE
 from propsage.report.page import render_page
 
@@ -37,12 +37,14 @@ def save_without(model: ServedModel, nodes: np.ndarray, folder: Path) -> np.ndar
     return orphans
 
 
-def as_new_keys(graph: Graph, nodes: np.ndarray) -> Graph:
-    """The graph with these keys as new to the model as they are to its rewritten folder."""
-    nodes = graph.with_versions(nodes)
+def under_smaller_model(model: ServedModel, orphans: np.ndarray, state: State) -> State:
+    """The state with its rewritten model, and with the keys that it forgot as new to the graph as they are to it."""
+    graph = state.graph
+    nodes = graph.with_versions(orphans)
     rows = graph.reader(nodes).rows()
     partitions = np.full_like(rows["partitions"], -1)
-    return graph.with_rows(nodes, rows.with_columns(partitions=partitions, counts=Ragged.empty(len(nodes), np.float32)))
+    rows = rows.with_columns(partitions=partitions, counts=Ragged.empty(len(nodes), np.float32))
+    return State(model, graph.with_rows(nodes, rows), state.bookmark)
 
 
 def anonymous(graph: Graph, first: int = 0) -> Graph:

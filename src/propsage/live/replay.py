@@ -1,9 +1,9 @@
 """Applies a store's log to a model's graph. Starting, a new model, compaction and `predict` all go through here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,9 @@ from propsage.bundle import Bundle, Description
 from propsage.errors import Note, StoreError, argument
 from propsage.graph import Graph
 from propsage.ingest import Received
+from propsage.live.short_path import MOST_ROWS, ShortPath
 from propsage.questions import NODE
+from propsage.sources.stores import Location
 from propsage.store import Bookmark, Log, StoredTable, Tombstones, Write
 from propsage.tables import match_name
 
@@ -54,16 +56,46 @@ def check_keys(description: Description, log: Log) -> None:
             )
 
 
-def replay(bundle: Bundle, graph: Graph, log: Log, after: int, notes: list[Note]) -> Graph:
-    """The graph with every deletion and write that the log has after a position."""
-    graph = ingest.remove_rows(graph, deleted_nodes(bundle, graph, log.tombstones(after), notes))
-    return apply_writes(bundle.description, graph, log.writes(after), notes)
+def replay(
+    bundle: Bundle, graph: Graph, log: Log, after: int, notes: list[Note], short_path: ShortPath | None = None
+) -> Graph:
+    """The graph with every deletion and write that the log has after a position.
+
+    A stored value that the model cannot read is a StoreError. But once the model has been served from this store, one
+    that another model wrote beside it must not stop it, and is left empty with a note.
+    """
+    description = bundle.description
+    if tombstones := log.tombstones(after):
+        graph = ingest.remove_rows(graph, deleted_nodes(bundle, graph, tombstones, notes))
+    chunks = log.writes(after)
+    first = list(islice(chunks, 2))
+    if not first:
+        return graph
+    if short_path is not None and len(first) == 1 and (grown := _appended(short_path, graph, first[0])) is not None:
+        return grown
+    described = log.tables()
+    served = [name for name, table in stored_tables(description).items() if table in described]
+    return apply_writes(description, graph, chain(first, chunks), notes, served)
 
 
-def replay_store(bundle: Bundle, path: Path, notes: list[Note]) -> Received:
+def _appended(short_path: ShortPath, graph: Graph, writes: Sequence[Write]) -> Graph | None:
+    """The graph with a few writes of new rows, which is what another server has usually made."""
+    if len(writes) > MOST_ROWS or any(write.is_patch for write in writes):
+        return None
+    arrivals = store.arrival_times(writes, short_path.plan.schema.tables.values()).tolist()
+    rows = defaultdict(list)
+    received = defaultdict(list)
+    for write, arrival in zip(writes, arrivals, strict=True):
+        rows[write.table].append(write.values)
+        received[write.table].append(arrival)
+    appended = short_path.receive(graph, rows, received)
+    return None if appended is None else appended.graph
+
+
+def replay_store(bundle: Bundle, location: Location, notes: list[Note]) -> Received:
     """The model's graph with a store applied, and the newest values of the whole rows in that store."""
     description = bundle.description
-    with store.reading(path) as log:
+    with store.reading(location) as log:
         check_keys(description, log)
         graph = replay(bundle, bundle.graph, log, starting_point(description, log).position, notes)
         return stored_rows(description, graph.compacted_if_slow(), log)
@@ -86,9 +118,10 @@ def _newest_rows(table: StoredTable, log: Log) -> pl.DataFrame | None:
     """In the order of their last writes."""
     frames = []
     identities: list[bytes] = []
+    columns = store.columns_of(table.schema)
     for writes in log.writes(table=table.name):
         whole = [write for write in writes if write.whole]
-        frames.append(store.as_frame([write.values for write in whole], store.columns_of(table.schema), table.name))
+        frames.append(store.as_frame([write.values for write in whole], columns, table.name, []))
         identities += [write.identity for write in whole]
     return pl.concat(frames).filter(pl.Series(identities).is_last_distinct()) if identities else None
 
@@ -142,9 +175,18 @@ class _Batch:
 _Shape = tuple[str, tuple[str, ...] | None]
 
 
-def apply_writes(description: Description, graph: Graph, chunks: Iterable[Sequence[Write]], notes: list[Note]) -> Graph:
-    """The graph with these writes. They go in rounds: every row's first write, then every second write, and so on."""
-    rounds = _in_rounds(description, chunks, notes)
+def apply_writes(
+    description: Description,
+    graph: Graph,
+    chunks: Iterable[Sequence[Write]],
+    notes: list[Note],
+    lenient: Collection[str] = (),
+) -> Graph:
+    """The graph with these writes. They go in rounds: every row's first write, then every second write, and so on.
+
+    In the `lenient` tables, a value that cannot be read is left empty.
+    """
+    rounds = _in_rounds(description, chunks, notes, lenient)
     plan = description.ingest_plan
     for number, batches in enumerate(rounds):
         if len(rounds) - number > _FEW_ROUNDS and len(graph.overlaid) > max(_SMALL_OVERLAY, len(graph.base) // 8):
@@ -166,7 +208,7 @@ def apply_writes(description: Description, graph: Graph, chunks: Iterable[Sequen
 
 
 def _in_rounds(
-    description: Description, chunks: Iterable[Sequence[Write]], notes: list[Note]
+    description: Description, chunks: Iterable[Sequence[Write]], notes: list[Note], lenient: Collection[str]
 ) -> list[dict[_Shape, _Batch]]:
     tables = description.schema.tables
     columns = {name: store.columns_of(table) for name, table in tables.items()}
@@ -183,7 +225,8 @@ def _in_rounds(
         for (number, (name, patched)), group in groups.items():
             named = {column: columns[name][column] for column in patched or columns[name]}
             batch = rounds[number].setdefault((name, patched), _Batch())
-            batch.frames.append(store.as_frame([write.values for write in group], named, name))
+            rows = [write.values for write in group]
+            batch.frames.append(store.as_frame(rows, named, name, notes if name in lenient else None))
             batch.received.append(store.arrival_times(group, description.ingest_plan.schema.tables.values()))
             batch.restarts += [write.restarts for write in group]
     for name, counts in earlier_writes.items():

@@ -1,7 +1,6 @@
 """Scores for a request's rows or keys, each under its key as the caller spelt it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired
 
@@ -9,18 +8,26 @@ import numpy as np
 from pydantic import WithJsonSchema
 
 from propsage import evaluation, questions, scoring, tasks
-from propsage.errors import DataError, Note, RequestError
+from propsage.errors import Note, RequestError
 from propsage.evaluation import Observed
 from propsage.graph import Graph
 from propsage.ingest import Received
-from propsage.live import writing
-from propsage.live.served import ServedModel, State
+from propsage.live.served import ServedModel
 from propsage.live.validation import as_list, json_types, typed_dict
 from propsage.sampling import Examples
 from propsage.store import Row, columns_of
 from propsage.tables import match_name
 
 Watch = Callable[[ServedModel, Observed], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Ask:
+    """One request for scores, as the caller gave it."""
+
+    rows: Any
+    at: Any = None
+    request_id: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +39,10 @@ class Wanted:
     keys: list[Row]
 
 
-def find_wanted(model: ServedModel, received: Received, rows: Any, at: Any, notes: list[Note]) -> Wanted:
-    """The keys in `at`, or else the rows that have come. `rows` and `at` are as the caller gave them."""
+def find_wanted(model: ServedModel, received: Received, ask: Ask, notes: list[Note]) -> Wanted:
+    """The keys in `at`, or else the rows that have come."""
+    rows = ask.rows
+    at = ask.at
     description = model.bundle.description
     question = description.question
     key = model.validator.asked.key
@@ -51,7 +60,7 @@ def find_wanted(model: ServedModel, received: Received, rows: Any, at: Any, note
         asked = question.ask_rows(model.bundle.remembered, received, notes, only_unlabelled=False)
         given = [{}] * len(asked.examples)
         if subject in received.frames:
-            given = _as_given(_rows_of(rows, subject), description.schema.tables[subject].key)
+            given = _as_given(rows_of(rows, subject), description.schema.tables[subject].key)
             given = [dict(zip(asked.keys.columns, own.values(), strict=False)) for own in given]
     keys = [parsed | own for parsed, own in zip(asked.keys.to_dicts(), given, strict=True)]
     return Wanted(asked.graph, asked.examples, keys)
@@ -68,48 +77,6 @@ def score(model: ServedModel, wanted: Wanted, watch: Watch | None) -> list[Row]:
     return [key | dict(zip(named, values, strict=True)) for key, *values in zip(wanted.keys, *columns, strict=True)]
 
 
-def score_together(state: State, requests: Sequence[Any], watch: Watch | None) -> dict[int, Row]:
-    """By their numbers, the scores of those requests that can share a pass: each is one new dated row, with no notes.
-
-    Such a row is out of its own sight once a walk has left it, so it scores the same with no edges leading to it.
-    """
-    model = state.model
-    description = model.bundle.description
-    question = description.question
-    if not (
-        description.encoding.dated and isinstance(question, questions.ColumnQuestion) and model.validator.asked.key
-    ):
-        return {}
-    single: dict[int, Row] = {}
-    for number, rows in enumerate(requests):
-        notes: list[Note] = []
-        with suppress(DataError):
-            checked = model.validator.check(rows, "add", notes)
-            if not notes and len(checked) == 1 and len(checked.get(question.table, ())) == 1:
-                single[number] = checked[question.table][0]
-    if not single:
-        return {}
-
-    notes = []
-    try:
-        received = writing.with_unstored(state, {question.table: list(single.values())}, notes)
-    except DataError:  # such as two callers with one key
-        return {}
-    nodes = received.nodes[description.table]
-    are_linked = np.isin(received.graph.reader(nodes).get("links").values, nodes).any()
-    if notes_for_caller(notes) or nodes.min() < len(state.graph) or are_linked:
-        return {}
-    graph = received.graph.walking_as(state.graph)
-    keys = [_row_keys(model, requests[number])[0] for number in single]
-    wanted = Wanted(graph, questions.examples_of(graph, description.table, nodes), keys)
-    return dict(zip(single, score(model, wanted, watch), strict=True))
-
-
-def notes_for_caller(notes: list[Note]) -> list[Note]:
-    """New keys and categories are the rule in live rows, so `watch` counts them and the answer does not."""
-    return [note for note in dict.fromkeys(notes) if note.kind != "unmatched"]
-
-
 def score_type(model: ServedModel) -> Any:
     """The type of what `score` gives for one example."""
     task = model.bundle.description.task
@@ -122,15 +89,19 @@ def score_type(model: ServedModel) -> Any:
     return typed_dict("Score", fields, "ignore")
 
 
-def _rows_of(rows: Any, name: str) -> list[Row]:
-    return next(as_list(table, name) for given, table in rows.items() if match_name(str(given), [name]))
+def rows_of(rows: Any, name: str) -> list[Row]:
+    """A request's rows of one table, as the caller gave them."""
+    given = name if name in rows else next(given for given in rows if match_name(str(given), [name]))
+    return as_list(rows[given], name)
 
 
 def _as_given(rows: list[Row], key: Sequence[str]) -> list[Row]:
-    return [{column: row[match_name(column, row) or column] for column in key} for row in rows]
+    return [
+        {column: row[column if column in row else match_name(column, row) or column] for column in key} for row in rows
+    ]
 
 
 def _row_keys(model: ServedModel, rows: Any) -> list[Row]:
     """The keys of a request's rows of the target table, or their numbers if it has no key."""
-    given = _as_given(_rows_of(rows, model.bundle.description.question.table), model.validator.asked.key)
+    given = _as_given(rows_of(rows, model.bundle.description.question.table), model.validator.asked.key)
     return [key or {"row": number} for number, key in enumerate(given)]

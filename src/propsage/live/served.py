@@ -14,6 +14,7 @@ from propsage.errors import SettingError
 from propsage.graph import Graph
 from propsage.live.clock import Clock
 from propsage.live.replay import stored_tables
+from propsage.live.short_path import ShortPath
 from propsage.live.validation import RowValidator
 from propsage.store import Bookmark, ColumnType, StoredTable, as_frame
 
@@ -36,6 +37,10 @@ class ServedModel:
     @cached_property
     def tables(self) -> dict[str, StoredTable]:
         return stored_tables(self.bundle.description)
+
+    @cached_property
+    def short_path(self) -> ShortPath:
+        return ShortPath.of(self.bundle.description.ingest_plan, self.validator.columns)
 
     @cached_property
     def clock(self) -> Clock:
@@ -75,6 +80,7 @@ def warm_up(state: State) -> None:
         for name, columns in model.validator.columns.items()
     }
     received = dict.fromkeys(frames, np.array([model.clock.history_end]))
+    model.short_path.warm_up(state.graph)
     graph = state.graph
     for _ in ("added", "changed"):
         graph = ingest.receive(description.ingest_plan, graph, frames, [], received=received).graph

@@ -1,47 +1,39 @@
 """`propsage.Live`: what the server does, for Python programs too."""
 
+import hashlib
 import os
+import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
 from propsage import evaluation, questions, sources
-from propsage.errors import DataError, Note, PropsageError, RequestError, SettingError
+from propsage.errors import DataError, Note, PropsageError, RequestError, SettingError, StoreUnavailable, argument
 from propsage.evaluation import Explanation
-from propsage.graph import Graph
-from propsage.live import scoring, writing
+from propsage.graph import Graph, Scratch
+from propsage.live import answering, writing
+from propsage.live.answering import Answer, Outcome, count_rows
 from propsage.live.follower import Follower
-from propsage.live.scoring import Watch, notes_for_caller
+from propsage.live.maintenance import Maintenance
+from propsage.live.readers import notes_for_caller
+from propsage.live.scoring import Ask, Watch
 from propsage.live.served import ServedModel, State, load_model
 from propsage.live.snapshots import Snapshots
 from propsage.live.tracking import Performance, Tracker
-from propsage.live.validation import Action, RowsByTable
-from propsage.store import SqliteStore, as_identities
+from propsage.live.validation import Action
+from propsage.sources.stores import Location, locate_store, shown
+from propsage.store import as_identities, open_store
+
+WhenDown = Literal["stale", "refuse"]
 
 _ERASURE_TRIES = 20  # while something still reads a copy of the rows
 _SECONDS_BETWEEN_TRIES = 0.05
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What `Live.score`, `Live.add` and `Live.change` give.
-
-    Attributes:
-        model: The id of the model that answered.
-        scores: For each example, its key as it was given, and then the columns that `predict` has.
-        rows: How many rows were stored, changed or deleted. It is 0 for a retry.
-        notes: Whatever was dropped, coerced or guessed.
-    """
-
-    model: str
-    scores: list[dict[str, Any]] = field(default_factory=list)
-    rows: int = 0
-    notes: list[Note] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -55,38 +47,71 @@ class Removal(Answer):
     erased: bool = False
 
 
+def locate(model: str | os.PathLike[str], store: str | os.PathLike[str] | None) -> tuple[Path, Location]:
+    """A model's folder, and its store. The folder is not resolved, since a link may be pointed at a new model."""
+    folder = Path(os.path.abspath(sources.local_path(model, "A model")))  # noqa: PTH100
+    location = locate_store(folder.with_name(f"{folder.name}.store") if store is None else store)
+    if isinstance(location, Path) and location.is_relative_to(folder.resolve()):
+        raise SettingError(f"The store {location} is inside the model's folder, which a refit replaces. Put it beside.")
+    return folder, location
+
+
+def _snapshot_folder(folder: Path, location: Location) -> Path:
+    if isinstance(location, Path):
+        return location.with_name(f"{location.name}.graph")
+    return folder.with_name(f"{folder.name}.{hashlib.sha256(shown(location).encode()).hexdigest()[:8]}.graph")
+
+
+class _Thread(threading.local):
+    """What each thread keeps for itself."""
+
+    def __init__(self) -> None:
+        self.scratch = Scratch()
+
+
 class Live:
     """A saved model, and a store of the rows that came later. Threads can share one.
 
     Rows are given as `{"payments": [{...}]}`, or with a frame in place of the list. A request with a wrong row raises
-    `DataError`, one that the disk refuses raises `StoreError`, and neither stores anything. A model that is saved over
-    the folder is taken up within a second or so.
+    `DataError`, one that the disk refuses raises `StoreError`, and neither stores anything. One that cannot reach
+    PostgreSQL raises `StoreUnavailable`. A model that is saved over the folder is taken up within a second or so.
 
     Args:
         model: The model's folder.
-        store: The store's file, which is made if need be. By default it is the folder's name with `.store` added.
+        store: The store's file, or a `postgresql://` URL, which any number of programs and servers can share. Either is
+            made if need be. By default it is the folder's name with `.store` added.
+        when_down: What a score that stores nothing does while PostgreSQL cannot be reached. With "stale" it is made
+            from the rows that are at hand, and says so. With "refuse" it raises `StoreUnavailable`.
         watch: Called with the served model and what the scored rows were like, each time that some are scored.
     """
 
+    _is_worker = False  # one of a server's several processes
+
     def __init__(
-        self, model: str | os.PathLike[str], store: str | os.PathLike[str] | None = None, *, watch: Watch | None = None
+        self,
+        model: str | os.PathLike[str],
+        store: str | os.PathLike[str] | None = None,
+        *,
+        when_down: WhenDown = "stale",
+        watch: Watch | None = None,
     ) -> None:
-        # It is not resolved, since a link may be pointed at a new model.
-        folder = Path(os.path.abspath(sources.local_path(model, "A model")))  # noqa: PTH100
-        path = folder.with_name(f"{folder.name}.store") if store is None else sources.local_path(store, "The store")
-        path = path.resolve()
-        if path.is_relative_to(folder.resolve()):
-            raise SettingError(f"The store {path} is inside the model's folder, which a refit replaces. Put it beside.")
+        if when_down not in get_args(WhenDown):
+            raise SettingError(f"{argument('when_down')} takes stale or refuse, and not {when_down!r}.")
+        folder, location = locate(model, store)
         served = load_model(folder)
-        opened = SqliteStore(path)
-        try:
-            self._follower = Follower(folder, served, opened, Snapshots(path.with_name(f"{path.name}.graph")))
-        except BaseException:
-            opened.close()
-            raise
+        self._when_down = when_down
         self._watch = watch
-        follower = self._follower
-        self._tracker = Tracker(lambda: follower.state, opened)
+        self._thread = _Thread()
+        with ExitStack() as stack:
+            opened = open_store(location, as_worker=self._is_worker)
+            stack.callback(opened.close)
+            self._follower = follower = Follower(opened)
+            snapshots = Snapshots(_snapshot_folder(folder, location), is_shared=opened.is_shared)
+            self._maintenance = Maintenance(folder, served, follower, snapshots)
+            stack.callback(self._maintenance.close)
+            self._tracker = Tracker(lambda: follower.state, opened)
+            stack.callback(self._tracker.close)
+            self._opened = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -96,18 +121,22 @@ class Live:
 
     def close(self) -> None:
         """Finish erasing whatever was deleted, and release the store."""
-        self._tracker.close()
-        self._follower.close()
+        self._opened.close()
 
     @property
     def state(self) -> State:
-        """The model and the graph that the next request would read."""
+        """The model, and the graph with all the writes that have been heard of."""
         return self._follower.state
 
     @property
     def is_busy(self) -> bool:
-        """Whether a write would have to wait for another thread."""
-        return self._follower.is_writing
+        """Whether a request might have to wait, for another thread or for the network."""
+        return self._follower.store.is_remote or self._follower.is_writing
+
+    @property
+    def store_is_up(self) -> bool:
+        """False while PostgreSQL cannot be reached. It is tried again several times a second."""
+        return self._follower.store.is_up
 
     @property
     def performance(self) -> Performance | None:
@@ -117,7 +146,7 @@ class Live:
 
     def refresh(self) -> None:
         """Do now what is otherwise done in the background: take up a new model, erase, compact, and make labels."""
-        self._follower.maintain()
+        self._maintenance.maintain()
         self._tracker.update()
 
     def score(self, rows: Any = None, *, at: Any = None, store: bool = False, request_id: str | None = None) -> Answer:
@@ -129,43 +158,26 @@ class Live:
             store: Whether to keep the rows. No later write then reaches these examples, in a refit or a backtest.
             request_id: With `store`, makes a retry safe: the same id and rows are scored again, but stored only once.
         """
-        rows = {} if rows is None else rows
-        notes: list[Note] = []
-        if not store:
-            state = self.state
-            return self._score_unstored(state, state.model.validator.check(rows, "add", notes), rows, at, notes)
-        with self._follower.updating() as update:
-            model = update.state.model
-            checked = model.validator.check(rows, "add", notes)
-            if writing.is_retry(update.log, request_id, "add", checked):
-                return self._score_unstored(update.state, checked, rows, at, notes)
-            recent = update.log.clock()
-            arrival = model.clock.now(recent)
-            received = writing.put(update.state, update.log, checked, arrival, notes, as_examples=at is None)
-            wanted = scoring.find_wanted(model, received, rows, at, notes)
-            scores = scoring.score(model, wanted, self._watch)
-            update.log.set_clock(model.clock.after(recent, wanted.examples.times))
-            update.graph = received.graph
-        return Answer(model.id, scores, _count(checked), notes_for_caller(notes))
+        (outcome,) = self._answer([Ask({} if rows is None else rows, at, request_id)], store=store)
+        if isinstance(outcome, DataError):
+            raise outcome
+        return outcome
 
-    def score_each(self, requests: Sequence[Any]) -> list[Answer | DataError]:
-        """Score many callers' rows at once, with no caller's rows visible to another's.
+    def score_each(
+        self, requests: Sequence[Any], *, store: bool = False, request_ids: Sequence[str | None] | None = None
+    ) -> list[Answer | DataError]:
+        """Score many callers' rows at once, which is quicker than in turn.
 
         Args:
             requests: Each caller's `rows`.
+            store: Whether to keep the rows, as if the callers came one after another. If not, none sees another's.
+            request_ids: Each caller's `request_id`, or None.
 
         Returns:
             For each, what `score` would give, or the error that it would raise.
         """
-        state = self.state
-        together = scoring.score_together(state, requests, self._watch)
-        answers: list[Answer | DataError] = []
-        for number, rows in enumerate(requests):
-            try:
-                answers.append(Answer(state.model.id, [together[number]]) if number in together else self.score(rows))
-            except DataError as error:
-                answers.append(error)
-        return answers
+        identified = zip(requests, request_ids or [None] * len(requests), strict=True)
+        return self._answer([Ask(rows, request_id=request_id) for rows, request_id in identified], store=store)
 
     def add(self, rows: Any, *, request_id: str | None = None) -> Answer:
         """Store whole rows, all or none. Each replaces any with its key, but keeps that one's label if it has none.
@@ -194,7 +206,7 @@ class Live:
             wait: Whether to return only once the rows are erased, which can take as long as saving the model.
         """
         removal = self._delete(rows, request_id)  # apart, so that nothing here keeps the old files mapped
-        self._follower.wake()
+        self._maintenance.wake()
         return self.wait_for_erasure(removal) if wait else removal
 
     def wait_for_erasure(self, removal: Removal) -> Removal:
@@ -209,7 +221,7 @@ class Live:
         reason = "Something is using the store or the model's folder, or that holds a model which was refused."
         try:
             for _ in range(_ERASURE_TRIES):
-                if self._follower.erase():
+                if self._maintenance.erase():
                     return replace(removal, erased=True)
                 time.sleep(_SECONDS_BETWEEN_TRIES)
         except PropsageError as error:
@@ -224,7 +236,7 @@ class Live:
             key: The row's key, or a tuple of its parts and perhaps a time.
             rows: Rows to add first, which are not stored.
         """
-        state = self.state
+        state, is_stale = self._current()
         model = state.model
         description = model.bundle.description
         parts = list(key) if isinstance(key, tuple | list) else [key]
@@ -235,38 +247,56 @@ class Live:
 
         def find_keys(nodes: np.ndarray) -> dict[int, str]:
             kept = questions.known_keys(model.bundle.keys.values(), received, description.schema, nodes)
-            return self._stored_keys(model, asked.graph, nodes) | kept
+            return kept if is_stale else self._stored_keys(model, asked.graph, nodes) | kept
 
         title = ", ".join(map(str, parts))
         return evaluation.explain(model.bundle, asked.graph, asked.examples.take(slice(1)), title, find_keys)
 
+    def _current(self) -> tuple[State, bool]:
+        """The state to score on, and whether it may lack writes that another server has acknowledged."""
+        try:
+            return self._follower.current(), False
+        except StoreUnavailable:
+            if self._when_down == "refuse":
+                raise
+            return self.state, True
+
+    def _answer(self, asks: Sequence[Ask], *, store: bool) -> list[Outcome]:
+        if store:
+            return answering.score_stored(self._follower, asks, self._watch)
+        state, is_stale = self._current()
+        outcomes = answering.score_unstored(state, asks, self._thread.scratch, self._watch)
+        return [_as_stale(outcome) for outcome in outcomes] if is_stale else outcomes
+
     def _write(self, rows: Any, request_id: str | None, action: Action) -> Answer:
         notes: list[Note] = []
         with self._follower.updating() as update:
-            model = update.state.model
+            model = update.model
+            log = update.log
             checked = model.validator.check(rows, action, notes)
-            if writing.is_retry(update.log, request_id, action, checked):
+            receipt = writing.receipt_for(request_id, action, checked)
+            if writing.is_retry(log, receipt):
                 return Answer(model.id)
-            arrival = model.clock.now(update.log.clock())
+            arrival = model.clock.now(log.clock())
             if action == "add":
-                update.graph = writing.put(update.state, update.log, checked, arrival, notes, as_examples=False).graph
+                received, writes = writing.put(update.state, log, checked, arrival, notes, as_examples=False)
+                log.append(writes)
+                update.finish(received.graph, receipt)
             else:
-                update.graph = writing.patch(update.state, update.log, checked, arrival, notes)
-        return Answer(model.id, rows=_count(checked), notes=notes_for_caller(notes))
+                update.finish(writing.patch(update.state, log, checked, arrival, notes), receipt)
+        return Answer(model.id, rows=count_rows(checked), notes=notes_for_caller(notes))
 
     def _delete(self, rows: Any, request_id: str | None) -> Removal:
         notes: list[Note] = []
         with self._follower.updating() as update:
-            model = update.state.model
+            model = update.model
             checked = model.validator.check(rows, "remove", notes)
-            if writing.is_retry(update.log, request_id, "remove", checked):
+            receipt = writing.receipt_for(request_id, "remove", checked)
+            if writing.is_retry(update.log, receipt):
                 return Removal(model.id)
-            update.graph, count = writing.delete(update.state, update.log, checked, notes)
+            graph, count = writing.delete(update.state, update.log, checked, notes)
+            update.finish(graph, receipt)
         return Removal(model.id, rows=count, notes=notes)
-
-    def _score_unstored(self, state: State, checked: RowsByTable, rows: Any, at: Any, notes: list[Note]) -> Answer:
-        wanted = scoring.find_wanted(state.model, writing.with_unstored(state, checked, notes), rows, at, notes)
-        return Answer(state.model.id, scoring.score(state.model, wanted, self._watch), notes=notes_for_caller(notes))
 
     def _stored_keys(self, model: ServedModel, graph: Graph, nodes: np.ndarray) -> dict[int, str]:
         """The keys, as text, of those nodes that the store has a write for."""
@@ -281,5 +311,14 @@ class Live:
         return keys
 
 
-def _count(rows: RowsByTable) -> int:
-    return sum(map(len, rows.values()))
+class WorkerLive(Live):
+    """A `Live` in one of a server's worker processes, which share even a SQLite store."""
+
+    _is_worker = True
+
+
+def _as_stale(outcome: Outcome) -> Outcome:
+    if isinstance(outcome, DataError):
+        return outcome
+    note = Note("warning", "store", "it cannot be reached, so these scores may lack the newest rows")
+    return replace(outcome, notes=[note, *outcome.notes], stale=True)

@@ -12,7 +12,7 @@ import numpy as np
 from propsage import evaluation, questions
 from propsage.arrays import spool
 from propsage.bundle import Evaluation
-from propsage.errors import DataError
+from propsage.errors import DataError, StoreUnavailable
 from propsage.live.replay import stored_rows
 from propsage.live.served import State
 from propsage.query.times import as_column
@@ -87,6 +87,8 @@ class Tracker:
             start = time.thread_time()
             try:
                 self.update()
+            except StoreUnavailable:  # which the store has logged
+                pass
             except Exception as error:  # its message may quote a row
                 _log.error("The newest window could not be labelled: %s", type(error).__name__)
             seconds = time.thread_time() - start

@@ -1,7 +1,7 @@
 """What a request does to the store and to the graph. The caller commits the one, and then publishes the other."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -14,8 +14,8 @@ from pydantic_core import to_json
 from propsage import ingest, questions, store
 from propsage.arrays.digests import table_salt
 from propsage.bundle import Description
-from propsage.errors import DataError, Note, RequestError
-from propsage.graph import ALWAYS, Graph
+from propsage.errors import DataError, Note, RequestError, StoreError
+from propsage.graph import ALWAYS, Graph, Scratch
 from propsage.ingest import Frames, Received
 from propsage.live.replay import apply_writes
 from propsage.live.served import ServedModel, State
@@ -35,29 +35,56 @@ class _Pending:
         return list(compress(self.writes, self.is_news))
 
 
-def with_unstored(state: State, rows: RowsByTable, notes: list[Note]) -> Received:
-    """The graph with rows that are only looked at. They replace any with their keys outright, as in `predict`."""
-    return _receive(state, _frames(state.model, rows), notes)
+class _Frames(Mapping[str, pl.DataFrame]):
+    """A request's rows as frames, each made when it is first read. The usual request needs none."""
+
+    def __init__(self, model: ServedModel, rows: RowsByTable) -> None:
+        self._columns = model.validator.columns
+        self._rows = rows
+        self._made: dict[str, pl.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        if name not in self._made:
+            self._made[name] = store.checked_frame(self._rows[name], self._columns[name])
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
+def with_unstored(state: State, rows: RowsByTable, notes: list[Note], scratch: Scratch | None = None) -> Received:
+    """The graph with rows that are only looked at. They replace any with their keys outright, as in `predict`.
+
+    It is good until the `scratch` is used again.
+    """
+    frames = _Frames(state.model, rows)
+    appended = state.model.short_path.receive(state.graph, rows, scratch=scratch or Scratch())
+    return _receive(state, frames, notes) if appended is None else Received(appended.graph, frames, appended.nodes)
 
 
 def put(
-    state: State, log: Transaction, rows: RowsByTable, arrival: int, notes: list[Note], *, as_examples: bool
-) -> Received:
-    """Store whole rows. With `as_examples`, those of the target table are about to be scored, each as it was sent."""
+    state: State, log: Log, rows: RowsByTable, arrival: int, notes: list[Note], *, as_examples: bool
+) -> tuple[Received, list[Write]]:
+    """The graph with some whole rows, and the writes that store them.
+
+    With `as_examples`, those of the target table are about to be scored, each as it was sent.
+    """
     model = state.model
     description = model.bundle.description
     target = description.question.table
-    frames = _frames(model, rows)
-    if as_examples and frames.keys() == {target}:
-        # The usual request has only new rows. They go in at once, and the graph then has their digests to hand.
-        result = _receive(state, frames, notes, received={target: np.full(len(rows[target]), arrival)})
-        digests = {target: result.graph.reader(result.nodes[description.table]).get("digest")}
-    else:
-        result = None
-        digests = _identify(model, frames)
+    frames = _Frames(model, rows)
+    appended = model.short_path.receive(state.graph, rows, {name: [arrival] * len(rows[name]) for name in rows})
+    digests = _identify(model, frames) if appended is None else appended.digests
     pending = {name: _next_writes(model, log, name, rows[name], digests[name], arrival, "add") for name in rows}
-
-    if result is None or not all(pending[target].is_news):
+    if appended is not None and all(all(own.is_news) for own in pending.values()):
+        result = Received(appended.graph, frames, appended.nodes)
+    else:
         result = _with_news(state, frames, digests, pending, notes)
     if _joins_newest_example(description, state.graph, result, arrival):
         for own in pending.values():
@@ -68,15 +95,14 @@ def put(
             pending[target].writes[row] = pending[target].writes[row]._replace(restarts=True)
             pending[target].is_news[row] = True
         result = _with_news(state, frames, digests, pending, notes)
-    log.append([write for own in pending.values() for write in own.news])
-    return result
+    return result, [write for own in pending.values() for write in own.news]
 
 
 def patch(state: State, log: Transaction, rows: RowsByTable, arrival: int, notes: list[Note]) -> Graph:
     """Store changes to some columns of rows that the graph has."""
     model = state.model
     news: list[Write] = []
-    for name, digests in _identify(model, _frames(model, rows)).items():
+    for name, digests in _identify(model, _Frames(model, rows)).items():
         for row in np.flatnonzero(~state.graph.has_rows(state.graph.find(digests))).tolist():
             raise RequestError(f"{name}[{row}] names no known row. Add it whole first.", 404, table=name, row=row)
         news += _next_writes(model, log, name, rows[name], digests, arrival, "change").news
@@ -87,14 +113,14 @@ def patch(state: State, log: Transaction, rows: RowsByTable, arrival: int, notes
 def delete(state: State, log: Transaction, rows: RowsByTable, notes: list[Note]) -> tuple[Graph, int]:
     """Record deletions. Gives the graph without the rows, and how many it had."""
     model = state.model
-    frames = _frames(model, rows)
+    frames = dict(_Frames(model, rows))
     for name, frame in frames.items():
         if not model.tables[name].schema.key:
             frames[name] = _every_copy(model.tables[name], frame, state.graph)
     nodes = [np.empty(0, np.int32)]
     described = log.tables()
     for name, digests in _identify(model, frames).items():
-        log.delete([*_other_digests(model.tables[name], described, frames[name]), (model.tables[name], digests)])
+        log.delete(_every_digest(model.tables[name], digests, described, frames[name]))
         nodes.append(state.graph.find(digests))
     named = np.concatenate(nodes)
     present = named[state.graph.has_rows(named)]
@@ -121,26 +147,23 @@ def describe_tables(model: ServedModel, log: Transaction) -> None:
         log.describe(table)
 
 
-def is_retry(log: Transaction, request_id: str | None, action: Action, rows: RowsByTable) -> bool:
-    """Whether this request has been applied already. If not, the transaction now says that it has."""
+def receipt_for(request_id: str | None, action: Action, rows: RowsByTable) -> Receipt | None:
     if request_id is None:
-        return False
+        return None
     content = [action, sorted((name, [sorted(row.items()) for row in table]) for name, table in rows.items())]
-    receipt = Receipt(name=_hash(str(request_id)), content=_hash(content))
-    earlier = log.receipt(receipt.name)
-    if earlier is None:
-        log.keep_receipt(receipt)
-    elif earlier != receipt:
+    return Receipt(name=_hash(str(request_id)), content=_hash(content))
+
+
+def is_retry(log: Log, receipt: Receipt | None) -> bool:
+    """Whether this request has been applied already, by any server."""
+    earlier = None if receipt is None else log.receipt(receipt.name)
+    if earlier is not None and earlier != receipt:
         raise RequestError("This request id was used for a different request. Give each its own.", 409)
     return earlier is not None
 
 
 def _hash(content: object) -> bytes:
     return hashlib.sha256(to_json(content)).digest()[:16]
-
-
-def _frames(model: ServedModel, rows: RowsByTable) -> dict[str, pl.DataFrame]:
-    return {name: store.checked_frame(table, model.validator.columns[name]) for name, table in rows.items()}
 
 
 def _identify(model: ServedModel, frames: Frames) -> dict[str, np.ndarray]:
@@ -161,7 +184,7 @@ def _next_writes(
     table = model.tables[name]
     is_patch = action == "change"
     unsent = {} if is_patch else dict.fromkeys(model.validator.columns[name])
-    identities = as_identities(digests)
+    identities = _identities(table, log, rows, digests)
     pending = _Pending([], [])
     for row, identity, before in zip(rows, identities, log.newest(name, identities), strict=True):
         values = next_values(before, unsent | row, () if is_patch else table.labels)
@@ -172,6 +195,17 @@ def _next_writes(
     if not table.schema.key:  # equal rows are told apart by their order, so they have to be replayed together
         pending.is_news = [any(pending.is_news)] * len(rows)
     return pending
+
+
+def _identities(table: StoredTable, log: Log, rows: Sequence[Row], digests: np.ndarray) -> list[bytes]:
+    """What the store knows rows by. That is their `digests`, unless a server with another model has started since."""
+    newest = store.newest_descriptions(log.tables())[table.name]
+    if newest.digest_scheme == table.digest_scheme:
+        return as_identities(digests)
+    if newest.schema.key != table.schema.key:
+        raise StoreError(f"A newer model on this store has another key for {table.name}. Serve that model instead.")
+    columns = {name: column for name, column in store.columns_of(newest.schema).items() if name in newest.identifying}
+    return as_identities(newest.identify(store.as_frame(rows, columns, table.name, [])))
 
 
 def _receive(state: State, frames: Frames, notes: list[Note], **options: Any) -> Received:
@@ -255,17 +289,24 @@ def _every_copy(table: StoredTable, frame: pl.DataFrame, graph: Graph) -> pl.Dat
     return frame[np.arange(frame.height).repeat(copies)]
 
 
-def _other_digests(
-    table: StoredTable, described: Sequence[StoredTable], frame: pl.DataFrame
+def _every_digest(
+    table: StoredTable, own: np.ndarray, described: Sequence[StoredTable], frame: pl.DataFrame
 ) -> list[tuple[StoredTable, np.ndarray]]:
-    """The rows' digests as every new fit makes them, and as each model that the store has served did."""
+    """The rows' digests as this model makes them, as every new fit does, and as each that the store has served did.
+
+    Those that the store knows the rows by come last.
+    """
     others = {other.digest_scheme: other for other in described if other.name == table.name}
     by_name = replace(table, salt=table_salt(table.name))
     others[by_name.digest_scheme] = by_name
     others.pop(table.digest_scheme, None)
-    digests = []
-    for other in others.values():
+    digests = {table.digest_scheme: (table, own)}
+    for scheme, other in others.items():
         if other.schema.key == table.schema.key and set(other.identifying) <= set(frame.columns):
             with suppress(DataError):  # such a model could not have held these values
-                digests.append((other, other.identify(frame)))
-    return digests
+                digests[scheme] = other, other.identify(frame)
+    newest = digests.pop(store.newest_descriptions(described)[table.name].digest_scheme, None)
+    if newest is None:
+        text = f"Another model on this store knows the rows of {table.name} by other columns. Delete them through it."
+        raise RequestError(text, 409, table=table.name)
+    return [*digests.values(), newest]

@@ -53,8 +53,10 @@ class Guard:
             await (self._refusal(scope) or self.app)(scope, receive, sending)
         except ClientDisconnect:
             pass
-        except Exception as error:  # the framework has answered 500. The message may quote a row, so it is left out
+        except Exception as error:  # its message may quote a row, so it is left out
             _log.error("%s%s", "".join(traceback.format_tb(error.__traceback__)), type(error).__name__)
+            if status == _CALLER_LEFT:  # nothing has been sent yet
+                await reply(Refusal(error="The server failed, and has logged where."), 500)(scope, receive, sending)
         route = scope["path"] if scope["path"] in _COUNTED else "other"
         return self.metrics.count(route, status, time.perf_counter() - start)
 

@@ -68,6 +68,7 @@ class NotedAnswer(Answer):
 
 class ScoreAnswer(NotedAnswer, Generic[Score]):
     scores: list[Score]
+    stale: bool = Field(default=False, description="Present if the store is down, and the newest rows may be missing.")
 
 
 class WriteAnswer(NotedAnswer):
@@ -83,7 +84,7 @@ ExplainAnswer: type[Answer] = create_model("ExplainAnswer", __base__=Answer, **_
 
 
 class HealthAnswer(Answer):
-    status: Literal["ok"]
+    status: Literal["ok", "store down"]
 
 
 class Refusal(BaseModel):

@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from propsage.bundle import DriftReference
 from propsage.evaluation import DriftWindow, Observed
-from propsage.live import Performance, ServedModel, State
+from propsage.live import Live, Performance, ServedModel, State
 
 RECENT = 5000  # scores that the stability index compares
 _SECONDS = 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2, 10
@@ -58,8 +58,9 @@ class Metrics:
             tally.unknown_keys.update(observed.unknown)
             tally.checked.add(observed)
 
-    def export(self, state: State, waiting: Mapping[str, int], performance: Performance | None) -> bytes:
+    def export(self, live: Live, waiting: Mapping[str, int]) -> bytes:
         """Every metric, in Prometheus's text format. `waiting` has the length of each queue."""
+        state = live.state
         reference = state.model.report.usual
         with self._lock:
             tally = self._tally_of(state.model)
@@ -68,16 +69,17 @@ class Metrics:
                 *_score_drift(reference, tally),
                 *_value_drift(reference, tally),
                 _alarms(state.model, tally.checked),
-                *_window_metrics(state, performance),
+                *_window_metrics(state, live.performance),
+                GaugeMetricFamily("propsage_store_up", "0 while the store cannot be reached.", live.store_is_up),
             ]
-        return prometheus.generate_latest(self._registry) + prometheus.generate_latest(_Collector(metrics))
+        return prometheus.generate_latest(self._registry) + prometheus.generate_latest(Collector(metrics))
 
     def _tally_of(self, model: ServedModel) -> _Tally:
         return self._tally if self._tally.model == model.id else _Tally(model.id)
 
 
 @dataclass
-class _Collector:
+class Collector:
     metrics: list[Metric]
 
     def collect(self) -> list[Metric]:
@@ -94,6 +96,7 @@ def _labelled(kind: type, name: str, about: str, label: str, values: Mapping[str
 def _server_metrics(state: State, waiting: Mapping[str, int]) -> Iterator[Metric]:
     yield _labelled(GaugeMetricFamily, "model_info", "The model in use.", "model", {state.model.id: 1})
     yield _labelled(GaugeMetricFamily, "waiting_requests", "Let in and not yet answered.", "queue", waiting)
+    yield GaugeMetricFamily("propsage_log_position", "How much of the store's log is applied.", state.bookmark.position)
     sizes = {"base": len(state.graph.base), "overlay": len(state.graph.overlaid)}
     yield _labelled(GaugeMetricFamily, "graph_rows", "Rows and bare keys in the graph.", "part", sizes)
 

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from propsage.errors import RequestError
 from propsage.live import Answer, Live
@@ -56,35 +56,48 @@ class Worker:
             self._last_was_quick = time.perf_counter() - start < _QUICK_SECONDS
 
 
+class _Waiting(NamedTuple):
+    rows: Any
+    request_id: str | None
+    outcome: "asyncio.Future[Answer | Exception]"
+
+
 class ScoringWorker(Worker):
-    """Scores in batches. Nobody waits for one to fill: it holds the requests that came while the last one ran."""
+    """Also scores small requests in batches, which store their rows or do not.
 
-    def __init__(self, live: Live) -> None:
-        super().__init__("scorer")
+    Nobody waits for a batch to fill: it holds the requests that came while the last one ran.
+    """
+
+    def __init__(self, name: str, live: Live, is_alone: Callable[[int], bool], *, store: bool) -> None:
+        """`is_alone` says whether a batch of some size would hold up no other request if it ran inline."""
+        super().__init__(name)
         self._live = live
-        self._queue = SimpleQueue[tuple[Any, Future[Answer]]]()
+        self._is_alone = is_alone
+        self._store = store
+        self._queue: list[_Waiting] = []
+        self._scoring: asyncio.Task[None] | None = None
 
-    async def score(self, rows: Any) -> Answer:
-        answer = Future[Answer]()
-        self._queue.put((rows, answer))
-        self._thread.submit(self._score_batch)
-        return await asyncio.wrap_future(answer)
+    async def score(self, rows: Any, request_id: str | None) -> Answer:
+        loop = asyncio.get_running_loop()
+        waiting = _Waiting(rows, request_id, loop.create_future())
+        self._queue.append(waiting)
+        if self._scoring is None or self._scoring.done():
+            self._scoring = loop.create_task(self._score_batches())
+        outcome = await waiting.outcome
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
-    def _score_batch(self) -> None:
-        requests: list[Any] = []
-        futures: list[Future[Answer]] = []
-        with suppress(Empty):
-            while len(requests) < _LARGEST_BATCH:
-                rows, future = self._queue.get_nowait()
-                if future.set_running_or_notify_cancel():
-                    requests.append(rows)
-                    futures.append(future)
-        try:
-            answers: list[Any] = self._live.score_each(requests)
-        except Exception as error:
-            answers = [error] * len(requests)
-        for future, answer in zip(futures, answers, strict=True):
-            if isinstance(answer, Exception):
-                future.set_exception(answer)
-            else:
-                future.set_result(answer)
+    async def _score_batches(self) -> None:
+        while batch := self._queue[:_LARGEST_BATCH]:
+            del self._queue[:_LARGEST_BATCH]
+            rows, request_ids, futures = zip(*batch, strict=True)
+            work = partial(self._live.score_each, rows, store=self._store, request_ids=request_ids)
+            outcomes: Sequence[Answer | Exception]
+            try:
+                outcomes = await self.run(work, inline=self._is_alone(len(batch)))
+            except Exception as error:
+                outcomes = [error] * len(batch)
+            for future, outcome in zip(futures, outcomes, strict=True):
+                if not future.cancelled():
+                    future.set_result(outcome)

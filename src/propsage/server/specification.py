@@ -22,9 +22,10 @@ _REFUSALS = {
     415: "The content type is not application/json.",
     422: "A row or field is wrong. Nothing was stored.",
     429: "Too many requests are waiting.",
+    503: "The store cannot be reached. A write may have been stored all the same, so retry it with its id.",
     507: "The disk refused the write. Nothing was stored.",
 }
-_WITH_A_BODY = 400, 401, 403, 408, 413, 415, 422, 429
+_WITH_A_BODY = 400, 401, 403, 408, 413, 415, 422, 429, 503
 _WRITING = *_WITH_A_BODY, 409, 507
 _RETRY_HEADER = {
     "name": "Idempotency-Key",
@@ -98,7 +99,7 @@ def _operations(model: ServedModel) -> list[_Operation]:
         _Operation(
             method="get",
             path="/health",
-            summary="200 once the model is warm",
+            summary="200 once the model is warm, or 503 while the store is down and scores are refused",
             answer=messages.HealthAnswer,
             refusals=(403,),
         ),

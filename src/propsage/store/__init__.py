@@ -6,10 +6,13 @@ from propsage.store.columns import (
     ColumnType,
     RoundedId,
     Row,
+    Unreadable,
     as_frame,
     checked_frame,
     columns_of,
+    microseconds,
 )
+from propsage.store.compaction import compact
 from propsage.store.log import (
     Bookmark,
     Log,
@@ -23,7 +26,8 @@ from propsage.store.log import (
     newest_descriptions,
 )
 from propsage.store.merging import merge
-from propsage.store.sqlite import SqliteStore, reading
+from propsage.store.opening import open_store, reading
+from propsage.store.sqlite import SqliteStore
 from propsage.store.writes import arrival_times, next_values
 
 __all__ = [
@@ -40,14 +44,18 @@ __all__ = [
     "StoredTable",
     "Tombstones",
     "Transaction",
+    "Unreadable",
     "Write",
     "arrival_times",
     "as_frame",
     "as_identities",
     "checked_frame",
     "columns_of",
+    "compact",
     "merge",
+    "microseconds",
     "newest_descriptions",
     "next_values",
+    "open_store",
     "reading",
 ]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
@@ -45,6 +45,8 @@ _TYPE_OF_KIND: dict[str, ColumnType] = {
 }
 # The usual spelling of a live time, which Python reads a hundred times sooner than a query over a column of one.
 _ISO_IN_UTC = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?(?=Z?$)", re.ASCII)
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
 
 
 class AmbiguousDate(ValueError):
@@ -53,6 +55,10 @@ class AmbiguousDate(ValueError):
 
 class RoundedId(ValueError):
     """An id in a float that is too narrow for it."""
+
+
+class Unreadable(Note):
+    """A note on stored values that a model cannot read. Unlike other notes, it quotes none, so it may be logged."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +181,17 @@ def _read_cell(read: Callable[..., pl.Series], text: str, *formats: str | None) 
     return value
 
 
+def microseconds(stored: str) -> int:
+    """A stored time on the graph's clock. Raises ValueError if it is not spelt as times are stored.
+
+    >>> microseconds("1970-01-01T00:00:01")
+    1000000
+    """
+    if not _ISO_IN_UTC.fullmatch(stored):
+        raise ValueError
+    return (datetime.fromisoformat(stored) - _EPOCH) // _MICROSECOND
+
+
 def columns_of(table: TableSchema) -> dict[str, Column]:
     """The table's columns that are in use, which are those that are stored."""
     columns = {}
@@ -188,12 +205,17 @@ def columns_of(table: TableSchema) -> dict[str, Column]:
     return columns
 
 
-def as_frame(rows: Sequence[Row], columns: Mapping[str, Column], table: str) -> pl.DataFrame:
-    """Stored rows as a frame. Values that were stored for a model with other kinds of column are read again."""
-    return pl.DataFrame([_as_series(rows, name, column, table) for name, column in columns.items()])
+def as_frame(
+    rows: Sequence[Row], columns: Mapping[str, Column], table: str, notes: list[Note] | None = None
+) -> pl.DataFrame:
+    """Stored rows as a frame. Values that were stored for a model with other kinds of column are read again.
+
+    One that cannot be is a StoreError; or with `notes`, it is counted there and left empty.
+    """
+    return pl.DataFrame([_as_series(rows, name, column, table, notes) for name, column in columns.items()])
 
 
-def _as_series(rows: Sequence[Row], name: str, column: Column, table: str) -> pl.Series:
+def _as_series(rows: Sequence[Row], name: str, column: Column, table: str, notes: list[Note] | None) -> pl.Series:
     def typed(cells: list[Any]) -> pl.Series:
         if column.type != "time":
             return pl.Series(name, cells, _DTYPES[column.type])
@@ -204,13 +226,24 @@ def _as_series(rows: Sequence[Row], name: str, column: Column, table: str) -> pl
     cells = [row.get(name) for row in rows]
     with suppress(TypeError, ValueError):
         return typed(cells)
-    try:
-        return typed([column.read(cell) for cell in cells])
-    except (TypeError, ValueError, OverflowError):
-        raise StoreError(
-            f"The store holds values of {table}.{name} that cannot be read as {column.type}. "
-            "Give the column its former kind in the schema, or ignore it."
-        ) from None
+    unread = 0
+    for place, cell in enumerate(cells):
+        try:
+            cells[place] = column.read(cell)
+        except (TypeError, ValueError, OverflowError):
+            cells[place] = None
+            unread += 1
+    if not unread:
+        with suppress(TypeError, ValueError):
+            return typed(cells)
+    elif notes is not None:
+        text = f"{unread:,} values that another model stored cannot be read as {column.type}, and are left empty"
+        notes.append(Unreadable("coerced", f"{table}.{name}", text, unread))
+        return typed(cells)
+    raise StoreError(
+        f"The store holds values of {table}.{name} that cannot be read as {column.type}. "
+        "Give the column its former kind in the schema, or ignore it."
+    )
 
 
 def checked_frame(rows: Sequence[Row], columns: Mapping[str, Column]) -> pl.DataFrame:

@@ -12,20 +12,21 @@ from propsage.graph import ALWAYS
 from propsage.schema import HEX, TableSchema
 from propsage.store.columns import columns_of
 from propsage.store.log import Receipt, StoredTable, Write, as_digests
-from propsage.store.sqlite_log import SqliteLog, create_tables
+from propsage.store.sql import Sql, create_tables
+from propsage.store.sql_log import SqlLog
 from propsage.store.writes import next_values
 
 _OLD_TABLES = ("facts", "tables", "rows", "deleted", "requests")
 _CHUNK = 20_000
 
 
-def convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
+def convert(old: sqlite3.Connection, new: Sql) -> None:
     """Write the old store's content to `new`, which is an empty database or the old store itself.
 
     Digests keep the salts that they were made with, which were their tables' positions in some model.
     """
     create_tables(new)
-    log = SqliteLog(new, _token(old))
+    log = SqlLog(new, epoch=_token(old))
     tables = {
         name: StoredTable(name, salt, _as_schema(schema), tuple(from_json(labels)))
         for name, salt, schema, labels in old.execute("SELECT name, salt, schema, labels FROM tables")
@@ -43,10 +44,12 @@ def convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
         log.append([write for name, *record in chunk for write in _as_writes(tables[name], *record)])
     for record in old.execute("SELECT name, content FROM requests ORDER BY id").fetchall():
         log.keep_receipt(Receipt(*record))
+    log.save_head()
 
-    if new is old:
-        for name in _OLD_TABLES:
-            old.execute(f"DROP TABLE {name}")
+
+def drop_tables(old: sqlite3.Connection) -> None:
+    for name in _OLD_TABLES:
+        old.execute(f"DROP TABLE {name}")
 
 
 def _as_schema(stored: str) -> TableSchema:

@@ -8,6 +8,7 @@ read is later than any deletion of its row, and a follower may apply all the del
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class StoredTable:
         optional = {*self.labels, self.schema.arrival}
         return self.schema.key or tuple(column for column in self.schema.used if column not in optional)
 
-    @property
+    @cached_property
     def digest_scheme(self) -> Hashable:
         """Equal for two descriptions of a table if they give every row the same digest."""
         schema = self.schema
@@ -94,6 +95,13 @@ class Receipt(NamedTuple):
     content: bytes  # a hash of what was asked for
 
 
+class Backlog(NamedTuple):
+    """What compaction has to do."""
+
+    unpacked: int  # positions since the last segment
+    is_sweep_due: bool
+
+
 class Log(Protocol):
     """One consistent view of a store."""
 
@@ -124,6 +132,11 @@ class Log(Protocol):
     def receipt(self, name: bytes) -> Receipt | None:
         """The receipt with this name, if it is among those that are kept."""
 
+    def backlog(self) -> Backlog: ...
+
+    def packed_writes(self) -> pl.DataFrame:
+        """All but the values of the writes in segments, in order, each beside its `segment`."""
+
 
 class Transaction(Log, Protocol):
     """A view that nobody else writes to while it lasts. Its changes are durable, all or none, once it has ended."""
@@ -143,14 +156,34 @@ class Transaction(Log, Protocol):
     def reidentify(self, table: str, identities: Mapping[bytes, bytes]) -> None:
         """Give stored rows new identities in place of their old ones."""
 
+    def pack(self) -> None:
+        """Move all the log's writes into segments."""
+
+    def postpone_sweep(self, writes: int) -> None:
+        """Make the next sweep due once this many more writes have been packed."""
+
+    def drop(self, segment: int, positions: Collection[int]) -> None:
+        """Take some superseded writes out of a segment."""
+
 
 class Store(Protocol):
     """A store that is open for writing. Threads can share one. Every failure is a StoreError."""
 
+    is_shared: bool  # other processes write to it too
+    is_remote: bool  # any call may wait for a network
+
+    @property
+    def is_up(self) -> bool:
+        """False while it cannot be reached. Calls then raise StoreUnavailable at once, until it is back."""
+
+    def head(self) -> Bookmark:
+        """The newest write or deletion that anyone has committed."""
+
     def reading(self) -> AbstractContextManager[Log]:
         """A view that holds up no writer."""
 
-    def writing(self) -> AbstractContextManager[Transaction]: ...
+    def writing(self, *, slow: bool = False) -> AbstractContextManager[Transaction]:
+        """Unless it is `slow`, a transaction that stalls may be ended, so that other servers can go on."""
 
     def scrub(self) -> bool:
         """Clear the last copies of deleted values from the disk. False if a reader still needs them."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,9 +13,10 @@ from propsage.errors import DataError, Note
 from propsage.graph import ALWAYS
 from propsage.schema import HEX, PartialTable
 from propsage.sources.frames import stack
+from propsage.sources.stores import Location, shown
 from propsage.store.columns import Column, as_frame, columns_of
 from propsage.store.log import Log, StoredTable, Tombstones, as_digests, newest_descriptions
-from propsage.store.sqlite import reading
+from propsage.store.opening import reading
 from propsage.store.writes import arrival_times
 from propsage.tables import Tables, Versions, match_name, match_names
 
@@ -35,17 +35,17 @@ class _Writes:
     received: np.ndarray  # int64 [writes]
 
 
-def merge(tables: Tables, path: Path) -> Tables:
+def merge(tables: Tables, location: Location) -> Tables:
     """The tables with the store's deletions and writes applied. Tables that only the store has are added."""
     frames = dict(tables.frames)
     declared = dict(tables.declared)
     notes = list(tables.notes)
     versions = {}
-    with reading(path) as log:
+    with reading(location) as log:
         bookmark = log.head()
         described = log.tables()
         tombstones = log.tombstones()
-        stored = {name: _read_writes(log, name, described) for name in newest_descriptions(described)}
+        stored = {name: _read_writes(log, name, described, notes) for name in newest_descriptions(described)}
     for name, table in newest_descriptions(described).items():
         own_name = match_name(name, tables.frames) or name
         columns = _all_columns(name, described)
@@ -70,7 +70,7 @@ def merge(tables: Tables, path: Path) -> Tables:
             stated = replace(stated, time=time)  # a year that has been parsed no longer looks like one
         declared[own_name] = replace(stated, formats=formats | stated.formats)
     if not frames:
-        raise DataError(f"{path} has no rows yet. Name the data that the model was fitted on as well.")
+        raise DataError(f"{shown(location)} has no rows yet. Name the data that the model was fitted on as well.")
     return replace(
         tables, frames=frames, notes=tuple(notes), declared=declared, versions=versions, bookmark=str(bookmark)
     )
@@ -96,12 +96,12 @@ def _formats(frame: pl.DataFrame, columns: Mapping[str, Column]) -> dict[str, st
     return formats
 
 
-def _read_writes(log: Log, name: str, described: Sequence[StoredTable]) -> _Writes | None:
+def _read_writes(log: Log, name: str, described: Sequence[StoredTable], notes: list[Note]) -> _Writes | None:
     columns = _all_columns(name, described)
     schemas = [table.schema for table in newest_descriptions(described).values()]
     frames, named, facts, identities = [], [], [], []
     for writes in log.writes(table=name):
-        frames.append(as_frame([write.values for write in writes], columns, name))
+        frames.append(as_frame([write.values for write in writes], columns, name, notes))
         named.append(pl.DataFrame({column: [column in write.values for write in writes] for column in columns}))
         flags = {"whole": [write.whole for write in writes], "restarts": [write.restarts for write in writes]}
         facts.append(pl.DataFrame(flags | {"received": arrival_times(writes, schemas)}))

@@ -4,19 +4,43 @@ Only SQLite ever opens the file. Closing any other descriptor of it would drop t
 """
 
 import os
+import secrets
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any, ClassVar
+
+from filelock import FileLock
 
 from propsage.errors import StoreError, argument
 from propsage.sources.stores import APPLICATION_ID
 from propsage.store import format_1
-from propsage.store.log import Log, Transaction
-from propsage.store.sqlite_log import FORMAT, SqliteLog, create_tables
+from propsage.store.log import Bookmark, Log, Transaction
+from propsage.store.sql import FORMAT, create_tables, marks
+from propsage.store.sql_log import Descriptions, SqlLog
 
 _BUSY_MILLISECONDS = 5000
+_TURN_POLL_SECONDS = 0.0002
+
+
+class _Sqlite:
+    WORDS: ClassVar = {"bytes": "BLOB", "serial": "INTEGER", "clustered": "WITHOUT ROWID"}
+    # Rows of `log` are only ever appended, overwritten with as many bytes, or all deleted. SQLite then never moves one
+    # between pages, which would leave copies that `secure_delete` misses, and that only a VACUUM could clear.
+    ERASE: ClassVar = "UPDATE log SET readable = FALSE, content = zeroblob(length(content))"
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def run(self, statement: str, parameters: Sequence[object] = ()) -> list[Any]:
+        return self._connection.execute(statement, parameters).fetchall()
+
+    def insert(self, table: str, columns: Sequence[str], records: Sequence[Sequence[object]]) -> None:
+        self._connection.executemany(
+            f"INSERT INTO {table} ({', '.join(columns)}) VALUES {marks(len(columns))}", records
+        )
 
 
 def _format_of(connection: sqlite3.Connection, path: Path) -> int:
@@ -34,27 +58,38 @@ def reading(path: Path) -> Iterator[Log]:
     """One consistent view, beside which a server may go on writing. Format 1 is converted in memory."""
     try:
         with ExitStack() as stack:
-            address = f"{path.resolve().as_uri()}?mode=ro"
-            connection = stack.enter_context(closing(sqlite3.connect(address, uri=True, isolation_level=None)))
+            connection = stack.enter_context(closing(_connect_to_read(path)))
             connection.execute("BEGIN")
             if _format_of(connection, path) == 1:
                 converted = stack.enter_context(closing(sqlite3.connect(":memory:")))
-                format_1.convert(connection, converted)
+                format_1.convert(connection, _Sqlite(converted))
                 connection = converted
-            yield SqliteLog(connection)
+            yield SqlLog(_Sqlite(connection))
     except sqlite3.Error as error:
         raise StoreError(f"{path} cannot be read: {error}.") from None
 
 
 class SqliteStore:
-    """The one writer of a store, which it makes or converts as needed. A second one is refused."""
+    """The one server of a store, which it makes or converts as needed. A second one is refused.
 
-    def __init__(self, path: Path) -> None:
+    That server's workers open it `as_worker`, and take turns to write.
+    """
+
+    is_remote = False
+    is_up = True
+
+    def __init__(self, path: Path, *, as_worker: bool = False) -> None:
         self.path = path.resolve()  # so that every name for the file leads to the same lock
+        self.is_shared = as_worker
         self._mutex = threading.Lock()
+        self._turn = FileLock(self.path.with_name(f"{self.path.name}.turn")) if as_worker else None
+        self._epoch: int | None = secrets.randbits(63)
+        self._descriptions: dict[int, Descriptions] = {}
+        self._idle_readers: list[sqlite3.Connection] = []
         try:
             with ExitStack() as stack:
-                self._lock_out_others(stack)
+                if not as_worker:
+                    self._lock_out_others(stack)
                 self._connection = stack.enter_context(closing(_connect(self.path)))
                 self._prepare()
                 self._opened = stack.pop_all()
@@ -80,26 +115,49 @@ class SqliteStore:
         connection = self._connection
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
         is_new = connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None
-        if is_new:
-            with self.writing():
-                create_tables(connection)
-        elif _format_of(connection, self.path) == 1:
-            with self.writing():
-                format_1.convert(connection, connection)
+        if is_new or _format_of(connection, self.path) == 1:
+            with self._transaction():
+                if is_new:
+                    create_tables(_Sqlite(connection))
+                else:
+                    format_1.convert(connection, _Sqlite(connection))
+                    format_1.drop_tables(connection)
+                connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version = {FORMAT}")
         connection.execute("PRAGMA journal_mode = WAL")
 
-    def reading(self) -> AbstractContextManager[Log]:
-        return reading(self.path)
+    def head(self) -> Bookmark:
+        with self.reading() as log:
+            return log.head()
 
     @contextmanager
-    def writing(self) -> Iterator[Transaction]:
-        with self._mutex, self._refusing(), self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            yield SqliteLog(self._connection)
+    def reading(self) -> Iterator[Log]:
+        try:
+            try:
+                connection = self._idle_readers.pop()
+            except IndexError:
+                connection = _connect_to_read(self.path)
+            try:
+                with connection:
+                    connection.execute("BEGIN")
+                    yield SqlLog(_Sqlite(connection), cache=self._descriptions)
+            finally:
+                self._idle_readers.append(connection)
+        except sqlite3.Error as error:
+            raise StoreError(f"{self.path.name} cannot be read: {error}.") from None
+
+    @contextmanager
+    def writing(self, *, slow: bool = False) -> Iterator[Transaction]:
+        with self._mutex:
+            with self._transaction():
+                log = SqlLog(_Sqlite(self._connection), epoch=self._epoch, cache=self._descriptions)
+                yield log
+                log.save_head()
+            self._epoch = log.epoch
 
     def scrub(self) -> bool:
         """Empty the write-ahead log, which holds pages from before the deletions. It waits for no reader."""
-        with self._mutex, self._refusing():
+        with self._mutex, self._taking_turn(), self._refusing():
             self._connection.execute("PRAGMA busy_timeout = 0")
             try:
                 return not self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
@@ -108,7 +166,19 @@ class SqliteStore:
 
     def close(self) -> None:
         with self._mutex:
+            while self._idle_readers:  # the writer closes last, and so removes the write-ahead log
+                self._idle_readers.pop().close()
             self._opened.close()
+
+    def _taking_turn(self) -> AbstractContextManager[object]:
+        """SQLite's own wait for its lock sleeps ever longer, up to a tenth of a second."""
+        return nullcontext() if self._turn is None else self._turn.acquire(poll_interval=_TURN_POLL_SECONDS)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._taking_turn(), self._refusing(), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
@@ -123,3 +193,9 @@ def _connect(path: Path) -> sqlite3.Connection:
     with suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     return sqlite3.connect(path, _BUSY_MILLISECONDS / 1000, isolation_level=None, check_same_thread=False)
+
+
+def _connect_to_read(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(
+        f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None, check_same_thread=False
+    )

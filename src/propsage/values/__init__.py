@@ -6,11 +6,12 @@ from propsage.values.collation import collated
 from propsage.values.delays import parse_delay
 from propsage.values.links import check_digits, has_type, link_keys, link_values, listed_values
 from propsage.values.numbers import as_booleans, as_numbers, as_vectors, is_boolean
-from propsage.values.text import as_categories, as_keys, as_lists, as_text, as_words
+from propsage.values.text import KEY_SEPARATOR, as_categories, as_keys, as_lists, as_text, as_words, is_plain
 from propsage.values.times import AmbiguousDateError, as_times, with_month_and_day
 
 __all__ = [
     "FEW",
+    "KEY_SEPARATOR",
     "AmbiguousDateError",
     "as_booleans",
     "as_categories",
@@ -26,6 +27,7 @@ __all__ = [
     "filled",
     "has_type",
     "is_boolean",
+    "is_plain",
     "link_keys",
     "link_values",
     "listed_values",

@@ -74,12 +74,17 @@ _CATEGORY = _TEXT.str.to_lowercase().str.replace_all("ß", "ss", literal=True)
 _WORDS = trimmed(_value).str.normalize("NFKC").str.to_lowercase().str.extract_all(r"[\p{Han}]|[\w&&[^_\p{Han}]]+")
 
 
+def is_plain(text: str) -> bool:
+    """Whether a text is a key and a text as it stands, and a category once it is in lower case."""
+    return _PLAIN.fullmatch(text) is not None
+
+
 def _normalized(series: pl.Series, expression: pl.Expr) -> pl.Series:
     """A column's spelling under `_KEY`, `_TEXT` or `_CATEGORY`. A few plain values, as in a live row, need no query."""
     if series.dtype.is_integer():
         return series.cast(pl.String)
     series = spelling(series)
-    if len(series) > FEW or not all(text is None or _PLAIN.fullmatch(text) for text in series.to_list()):
+    if len(series) > FEW or not all(text is None or is_plain(text) for text in series.to_list()):
         return apply(series, expression)
     if expression is _CATEGORY:
         return pl.Series(series.name, [text and text.lower() for text in series.to_list()], pl.String)

@@ -27,11 +27,12 @@ _ADVICE = {
 }
 
 
-def _explained(address: Address, error: Exception, action: str) -> DataError:
+def describe_failure(address: Address, error: Exception, action: str) -> str:
+    """That a database cannot be "read", say, with the first line of its reason and some advice."""
     message = error.strerror if isinstance(error, OSError) else error.args and error.args[-1]
     reason = str(message or error).strip().partition("\n")[0].rstrip(".")
     advice = next((advice for advice, signs in _ADVICE.items() if any(sign in reason.lower() for sign in signs)), "")
-    return DataError(f"{address.shown} cannot be {action}: {reason[:300]}. {advice}".strip())
+    return f"{address.shown} cannot be {action}: {reason[:300]}. {advice}".strip()
 
 
 @contextmanager
@@ -44,7 +45,7 @@ def connected(address: Address, *, writing: bool = False) -> Iterator[Engine]:
     except Exception as error:
         if not isinstance(error, (*engine.errors, OSError, UnicodeError)):
             raise
-        raise _explained(address, error, "written to" if writing else "read") from None
+        raise DataError(describe_failure(address, error, "written to" if writing else "read")) from None
     finally:
         if engine.connection is not None:
             with suppress(*engine.errors):  # it may be broken already

@@ -3,7 +3,8 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import ClassVar
+from functools import cache
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ import pyarrow.csv
 from propsage.arrays import spool
 from propsage.errors import DataError, Note
 from propsage.extras import load
+from propsage.sources.databases.address import Address
 from propsage.sources.databases.columns import Column, Family
 from propsage.sources.databases.engine import CONNECT_SECONDS, STANDARD_TYPES, Definition, Engine, batches
 from propsage.sources.databases.relations import Name, Relation
@@ -55,6 +57,29 @@ def _number(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]) >> 1
 
 
+@cache
+def driver() -> Any:
+    return load("psycopg", "postgresql", "A PostgreSQL database")
+
+
+def connect(address: Address, **defaults: object) -> Any:
+    """A connection that commits each statement. The URL's own options override the `defaults`."""
+    settings = {
+        "host": address.host,
+        "port": address.port,
+        "user": address.user,
+        "password": address.password,
+        "dbname": address.database or None,
+        "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS),
+        **defaults,
+        **address.options,
+        "client_encoding": "UTF8",
+    }
+    if settings.get("ssl") == "true":  # libpq takes this in a URL only
+        settings |= {"ssl": None, "sslmode": "require"}
+    return driver().connect(driver().conninfo.make_conninfo(**settings), autocommit=True)
+
+
 class PostgreSQL(Engine):
     # A domain's column goes by the type that the domain is built on.
     COLUMNS = """
@@ -91,21 +116,8 @@ class PostgreSQL(Engine):
     MAX_NAME_BYTES = 63
 
     def connect(self, *, writing: bool) -> None:
-        psycopg = load("psycopg", "postgresql", "A PostgreSQL database")
-        self.errors = (psycopg.Error,)
-        settings = {
-            "host": self.address.host,
-            "port": self.address.port,
-            "user": self.address.user,
-            "password": self.address.password,
-            "dbname": self.address.database or None,
-            "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS),
-            **self.address.options,
-            "client_encoding": "UTF8",
-        }
-        if settings.get("ssl") == "true":  # libpq takes this in a URL only
-            settings |= {"ssl": None, "sslmode": "require"}
-        self.connection = psycopg.connect(psycopg.conninfo.make_conninfo(**settings), autocommit=True)
+        self.errors = (driver().Error,)
+        self.connection = connect(self.address)
         self._begin("BEGIN ISOLATION LEVEL READ COMMITTED" if writing else _SNAPSHOT)
         if writing:  # a policy that would keep old rows from being deleted is then an error
             self.execute("SET LOCAL row_security = off")

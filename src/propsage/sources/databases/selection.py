@@ -14,6 +14,8 @@ from propsage.sources.marks import RESULTS, has_columns_of_scores
 from propsage.sources.request import Request
 from propsage.tables import match_names
 
+HEAD_TABLE = "propsage_head"  # which marks a schema as a store of live rows
+
 _UNREADABLE = "not readable by this user"
 
 
@@ -53,13 +55,19 @@ def _choose(
     readable = {relation.name for relation in relations.values() if relation.columns}
     chosen: dict[str, Relation] = {}
     skipped: dict[str, list[str]] = {}
+    stores = {schema for schema, table in (relation.name for relation in relations.values()) if table == HEAD_TABLE}
     for name, relation in relations.items():
         is_listed = name in listed.values()
         if not is_listed and (not takes_rest or name in standing_in.values()):
             continue
         is_named = is_listed or request.names(name)
         is_asked_for = is_listed or request.alias is not None or request.is_target(name)
-        if not is_asked_for and (relation.holds_results or (not is_named and has_columns_of_scores(relation.columns))):
+        if not is_listed and (schema := relation.name[0]) in stores:
+            reason = f"a store of live rows, which is read if you also give this URL with ?schema={schema}"
+            skipped.setdefault(reason, []).append(name)
+        elif not is_asked_for and (
+            relation.holds_results or (not is_named and has_columns_of_scores(relation.columns))
+        ):
             skipped.setdefault(RESULTS, []).append(name)
         elif not is_named and readable.intersection(relation.ancestors):
             if relation.kind != "partition":
