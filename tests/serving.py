@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 from propsage import store
@@ -26,11 +27,23 @@ def on_disk(folder):
     return subprocess.run(["find", folder, "-type", "f", "-exec", "cat", "{}", "+"], capture_output=True).stdout
 
 
+def until(is_done):
+    """Wait for something that is done in the background."""
+    for _ in range(2400):
+        if is_done():
+            return
+        time.sleep(0.05)
+    raise TimeoutError("It never happened.")
+
+
 class Server:
+    @staticmethod
+    def command(model):
+        return [sys.executable, "-m", "propsage", "serve", str(model), "--port", "0"]
+
     def __init__(self, model, *options, before=None, **environment):
-        command = [sys.executable, "-m", "propsage", "serve", str(model), "--port", "0", *map(str, options)]
         self.process = subprocess.Popen(
-            command,
+            [*self.command(model), *map(str, options)],
             env=os.environ | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
