@@ -13,6 +13,7 @@ from propsage.errors import (
     SchemaError,
     SettingError,
     StoreError,
+    StoreUnavailable,
 )
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ __all__ = [
     "SettingError",
     "Settings",
     "StoreError",
+    "StoreUnavailable",
     "fit",
     "inspect",
     "labels",

@@ -41,7 +41,10 @@ def test_kills_of_servers_and_the_database_lose_no_row_and_store_no_half(shop, f
     def write():
         while not finished.is_set():
             key = f"k{next(numbers)}"
-            rows = {"payments": [template | {"payment_id": key, "card_id": key}], "cards": [{"card_id": key, "brand": ""}]}
+            rows = {
+                "payments": [template | {"payment_id": key, "card_id": key}],
+                "cards": [{"card_id": key, "brand": ""}],
+            }
             path = chance.choice(["/rows", "/score?store=true"])
             while key not in acknowledged and not finished.is_set():
                 with suppress(OSError, http.client.HTTPException):

@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import timedelta
@@ -151,7 +150,8 @@ def test_an_old_and_a_new_model_share_a_store_and_a_fit_reads_it(start, shop, ur
     for turn, payment in enumerate(later["payments"].head(20).iter_slices(1)):
         (old, new)[turn % 2].score({"payments": payment}, store=True)
     assert "users.age: 1 values that another model stored cannot be read" in caplog.text
-    old.add({"logins": later["logins"].head(3)})
+    old.add({"logins": later["logins"].head(2)})  # which the store now knows by the new model's digests
+    old.add({"logins": later["logins"][2]})
     assert len(written(url, "logins")) == 3
     with pytest.raises(RequestError, match="Delete them through it"):
         old.remove({"logins": later["logins"].head(1)})
@@ -176,7 +176,7 @@ def test_a_store_beside_other_tables_is_data_only_when_its_schema_is_named(start
     assert {"regions", "payments"} <= set(propsage.inspect([url, f"{url}?schema=propsage"]).schema.tables)
     with pytest.raises(propsage.StoreError, match="needs one of its own"):
         start(location=f"{url}?schema=public")
-    start(location=f"{url}?schema=Other \"one\"?").add({"users": shop[1]["users"]})
+    start(location=f'{url}?schema=Other "one"?').add({"users": shop[1]["users"]})
     assert written(url, "users") == []
 
 

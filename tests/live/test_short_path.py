@@ -19,7 +19,23 @@ from propsage.live.readers import notes_for_caller
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 
 START = datetime(2024, 1, 1)
-KEYS = [7, 7.0, "7", "7.0", " 7 ", "007", "u1", "U1", "é", "e\u0301", "ß", "2024-01-01 00:00:00", "a+b", "x\ty", "-3.00"]
+KEYS = [
+    7,
+    7.0,
+    "7",
+    "7.0",
+    " 7 ",
+    "007",
+    "u1",
+    "U1",
+    "é",
+    "e\u0301",
+    "ß",
+    "2024-01-01 00:00:00",
+    "a+b",
+    "x\ty",
+    "-3.00",
+]
 WORDS = ["web", "WEB", " Web", "Straße", "STRASSE", "café", "cafe\u0301", 3, 3.0, "3.0", True, "never seen", "İ"]
 TIMES = ["2024-03-01", "2024-03-01T10:20:30Z", "2024-03-01 10:20:30.000005", "1 Mar 2024 10:00", "1969-12-31T23:00:01"]
 SPELLINGS = {
@@ -88,12 +104,12 @@ def model(request, tmp_path_factory):
         schema["customers"]["columns"] = {"born": "ignore"}
     else:
         schema["orders"]["time"] = None
-    question = {
-        "undated": {"target": "orders.channel"},
-        "forecast": {
-            "query": "PREDICT SUM(orders.amount WHERE orders.channel != 'web', 0, 7, days) FOR EACH customers.customer_id"
-        },
-    }.get(kind, {"target": "orders.is_bad", "label_time": "known_at"})
+    question = {"target": "orders.is_bad", "label_time": "known_at"}
+    if kind == "undated":
+        question = {"target": "orders.channel"}
+    elif kind == "forecast":
+        spend = "SUM(orders.amount WHERE orders.channel != 'web', 0, 7, days)"
+        question = {"query": f"PREDICT {spend} FOR EACH customers.customer_id"}
     tables = {name: pl.DataFrame(table) for name, table in make_tables(kind == "steps").items()}
     settings = {"width": 4, "layers": 1, "study": False, "audit": False}
     folder = tmp_path_factory.mktemp("short") / "model"
@@ -175,12 +191,13 @@ def test_odd_spellings_give_the_graph_that_the_batchs_parser_does(model, monkeyp
 
 
 def test_graphs_that_grow_from_one_do_not_share_their_new_rows(model):
-    def grown(graph, size):
-        return model.short_path.receive(graph, {"tills": [{"shop": "s", "till": str(size), "size": float(size)}]}).graph
+    def grown(graph, till):
+        return model.short_path.receive(graph, {"tills": [{"shop": "s", "till": till}]})
 
-    first = grown(model.bundle.graph, 1)
-    second = grown(first, 2)
-    other = grown(first, 3)
-    assert np.shares_memory(first.overlay.time, second.overlay.time)
-    sizes = [graph.overlay["cells"].values.tolist() for graph in (first, second, other)]
-    assert (1 in sizes[0], 2 in sizes[1], 3 in sizes[1], 2 in sizes[2], 3 in sizes[2]) == (True, True, False, False, True)
+    first = grown(model.bundle.graph, "first")
+    second = grown(first.graph, "second")
+    other = grown(first.graph, "other")
+    assert np.shares_memory(first.graph.overlay.time, second.graph.overlay.time)
+    digests = np.concatenate([one.digests["tills"] for one in (first, second, other)])
+    found = [(one.graph.find(digests) >= 0).tolist() for one in (first, second, other)]
+    assert found == [[True, False, False], [True, True, False], [True, False, True]]

@@ -15,12 +15,15 @@ from propsage.errors import argument, command_line
 
 SOURCE = Path(propsage.__file__).parent
 
-ERRORS = "DataError DriftError ModelError PropsageError PropsageWarning SchemaError SettingError StoreError"
+ERRORS = (
+    "DataError DriftError ModelError PropsageError PropsageWarning SchemaError SettingError StoreError StoreUnavailable"
+)
 RESULTS = "Answer Discovery Evaluation Explanation Note Removal Report Schema Settings"
 CALLS = "Live Model fit inspect labels load"
 MEMBERS = {
     "Model": "embed evaluate explain export predict save schema settings to_hetero_data write",
-    "Live": "add change close explain is_busy performance refresh remove score score_each state wait_for_erasure",
+    "Live": "add change close explain is_busy performance refresh remove score score_each state store_is_up "
+    "wait_for_erasure",
 }
 
 

@@ -108,7 +108,8 @@ def _read_writes(log: Log, name: str, described: Sequence[StoredTable], notes: l
         identities += [write.identity for write in writes]
     if not frames:
         return None
-    used = [column.name for column in pl.concat(named) if column.any()]
+    identifying = newest_descriptions(described)[name].identifying
+    used = [column.name for column in pl.concat(named) if column.any() or column.name in identifying]
     frame = pl.concat(frames).select(used)
     return _Writes(
         values=frame.with_columns(values.plain_column(column, columns[column.name].format) for column in frame),

@@ -178,7 +178,7 @@ def _check_format(connection: Connection, address: Address) -> None:
             f"The schema {schema} of {address.shown} is not a store of live rows. A store needs one of its own, "
             "which is new or empty. Name it in the URL, with ?schema=NAME."
         )
-    ((version,),) = connection.run(f"SELECT format FROM {quoted(schema)}.{HEAD_TABLE}")
+    ((version,),) = connection.run(f"SELECT format FROM {HEAD_TABLE}")
     if version > FORMAT:
         raise StoreError(
             f"{address.shown} has format {version}, and this propsage reads up to {FORMAT}. Upgrade propsage."

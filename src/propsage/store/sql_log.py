@@ -169,7 +169,9 @@ class SqlLog:
             new = [identities[old] if name == table else old for name, old in pairs]
             return writes.with_columns(identity=pl.Series(new, dtype=pl.Binary))
 
-        self.pack()
+        # By position, as one row's new identity may be another's old one.
+        for position, old in self._sql.run("SELECT position, identity FROM log WHERE name = ? AND readable", (table,)):
+            self._sql.run("UPDATE log SET identity = ? WHERE position = ?", (identities[old], position))
         for number in segments.numbers_after(self._sql, 0):
             self._edit(number, renamed)
 
