@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from postgres import INITDB, PASSWORD, Postgres
 
-PASSWORD = "s3cr@t/p:ss#w?rd"
 _numbers = count()
 
 
@@ -58,7 +58,7 @@ class Database:
 
 
 def _program(name, package):
-    folders = [os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    folders = [os.environ["PATH"], "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(folders)) or pytest.skip(f"install {package} to test against it")
 
 
@@ -98,36 +98,21 @@ def _serving(command, how, connect, refusal, stop):
 
 
 @pytest.fixture(scope="session")
-def new_postgresql(free_port):
-    psycopg, initdb, port = pytest.importorskip("psycopg"), _program("initdb", "postgresql"), free_port()
+def postgres():
+    pytest.importorskip("psycopg")
+    if INITDB is None:
+        pytest.skip("install postgresql to test against it")
+    with Postgres() as running:
+        yield running
 
-    def connect(name="postgres"):
-        return psycopg.connect(host="127.0.0.1", port=port, user="ana", password=PASSWORD, dbname=name, autocommit=True)
 
+@pytest.fixture(scope="session")
+def new_postgresql(postgres):
     def create():
-        name = f"shop{next(_numbers)}"
-        with connect() as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return Database("postgresql", f"postgresql://ana:{PASSWORD}@127.0.0.1:{port}/{name}", partial(connect, name))
+        name = postgres.create_database()
+        return Database("postgresql", postgres.url(name), partial(postgres.connect, name))
 
-    with _home("postgres") as (folder, how):
-        (folder / "secret").write_text(PASSWORD)
-        options = ["--username=ana", "--pwfile=secret", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
-        subprocess.run([initdb, "--no-sync", *options, "data"], check=True, **how)
-        command = [
-            Path(initdb).resolve().with_name("postgres"),
-            "-D",
-            "data",
-            "-F",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            str(port),
-            "-k",
-            "",
-        ]
-        with _serving(command, how, connect, psycopg.OperationalError, signal.SIGQUIT):
-            yield create
+    return create
 
 
 @contextmanager

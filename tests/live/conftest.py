@@ -4,7 +4,6 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
-from postgres import INITDB, Postgres
 
 import propsage
 from propsage.example import make_shop, split_shop
@@ -60,12 +59,3 @@ def saved(fit_shop, tmp_path_factory):
 @pytest.fixture
 def folder(saved, tmp_path):
     return shutil.copytree(saved, tmp_path / "model")
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    pytest.importorskip("psycopg")
-    if INITDB is None:
-        pytest.skip("install postgresql to test against it")
-    with Postgres() as running:
-        yield running

@@ -23,13 +23,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 
 
 @pytest.fixture
-def database(postgres):
+def database_name(postgres):
     return postgres.create_database()
 
 
 @pytest.fixture
-def url(postgres, database):
-    return postgres.url(database)
+def url(postgres, database_name):
+    return postgres.url(database_name)
 
 
 @pytest.fixture
@@ -166,9 +166,9 @@ def test_an_old_and_a_new_model_share_a_store_and_a_fit_reads_it(start, shop, ur
     assert PASSWORD not in str(refitted.report)
 
 
-def test_a_store_beside_other_tables_is_data_only_when_its_schema_is_named(start, shop, postgres, database, url):
+def test_a_store_beside_other_tables_is_data_only_when_its_schema_is_named(start, shop, postgres, database_name, url):
     start().add({"payments": shop[1]["payments"]})
-    with postgres.connect(database) as connection:
+    with postgres.connect(database_name) as connection:
         connection.execute("CREATE TABLE regions AS SELECT n AS region_id, n % 3 AS size FROM generate_series(1, 9) n")
     found = propsage.inspect(url)
     assert list(found.schema.tables) == ["regions"]
@@ -234,7 +234,8 @@ def test_a_writer_that_stalls_loses_its_turn(start, shop, url, monkeypatch):
             assert log.clock() == []
 
 
-def test_a_server_forgets_what_a_restored_database_has_lost(start, shop, postgres, database):
+def test_a_server_forgets_what_a_restored_database_has_lost(start, shop, postgres, database_name):
+    name = database_name
     live = start()
     payments = shop[1]["payments"].with_columns(device_id=pl.lit("shared"))
     probe = {"payments": payments.tail(1)}
@@ -243,17 +244,17 @@ def test_a_server_forgets_what_a_restored_database_has_lost(start, shop, postgre
     with postgres.connect() as admin:
 
         def without_sessions(statement):
-            admin.execute(f"ALTER DATABASE {database} ALLOW_CONNECTIONS false")
-            admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [database])
+            admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+            admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
             admin.execute(statement)
 
-        without_sessions(f"CREATE DATABASE backup_of_{database} TEMPLATE {database}")
-        admin.execute(f"ALTER DATABASE {database} ALLOW_CONNECTIONS true")
+        without_sessions(f"CREATE DATABASE backup_of_{name} TEMPLATE {name}")
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
         until(lambda: live.store_is_up and not live.score(probe).stale)
         live.add({"payments": payments.slice(5, 5)})
         assert numbers(live.score(probe)) != wanted
-        without_sessions(f"DROP DATABASE {database}")
-        admin.execute(f"ALTER DATABASE backup_of_{database} RENAME TO {database}")
+        without_sessions(f"DROP DATABASE {name}")
+        admin.execute(f"ALTER DATABASE backup_of_{name} RENAME TO {name}")
     start().add({"cards": [{"card_id": f"other{number}", "brand": None} for number in range(5)]})  # the same position
     until(lambda: not live.score(probe).stale)
     assert numbers(live.score(probe)) == wanted

@@ -1,6 +1,6 @@
 """A base and an overlay, read as one graph."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -69,12 +69,12 @@ class Graph:
     edges: Adjacency  # of the base
     overlaid: np.ndarray  # int32 [overlay rows], rising: base nodes that are replaced, then new ones
     overlay: Rows
-    # What an edit hands on, so that its cost does not grow with the overlay.
-    borrowed_walk: neighbors.Walk | None = None
-    earlier_edges: _OverlayEdges | None = None  # of a graph that this one grew from
-    changed: tuple[np.ndarray, ...] = ()  # the nodes that were given rows since then
-    earlier_index: _Index | None = None
-    buffer: RowBuffer | None = None  # of which the overlay is the beginning
+    # What an edit hands on, so that its cost does not grow with the overlay. `dataclasses.replace` drops it.
+    borrowed_walk: neighbors.Walk | None = field(default=None, init=False)
+    earlier_edges: _OverlayEdges | None = field(default=None, init=False)  # of a graph that this one grew from
+    changed: tuple[np.ndarray, ...] = field(default=(), init=False)  # the nodes that were given rows since then
+    earlier_index: _Index | None = field(default=None, init=False)
+    buffer: RowBuffer | None = field(default=None, init=False)  # of which the overlay is the beginning
 
     @classmethod
     def frozen(cls, layout: Layout, rows: Rows, index: np.ndarray, edges: Adjacency) -> Self:
@@ -159,8 +159,7 @@ class Graph:
         if before:
             nodes = np.concatenate([self.overlaid[:before], nodes])
             rows = Rows.join([self.overlay.head(before), rows])
-        base = self.layout, self.base, self.index, self.edges
-        return type(self)(*base, nodes.astype(np.int32), rows, earlier_edges=edges, changed=changed)
+        return self._edited(nodes.astype(np.int32), rows, earlier_edges=edges, changed=changed)
 
     def appended(self, rows: Rows, scratch: Scratch | None = None) -> Self:
         """`with_rows` for new nodes, which copies none of the rows that the graph has.
@@ -169,27 +168,20 @@ class Graph:
         """
         count = len(self.overlaid)
         nodes = np.arange(len(self), len(self) + len(rows), dtype=np.int32)
-        buffer = None
         if scratch is not None:
-            overlay = scratch.write(self.buffer or self.overlay, self.overlaid, self.overlay, nodes, rows)
-        else:
-            buffer = self.buffer
-            while buffer is None or not buffer.claim(count, count + len(rows)):
-                buffer = RowBuffer.of(self.overlaid, self.overlay)
-            overlay = buffer.write(count, nodes, rows)
-        edges, changed = self._handed_on(nodes)
-        grown = type(self)(
-            *(self.layout, self.base, self.index, self.edges, *overlay),
-            earlier_edges=edges,
-            changed=changed,
-            earlier_index=self._overlay_index,
-            buffer=buffer,
-        )
-        if scratch is None:  # while the new rows are at hand
-            _, added, removed = self._overlay_edges
-            new = sorted_edges(rows, nodes, np.arange(count, count + len(rows), dtype=np.int32), self.layout)
-            vars(grown)["_overlay_edges"] = _OverlayEdges(grown.overlaid, added.with_edges(new, grown.overlay), removed)
-        return grown
+            overlaid, overlay = scratch.write(self.buffer or self.overlay, self.overlaid, self.overlay, nodes, rows)
+            edges, changed = self._handed_on(nodes)
+            return self._edited(
+                overlaid, overlay, earlier_index=self._overlay_index, earlier_edges=edges, changed=changed
+            )
+        buffer = self.buffer
+        while buffer is None or not buffer.claim(count, count + len(rows)):
+            buffer = RowBuffer.of(self.overlaid, self.overlay)
+        overlaid, overlay = buffer.write(count, nodes, rows)
+        _, added, removed = self._overlay_edges
+        new = sorted_edges(rows, nodes, np.arange(count, count + len(rows), dtype=np.int32), self.layout)
+        edges = _OverlayEdges(overlaid, added.with_edges(new, overlay), removed)
+        return self._edited(overlaid, overlay, earlier_index=self._overlay_index, buffer=buffer, _overlay_edges=edges)
 
     def with_attached(self, **columns: Column) -> Self:
         """A graph that has no overlay, with other values in some of its attached columns."""
@@ -197,7 +189,8 @@ class Graph:
 
     def walking_as(self, other: "Graph") -> Self:
         """This graph's rows with the edges of one that it only added new nodes to. No walk reaches those nodes."""
-        return replace(self, borrowed_walk=other.walk._replace(overlaid=self.overlaid))
+        walk = neighbors.Walk(*other.walk[:3], self.overlaid)
+        return self._edited(self.overlaid, self.overlay, earlier_index=self.earlier_index, borrowed_walk=walk)
 
     def compacted(self) -> Self:
         """The same graph with everything in its base."""
@@ -252,6 +245,11 @@ class Graph:
         added = added.with_edges(sorted_edges(self.overlay.take(places), changed, places, self.layout), self.overlay)
         replaced = changed[changed < len(self.base)]
         return _OverlayEdges(self.overlaid, added, self._with_removed(removed, replaced[~_among(replaced, overlaid)]))
+
+    def _edited(self, overlaid: np.ndarray, overlay: Rows, **handed_on: object) -> Self:
+        graph = type(self)(self.layout, self.base, self.index, self.edges, overlaid, overlay)
+        vars(graph).update(handed_on)
+        return graph
 
     def _with_removed(self, removed: Adjacency, nodes: np.ndarray) -> Adjacency:
         """With the edges too that these nodes make in the base."""

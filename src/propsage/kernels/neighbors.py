@@ -111,17 +111,19 @@ def _take(walk: Walk, in_base: tuple[int, int], in_added: tuple[int, int], sourc
     base, added, _, overlaid = walk
     old = in_base[1] - 1
     new = in_added[1] - 1
-    for edge in range(len(sources)):
-        while old >= in_base[0] and overlay_row(overlaid, len(base.times), base.owners[old]) >= 0:
-            old -= 1
-        if new < in_added[0] or (old >= in_base[0] and _is_newer(base, old, added, new)):
-            sources[edge] = base.sources[old]
-            owners[edge] = base.owners[old]
-            old -= 1
-        else:
+    edge = 0
+    while edge < len(sources):
+        if new >= in_added[0] and (old < in_base[0] or not _is_newer(base, old, added, new)):
             sources[edge] = added.sources[new]
             owners[edge] = overlaid[added.owners[new]]
+            edge += 1
             new -= 1
+            continue
+        if overlay_row(overlaid, len(base.times), base.owners[old]) < 0:
+            sources[edge] = base.sources[old]
+            owners[edge] = base.owners[old]
+            edge += 1
+        old -= 1
 
 
 @kernel

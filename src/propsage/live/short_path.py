@@ -187,7 +187,7 @@ class ShortPath:
         digests = digest_few(["a key"], [NO_TABLE])
         links = [[(0, 0)] if graph.layout.links else []]
         row = _as_rows([_Read(0, ALWAYS, NEVER)], links, digests, graph.base)
-        replace(graph, buffer=None).appended(row).find(digests)
+        replace(graph).appended(row).find(digests)  # a copy, so that the graph keeps the room after its own rows
 
     def _receive(
         self,
