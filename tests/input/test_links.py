@@ -167,6 +167,14 @@ def test_what_only_looks_like_a_list_of_keys():
     assert links_of(products=numbered(80), authors={"name": people}, orders=orders) == {"orders.author": "authors"}
 
 
+def test_one_rare_key_with_a_space_makes_no_list():
+    codes = [f"P{number}" for number in range(3000)]
+    bought = draws(codes, 200_000)
+    bought[123_457] = "BANK CHARGES"
+    tables = {"products": {"product_id": [*codes, "BANK CHARGES"]}, "lines": {"product_id": bought}}
+    assert links_of(**tables) == {"lines.product_id": "products"}
+
+
 def test_a_stated_link_whose_column_holds_lists():
     tables = tables_of(products=numbered(80), orders=numbered(300) | {"x": draws(["1;2", "3", "4;5"])})
     for target in ("products", ["Products"]):

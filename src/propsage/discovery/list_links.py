@@ -10,7 +10,7 @@ from propsage.discovery.key_index import KeyIndex
 from propsage.discovery.matching import HALF, Match, match_rate
 from propsage.discovery.profiles import Column, profile, sample_rows
 from propsage.schema import SPACED, Link
-from propsage.values import listed_values
+from propsage.values import as_keys, listed_values
 from propsage.values.text import is_list
 
 _PUNCTUATED = r"^[^\[{].*[,;|]"
@@ -69,8 +69,9 @@ def _is_one_key(listed: ListColumn, key: Column) -> bool:
     """Whether the keys themselves have the separators, as `Smith, J` has."""
     if is_list(listed.column.series):
         return False
-    values = listed.column.distinct
-    return bool(key.has(values.filter(values.str.contains(f"{_SEPARATED}|{_WITH_SPACES}"))).any())
+    values = listed.column.series  # all of it, as `_has` may have read
+    separated = values.filter(values.str.contains(f"{_SEPARATED}|{_WITH_SPACES}")).unique()
+    return bool(key.has(as_keys(separated.to_frame(), [separated.name])).any())
 
 
 def holds_lists(draft: Draft, name: str, parent: Draft | None) -> bool:

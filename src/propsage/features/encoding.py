@@ -39,6 +39,12 @@ class Encoder:
         return slice(self.first, self.first + self.size)
 
     @cached_property
+    def pair_slots(self) -> range:
+        """The last slots of a text, which stand for two words in a row. Only word scores read them."""
+        pairs = sum(" " in token for token in self.vocabulary) if self.kind == "text" else 0
+        return range(self.slots.stop - pairs, self.slots.stop)
+
+    @cached_property
     def token_slots(self) -> dict[str, int]:
         """Each known token's slot, counted from the one for unknown tokens."""
         return {token: slot for slot, token in enumerate(self.vocabulary, 1)}

@@ -1,7 +1,7 @@
 """Learns each column's scale or vocabulary from training rows, and replays it on any rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from statistics import NormalDist
@@ -24,6 +24,8 @@ from propsage.kernels.visibility import TIMELESS
 
 _VOCABULARY = {"category": 512, "text": 4096, "list": 4096}
 _EDGE_VOCABULARY = 32
+_PAIRS = 12_288  # of words
+_MOST_PAIRED = 50_000  # texts, that those are chosen from
 _MOST_ROWS = 1_000_000  # of a table, that scales and vocabularies are learned from
 _MOST_CURVES = 64  # a table with more numbers than this gets straight lines
 _FEWEST_GAPS = 10  # that a model can learn from, unless they are over a hundredth of the rows
@@ -39,11 +41,13 @@ def fit_encoding(
     settings: Settings,
     example_times: np.ndarray | None,
     tick: int,
+    paired: Collection[int] = (),
 ) -> Encoding:
     """Learn every column's encoder, and lay the slots out table by table.
 
     `fitted` gives each table's rows that training may read, in an order that does not depend on the file's.
-    `example_times` are those of the training examples, if they have times.
+    `example_times` are those of the training examples, if they have times. The texts of the `paired` tables also get
+    slots for pairs of words.
     """
     parsed = {rows.table: rows for rows in tables}
     dated = example_times is not None
@@ -54,7 +58,7 @@ def fit_encoding(
     for number, table in enumerate(layout.tables):
         start = size
         if number in parsed:
-            own = _fit_table(parsed[number], fitted[number], start, table.edges, settings, example_times)
+            own = _fit_table(parsed[number], fitted[number], start, table.edges, settings, example_times, paired)
             encoders += own
             size += sum(encoder.size for encoder in own)
         if settings.context and dated and table.dated:
@@ -74,7 +78,13 @@ def fit_encoding(
 
 
 def _fit_table(
-    rows: Parsed, fitted: np.ndarray, first: int, edges: bool, settings: Settings, example_times: np.ndarray | None
+    rows: Parsed,
+    fitted: np.ndarray,
+    first: int,
+    edges: bool,
+    settings: Settings,
+    example_times: np.ndarray | None,
+    paired: Collection[int],
 ) -> list[Encoder]:
     """An encoder for each column that has a value in the fitted rows, with slots from `first` on."""
     columns = _columns(rows, edges, settings, dated=example_times is not None)
@@ -90,9 +100,12 @@ def _fit_table(
             continue  # examples that were all on Mondays say nothing of a Tuesday
         if learned := _learn(kind, series, bent, edges):
             encoder = Encoder(rows.table, column, kind, first, calendar=column not in rows.columns, **learned)
+            if kind == "text" and rows.table in paired:
+                pairs = _commonest(_pairs(series.drop_nulls().tail(_MOST_PAIRED))["pair"], _PAIRS)
+                encoder = replace(encoder, size=encoder.size + len(pairs), vocabulary=encoder.vocabulary + pairs)
             origins = _origins(encoder, rows.times[sample], dated=example_times is not None)
             encoders.append(replace(encoder, fill=_choose_fill(encoder, given, origins)))
-            first += learned["size"]
+            first += encoder.size
     return encoders
 
 
@@ -149,10 +162,22 @@ def _learn(kind: str, series: pl.Series, bent: bool, edges: bool) -> dict[str, A
             typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
             return {"size": 1 + int(present.list.len().to_numpy().max()), "scale": 2 / typical}
     tokens = present if kind == "category" else present.list.unique().explode().drop_nulls()
+    common = _commonest(tokens, _EDGE_VOCABULARY if edges else _VOCABULARY[kind])
+    return {"size": 2 + len(common), "vocabulary": common}
+
+
+def _commonest(tokens: pl.Series, most: int) -> tuple[str, ...]:
+    """In alphabetical order. Tokens seen once share the slot for unknown ones, which is how that slot gets trained."""
     counts = tokens.alias("token").value_counts().sort("count", "token", descending=[True, False])
-    # Tokens seen once share the slot for unknown ones, which is how that slot gets trained.
-    common = counts.filter(pl.col("count") > 1)["token"].head(_EDGE_VOCABULARY if edges else _VOCABULARY[kind])
-    return {"size": 2 + len(common), "vocabulary": tuple(common.sort())}
+    return tuple(counts.filter(pl.col("count") > 1)["token"].head(most).sort())
+
+
+def _pairs(words: pl.Series) -> pl.DataFrame:
+    """The `row` and `pair` of each distinct pair of neighbouring words in some lists of words."""
+    flat = words.to_frame("word").with_row_index("row").explode("word")
+    follows = pl.col("row") == pl.col("row").shift()
+    pair = pl.when(follows).then(pl.col("word").shift() + " " + pl.col("word"))
+    return flat.select("row", pair=pair).drop_nulls().unique().sort("row", "pair")
 
 
 def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> Iterator[Ragged]:
@@ -234,6 +259,7 @@ def _cells(encoder: Encoder, series: pl.Series, place: str) -> tuple[np.ndarray,
     if encoder.kind == "boolean":
         rows = rows[series.to_numpy()]
         return rows, np.zeros_like(rows), np.ones(len(rows))
+    given = series
     weights = np.ones(len(series))
     if encoder.kind != "category":
         series = series if encoder.kind == "vector" else series.list.unique().list.sort()
@@ -247,8 +273,18 @@ def _cells(encoder: Encoder, series: pl.Series, place: str) -> tuple[np.ndarray,
         numbers = (series.fill_null(0).to_numpy() * encoder.scale).clip(-100, 100)
         kept = np.flatnonzero(numbers)
         return rows[kept], kept % max(encoder.size - 1, 1), numbers[kept]
-    if len(series) <= values.FEW:
-        slots = np.array([encoder.token_slots.get(token, 0) for token in series.to_list()], np.int64)
-    else:
-        slots = values.filled(series.cast(pl.Enum(encoder.vocabulary), strict=False).to_physical(), -1) + 1
-    return rows, slots, weights
+    slots = _token_slots(encoder, series)
+    if not encoder.pair_slots:
+        return rows, slots, weights
+    pairs = _pairs(given)
+    pair_slots = _token_slots(encoder, pairs["pair"])
+    pair_rows = pairs["row"].to_numpy()[pair_slots > 0].astype(np.int64)
+    pair_weights = 1 / np.sqrt(lengths[pair_rows])
+    return np.append(rows, pair_rows), np.append(slots, pair_slots[pair_slots > 0]), np.append(weights, pair_weights)
+
+
+def _token_slots(encoder: Encoder, tokens: pl.Series) -> np.ndarray:
+    """int64 [tokens]: each one's slot, counted from the one for unknown tokens."""
+    if len(tokens) <= max(values.FEW, len(encoder.vocabulary)):
+        return np.array([encoder.token_slots.get(token, 0) for token in tokens.to_list()], np.int64)
+    return values.filled(tokens.cast(pl.Enum(encoder.vocabulary), strict=False).to_physical(), -1) + 1

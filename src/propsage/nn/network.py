@@ -27,6 +27,7 @@ class Shape:
     channels: int
     slots: int
     column_slots: int  # how many of them, at the start, a network with no features passes over
+    skipped: tuple[range, ...]  # slots that no network reads, and that have no weights
     outputs: int  # of a label
     heads: int  # of the decoder
 
@@ -76,7 +77,8 @@ class Network(nn.Module):
         # Joining features to the starting vector through a layer per type is a sum of two products, and slots
         # belong to one type each. They start at zero, so a slot that training never meets has no effect.
         self.join = Typed(shape.types, width, slope=1.0) if shape.slots or settings.labels else None
-        self.features = nn.Parameter(torch.zeros(shape.slots, width))
+        self.features = nn.Parameter(torch.zeros(shape.slots - sum(map(len, shape.skipped)), width))
+        self.skipped = shape.skipped
         self.unread = 0 if settings.features else shape.column_slots
         self.labels = nn.Parameter(torch.zeros(shape.outputs + 1, width))
         self.tally = Tally(shape.relations, shape.outputs, width) if settings.labels and settings.tally else None
@@ -115,7 +117,7 @@ class Network(nn.Module):
             made.append(topology.plan(plans.marks, read, len(self.marks)))
         if self.tally is not None and len(batch.labels.entries.slots):
             made.append(self.tally.plan(topology, read, len(batch.nodes)))
-        for matrix in _matrices([*made, batch.features, batch.starts]):
+        for matrix in _matrices([*made, self._read_slots(batch), batch.starts]):
             ops.prepare(matrix, self.decoder.weight.device, self.training)
 
     def reseed(self, seed: int) -> None:
@@ -135,8 +137,7 @@ class Network(nn.Module):
         starts = batch.starts if self.partitioned else topology.plan(_types_alone, len(self.initializer.vectors))
         features = labels = summaries = None
         if self.join is not None:
-            slots = topology.plan(_from_slot, batch.features, self.unread) if self.unread else batch.features
-            features = ops.aggregate(slots, self.features)
+            features = ops.aggregate(self._read_slots(batch), self.features)
         if self.labelled and len(batch.labels.entries.slots):
             labels = ops.aggregate(batch.labels, torch.eye(len(self.labels)).to(self.labels))
         if self.summaries is not None:
@@ -157,6 +158,11 @@ class Network(nn.Module):
         if self.summaries is None:
             return self.norm(vectors)
         return self.norm(self.graph_gain * vectors + self.summaries(inputs.summaries))
+
+    def _read_slots(self, batch: Batch) -> Sparse:
+        if not self.unread and not self.skipped:
+            return batch.features
+        return batch.topology.plan(_without_slots, batch.features, self.unread, self.skipped)
 
     def _with_values(self, states: Tensor, inputs: Inputs, topology: Topology, join: Typed) -> Tensor:
         """The starting vectors joined with each node's columns, its label, and its neighbours' labels."""
@@ -226,10 +232,16 @@ def _types_alone(topology: Topology, types: int) -> Sparse:
     return Sparse(Ragged(np.arange(count + 1), topology.types, np.ones(count, np.float32)), types)
 
 
-def _from_slot(topology: Topology, features: Sparse, first: int) -> Sparse:
+def _without_slots(topology: Topology, features: Sparse, first: int, skipped: tuple[range, ...]) -> Sparse:
+    """The entries from slot `first` on, less those that are `skipped`. The slots after those move down."""
+    has_weights = np.ones(features.columns, bool)
+    for slots in skipped:
+        has_weights[slots.start : slots.stop] = False
+    places = np.cumsum(has_weights, dtype=np.int32) - 1
     old = features.entries
-    kept = np.flatnonzero(old.slots >= first)
-    return Sparse(Ragged(kept.searchsorted(old.offsets), old.slots[kept], old.values[kept]), features.columns)
+    kept = np.flatnonzero((old.slots >= first) & has_weights[old.slots])
+    entries = Ragged(kept.searchsorted(old.offsets), places[old.slots[kept]], old.values[kept])
+    return Sparse(entries, int(has_weights.sum()))
 
 
 def _layer(shape: Shape, settings: Settings) -> nn.Module:

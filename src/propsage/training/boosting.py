@@ -15,9 +15,9 @@ from propsage.progress import Watcher
 from propsage.questions import Labelled
 from propsage.tasks import Task
 from propsage.training import selection
-from propsage.training.forests import Params, Sample, as_trees, grow
+from propsage.training.forests import Growing, Params, Sample, as_trees, grow
 from propsage.training.steps import draw
-from propsage.trees import Start, Summarizer, Trees, fit_start
+from propsage.trees import Family, Start, Summarizer, Trees, fit_start
 
 _SCOUT_ROWS = 20_000
 _LARGE = 30_000  # past this many rows there are two forests, of larger trees unless yes is rare
@@ -34,8 +34,15 @@ _FINE_BINS = 1023
 _FINELY_BINNED = 12
 _ROWS_PER_FINE_BIN = 40
 
-_SMALL_FOREST = {"learning_rate": 0.04, "num_leaves": 15, "bagging_fraction": 0.8, "bagging_freq": 1, "lambda_l2": 1}
-_LARGE_FOREST = _SMALL_FOREST | {"learning_rate": 0.06, "num_leaves": 63, "min_data_in_leaf": 100}
+_SMALL_FOREST = {"learning_rate": 0.08, "num_leaves": 15, "bagging_fraction": 0.8, "bagging_freq": 1}
+_LARGE_FOREST = {
+    "learning_rate": 0.06,
+    "num_leaves": 63,
+    "min_data_in_leaf": 100,
+    "bagging_fraction": 0.5,
+    "bagging_freq": 8,
+}
+_SHRINKING_ROWS = 100  # a leaf's step is shrunk as if it also held this many rows that need none
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -83,20 +90,37 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
     )
 
 
-def refit_trees(bundle: Bundle, boosted: Boosted, trained: Labelled, added: Labelled, watcher: Watcher) -> Bundle:
-    """The model with its trees grown again, in the same way, on the training rows and some more."""
-    watcher.stage("Refitting the trees with the validation rows")
-    assert bundle.trees is not None
-    description = bundle.description
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Refit:
+    """Trees that are being grown again, with all that their summaries have learned again."""
+
+    families: tuple[Family, ...]
+    graph: Graph
+    cutoff: int | None
+    forests: tuple[Growing, ...]
+
+    def applied_to(self, bundle: Bundle) -> Bundle:
+        """Wait for the trees, and put them in place of the model's own."""
+        assert bundle.trees is not None
+        return replace(
+            bundle,
+            description=replace(bundle.description, summaries=self.families, cutoff=self.cutoff),
+            graph=self.graph,
+            trees=replace(as_trees(self.forests, bundle.trees.columns), share=bundle.trees.share),
+        )
+
+
+def start_refit(description: Description, graph: Graph, boosted: Boosted, trained: Labelled, gap: Labelled) -> Refit:
+    """Start growing the trees again, in the same way, with the rows of the gap and the validation rows too."""
     task = description.task
-    rows = trained.then(added)
-    summarizer = description.summarizer.refitted(bundle.graph, rows.examples, rows.truth)
-    graph = summarizer.attach(bundle.graph, rows.examples, rows.truth)
+    rows = trained.then(gap).then(boosted.held)
+    summarizer = description.summarizer.refitted(graph, rows.examples, rows.truth)
+    graph = summarizer.attach(graph, rows.examples, rows.truth)
     summarizer = summarizer.only(boosted.trees.columns)
-    added = _tree_rows(description, added, boosted.no_share)
-    inputs = np.concatenate([_renewed(summarizer, graph, boosted.rows), summarizer.summarize(graph, added.examples)])
+    gap, held = (_tree_rows(description, part, boosted.no_share) for part in (gap, boosted.held))
+    inputs = np.concatenate([_renewed(summarizer, graph, part) for part in (boosted.rows, gap, held)])
     newest = np.arange(len(inputs))[-description.settings.tree_rows :]
-    train = Sample(inputs[newest[0] :], boosted.rows.then(added).take(newest))
+    train = Sample(inputs[newest[0] :], boosted.rows.then(gap).then(held).take(newest))
     start = _start(task, summarizer, train)
     forests = [
         grow(
@@ -110,12 +134,7 @@ def refit_trees(bundle: Bundle, boosted: Boosted, trained: Labelled, added: Labe
         for place, (params, rounds) in enumerate(boosted.forests)
     ]
     cutoff = int(rows.examples.times.max()) if description.encoding.dated else None
-    return replace(
-        bundle,
-        description=replace(description, summaries=summarizer.families, cutoff=cutoff),
-        graph=graph,
-        trees=replace(as_trees(forests, boosted.trees.columns), share=bundle.trees.share),
-    )
+    return Refit(families=summarizer.families, graph=graph, cutoff=cutoff, forests=tuple(forests))
 
 
 def _no_share(task: Task, rows: Labelled) -> float:
@@ -135,8 +154,10 @@ def _tree_rows(description: Description, rows: Labelled, no_share: float) -> Lab
 
 
 def _renewed(summarizer: Summarizer, graph: Graph, rows: Labelled) -> np.ndarray:
-    """The summaries that the rows carry, with those made again that a refit has changed."""
-    assert summarizer.columns is not None and rows.examples.summaries is not None
+    """The rows' summaries. Of any that they carry, only those that a refit has changed are made again."""
+    assert summarizer.columns is not None
+    if rows.examples.summaries is None:
+        return summarizer.summarize(graph, rows.examples)
     stale = np.isin(summarizer.columns, summarizer.learned)
     if not stale.any():
         return rows.examples.summaries
@@ -186,6 +207,7 @@ def _variants(description: Description, rows: Labelled, useful: np.ndarray, drif
     greedy = {
         "seed": description.seed % 2**31,
         "min_data_in_leaf": min(20, max(2, len(rows) // 25)),
+        "lambda_l2": _shrinkage(description.task, rows),
         "feature_fraction": columns_seen,
         "max_bin_by_feature": bins.tolist(),
         **_forest_size(description.task, rows, size),
@@ -203,6 +225,13 @@ def _variants(description: Description, rows: Labelled, useful: np.ndarray, drif
             lean["learning_rate"] *= 2
         return [greedy, lean]
     return [greedy, smooth, lean]
+
+
+def _shrinkage(task: Task, rows: Labelled) -> float:
+    """LightGBM measures it in second derivatives of the loss, which are small where a class is rare."""
+    shares = np.array(task.prior[: task.outputs])
+    curvature = 0.25 if task.kind == "regression" else float(np.mean(shares * (1 - shares)))
+    return max(1.0, min(_SHRINKING_ROWS, len(rows) / 50) * curvature)
 
 
 def _effective_size(description: Description, rows: Labelled) -> int:

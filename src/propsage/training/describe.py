@@ -16,6 +16,7 @@ from propsage.training.dataset import Dataset
 from propsage.training.job import Job
 from propsage.training.reach import Reach
 from propsage.trees import FAMILIES, Training, plan_summaries
+from propsage.trees.word_scores import scored_tables
 
 
 def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) -> tuple[Description, Graph]:
@@ -36,7 +37,9 @@ def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) 
     spool.release()
     tables = dataset.graph.base.table[readable]
     fitted = {table: readable[tables == table] - np.int32(nodes[:1].sum()) for table, nodes in dataset.nodes.items()}
-    encoding = ingest.fit_encoding(dataset.tables, fitted, layout, settings, times if dated else None, dataset.tick)
+    paired = scored_tables(visibility) if settings.trees else set()
+    example_times = times if dated else None
+    encoding = ingest.fit_encoding(dataset.tables, fitted, layout, settings, example_times, dataset.tick, paired)
     graph = _with_values(dataset, encoding, notes).with_attached(partitions=partitions)
     spool.release()
 

@@ -16,7 +16,7 @@ from propsage.progress import Watcher
 from propsage.scoring import networks
 from propsage.training import checkpoints, losses
 from propsage.training.audit import audit
-from propsage.training.boosting import Boosted, fit_trees, refit_trees
+from propsage.training.boosting import Boosted, fit_trees, start_refit
 from propsage.training.dataset import Dataset, build_dataset
 from propsage.training.describe import describe, without_labels
 from propsage.training.job import Job, NetworkJob
@@ -119,6 +119,9 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     if boosted is not None and settings.summaries > len(boosted.useful):
         settings = settings.model_copy(update={"summaries": len(boosted.useful)})
         description = replace(description, settings=settings)
+    refit = None
+    if boosted is not None and settings.refit:  # it runs on the cores that the networks leave idle
+        refit = start_refit(description, graph, boosted, rows, dataset.rows.take(split.gap))
     training_graph = graph if dataset.plan.dated else without_labels(graph, held.examples.nodes)
     network_job = NetworkJob(description, training_graph, rows, job.settings.epochs, job.checkpoints)
     if boosted is not None and settings.summaries:
@@ -135,8 +138,9 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     if boosted is not None:
         validated, outputs, trees = _blend(validated, boosted, outputs)
         final = validated
-        if settings.refit and trees.share:
-            final = refit_trees(validated, boosted, rows, dataset.rows.take(split.gap).then(held), watcher)
+        if refit is not None and trees.share:
+            watcher.stage("Refitting the trees with the validation rows")
+            final = refit.applied_to(validated)
     if settings.twins and (trees is None or trees.share < 1):
         network_job = replace(network_job, graph=graph, rows=rows.then(held))
         twinned = job.cluster.together(partial(train_twins, network_job, network, runs), watcher)

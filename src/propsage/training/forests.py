@@ -16,7 +16,8 @@ MOST_CLASSES = 16  # each class costs a forest
 
 Params = Mapping[str, Any]
 
-_REPEATABLE = {"deterministic": True, "force_col_wise": True}
+# Repeatable results; and bins from fewer rows than LightGBM's 200,000, whose sorting takes as long as 40 rounds.
+_ALWAYS = {"deterministic": True, "force_col_wise": True, "bin_construct_sample_cnt": 40_000}
 _RARE = 0.05
 _TWEEDIE_POWER = 1.3  # between a count's variance and that of an amount, with room for many zeros
 
@@ -68,7 +69,7 @@ def grow(
     *,
     heads: int | None = None,
     categorical: Sequence[int] = (),
-    patience: int = 50,
+    patience: int = 25,
     start: Start | None = None,
 ) -> Growing:
     """Start training the first `heads` boosters, or all. With rows to `check` on, each stops when it is best."""
@@ -84,7 +85,7 @@ def grow(
 
     boosters = [
         boost(
-            {**_REPEATABLE, **params, **head.params},
+            {**_ALWAYS, **params, **head.params},
             train.inputs,
             head.labels,
             limit,

@@ -72,6 +72,8 @@ def choose_slots(graph: Graph, encoding: Encoding, readable: np.ndarray, most: i
     spreads = encoding.curves[0][:, 0]
     is_number = spreads > 0
     counts[:-1][spreads[1:] == SPREAD_DATE] = 0  # that a date is not empty would tell that it is to come
+    for encoder in encoding.encoders:
+        counts[encoder.pair_slots] = 0
     slots = []
     for size, (first, stop) in zip(table_sizes, encoding.spans, strict=True):
         worthy = [slot for slot in range(first, stop) if counts[slot] > (0 if is_number[slot] else _COMMON * size)]

@@ -1,6 +1,7 @@
 """Word scores: a linear model on the words, list items and vectors in the example's own row.
 
-Trees read only a table's few commonest words. This gives them all of the vocabulary, as one number for each output.
+Trees read only a table's few commonest words. This gives them all of them, and pairs of words too, as one number
+for each output.
 """
 
 import base64
@@ -14,7 +15,7 @@ import scipy
 
 from propsage.arrays.ragged import Ragged
 from propsage.features import Encoder
-from propsage.graph import Graph
+from propsage.graph import Graph, Visibility
 from propsage.sampling import Examples
 from propsage.trees import hubs, ridge
 from propsage.trees.families import Context, Family, Source, Term, Training
@@ -49,12 +50,9 @@ class WordScores(Family):
     def plan(cls, training: Training) -> Self | None:
         context = training.context
         visibility = context.visibility
-        paths: list[Path] = (
-            [()] if visibility.events else [(step,) for step in steps_from(visibility, visibility.table)]
-        )
         fields = tuple(
             Field(path, encoder.column)
-            for path in paths
+            for path in _paths(visibility)
             for encoder in context.encoding.encoders
             if encoder.table == end_table(visibility, path) and encoder.kind in ("text", "list", "vector")
         )[:_MOST_FIELDS]
@@ -151,6 +149,15 @@ def _field_scores(
     scores = np.zeros((len(examples), len(context.outputs)))
     np.add.at(scores, cells.rows, coefficients[cells.slots, folds[cells.rows]] * cells.values[:, None])
     return scores
+
+
+def scored_tables(visibility: Visibility) -> set[int]:
+    """The tables whose texts word scores read."""
+    return {end_table(visibility, path) for path in _paths(visibility)}
+
+
+def _paths(visibility: Visibility) -> list[Path]:
+    return [()] if visibility.events else [(step,) for step in steps_from(visibility, visibility.table)]
 
 
 def _encoder(context: Context, field: Field) -> Encoder:
