@@ -16,19 +16,27 @@ class SummaryReader(nn.Module):
 
     columns: Tensor
     knots: Tensor
+    scales: Tensor
 
     def __init__(self, count: int, width: int, dropout: float) -> None:
         super().__init__()
         self.register_buffer("columns", torch.zeros(count, dtype=torch.int64))
         self.register_buffer("knots", torch.zeros(count, _PIECES + 1))
+        self.register_buffer("scales", torch.ones(count, 1))
         self.first = nn.Linear(count * (_PIECES + 1), 2 * width)
         self.second = nn.Linear(2 * width, 2 * width)
         self.last = nn.Linear(2 * width, width)
         self.dropout = Dropout(dropout)
 
-    def adapt(self, columns: np.ndarray, sample: np.ndarray) -> None:
-        """Read these columns of the summaries, and bend their curves at the quantiles of a sample of them."""
+    def adapt(self, gains: np.ndarray, sample: np.ndarray) -> None:
+        """Read the summaries that trees gain most from, and bend their curves at the quantiles of a sample.
+
+        Each is scaled by its gain, so that the network learns from the best before it can overfit the others.
+        """
+        columns = np.argsort(-gains, kind="stable")[: len(self.columns)]
         self.columns.copy_(torch.from_numpy(columns))
+        if gains.any():
+            self.scales[:, 0] = torch.from_numpy(np.sqrt(gains[columns] / gains[columns].mean()))
         for place, values in enumerate(sample[:, columns].T):
             self.knots[place] = torch.from_numpy(_knots(values[~np.isnan(values)]))
 
@@ -41,7 +49,7 @@ class SummaryReader(nn.Module):
 
     def forward(self, pieces: Tensor) -> Tensor:
         """[examples, width]."""
-        hidden = functional.silu(self.first(pieces.flatten(1)))
+        hidden = functional.silu(self.first((pieces * self.scales).flatten(1)))
         hidden = hidden + functional.silu(self.second(self.dropout(hidden)))
         return self.last(self.dropout(hidden))
 

@@ -98,7 +98,10 @@ class _Trial:
 
     def __init__(self, bundle: Bundle, rows: Labelled, held: Labelled) -> None:
         self.bundle = bundle
-        self.sources = bundle.description.summarizer.sources
+        summarizer = bundle.description.summarizer
+        unread = np.setdiff1d(summarizer.costly, bundle.trees.columns if bundle.trees else ())
+        self.summarizer = summarizer.only(np.setdiff1d(np.arange(len(summarizer.names)), unread).tolist())
+        self.sources = self.summarizer.sources
         task = bundle.description.task
         if task.kind == "regression":  # its median alone
             task = replace(task, estimates=task.estimates[:1])
@@ -178,7 +181,7 @@ class _Trial:
         description = self.description
         if len(rows) > self._size:
             rows = draw(rows, self._size, description.task, np.random.default_rng(description.seed))
-        return Sample(self.bundle.description.summarizer.summarize(self.bundle.graph, rows.examples), rows)
+        return Sample(self.summarizer.summarize(self.bundle.graph, rows.examples), rows)
 
     def _grow(self, train: Sample, check: Sample | None) -> Growing:
         params = _QUICK | {

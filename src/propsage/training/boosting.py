@@ -54,7 +54,7 @@ class Boosted:
     no_share: float  # of the rows that are not yes, the share that they read
     held: Labelled  # the validation rows, with theirs
     held_outputs: np.ndarray
-    useful: np.ndarray  # places among the trees' columns, the most useful first
+    gains: np.ndarray  # float64 [the trees' columns]: how useful each is
     forests: tuple[tuple[Params, list[int]], ...]  # each one's parameters, and its rounds for each head
 
 
@@ -64,9 +64,10 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
     watcher.stage("Summarising the rows around each example")
     no_share = _no_share(task, rows)
     rows = _tree_rows(description, rows, no_share)
-    ranked, drifting = _scout(description, graph, rows, held)
-    columns = np.union1d(selection.choose_columns(ranked, drifting), description.summarizer.linear_scores)
-    useful = columns.searchsorted(ranked[np.isin(ranked, columns)])
+    gains, drifting = _scout(description, graph, rows, held)
+    columns = selection.choose_columns(gains, drifting, description.summarizer.costly)
+    columns = np.union1d(columns, description.summarizer.linear_scores)
+    useful = np.argsort(-gains[columns], kind="stable")
     summarizer = description.summarizer.only(columns.tolist())
     train = _sample(summarizer, graph, rows)
     check = _sample(summarizer, graph, held)
@@ -85,7 +86,7 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
         no_share=no_share,
         held=check.rows,
         held_outputs=trees.outputs(check.inputs),
-        useful=useful,
+        gains=gains[columns],
         forests=tuple(zip(variants, (forest.rounds for forest in forests), strict=True)),
     )
 
@@ -168,16 +169,16 @@ def _renewed(summarizer: Summarizer, graph: Graph, rows: Labelled) -> np.ndarray
 
 
 def _scout(description: Description, graph: Graph, rows: Labelled, held: Labelled) -> tuple[np.ndarray, np.ndarray]:
-    """All the summaries from the most useful to the least, and whether each drifts. No validation label is read."""
+    """How useful each summary is, and whether it drifts. No validation label is read."""
     summarizer = description.summarizer
     generator = np.random.default_rng(description.seed)
     sample = _sample(summarizer, graph, draw(rows, _SCOUT_ROWS, description.task, generator))
-    ranked = selection.rank_columns(description.task, sample, description.seed % 2**31)
+    gains = selection.measure_columns(description.task, sample, description.seed % 2**31)
     if not description.encoding.dated:
-        return ranked, np.zeros(len(ranked), bool)
+        return gains, np.zeros(len(gains), bool)
     older = rows.take(np.arange(max(1, len(rows) // 2)))
     old, new = (summarizer.summarize(graph, _spread_over(part).examples) for part in (older, held))
-    return ranked, selection.find_drifting(old, new)
+    return gains, selection.find_drifting(old, new)
 
 
 def _spread_over(rows: Labelled, count: int = 2000) -> Labelled:

@@ -116,8 +116,8 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     rows = dataset.rows.take(split.train)
     held = dataset.rows.take(split.validation)
     boosted = fit_trees(description, graph, rows, held, watcher) if settings.trees else None
-    if boosted is not None and settings.summaries > len(boosted.useful):
-        settings = settings.model_copy(update={"summaries": len(boosted.useful)})
+    if boosted is not None and settings.summaries > len(boosted.gains):
+        settings = settings.model_copy(update={"summaries": len(boosted.gains)})
         description = replace(description, settings=settings)
     refit = None
     if boosted is not None and settings.refit:  # it runs on the cores that the networks leave idle
@@ -125,7 +125,7 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     training_graph = graph if dataset.plan.dated else without_labels(graph, held.examples.nodes)
     network_job = NetworkJob(description, training_graph, rows, job.settings.epochs, job.checkpoints)
     if boosted is not None and settings.summaries:
-        network_job = replace(network_job, rows=boosted.rows, trees=boosted.trees, useful=boosted.useful)
+        network_job = replace(network_job, rows=boosted.rows, trees=boosted.trees, gains=boosted.gains)
         held = boosted.held
     network, runs = job.cluster.together(partial(train, network_job, held), watcher)
     spool.release()

@@ -61,4 +61,4 @@ class NetworkJob:
     epochs: int | None
     checkpoints: Path | None
     trees: Trees | None = None  # those that it is to add to; the rows then carry their summaries
-    useful: np.ndarray | None = None  # places among those summaries, the most useful first
+    gains: np.ndarray | None = None  # how useful the trees find each of those

@@ -28,6 +28,7 @@ from propsage.training.steps import Steps, Validation, draw
 _SHARES = 0.5, 0.25, 0.75, 0.0, 1.0  # few, since few rows may be choosing
 _SLOPES = 1.0, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4
 _TWIN_EPOCHS = 1.15  # a twin has more rows than its original had, and so can train for longer
+_CLEAR_GAIN = 0.001  # as a share of the loss
 _KNOT_SAMPLE = 20_000
 
 Runs = tuple[NetworkRun, ...]
@@ -151,8 +152,8 @@ def _choose_shares(task: tasks.Task, outputs: list[Tensor], rows: Labelled) -> l
 def _adapt_to_summaries(network: Network, job: NetworkJob) -> None:
     if network.summaries is not None:
         sample = draw(job.rows, _KNOT_SAMPLE, job.description.task, np.random.default_rng(job.description.seed))
-        assert job.useful is not None and sample.examples.summaries is not None
-        network.summaries.adapt(job.useful[: job.description.settings.summaries], sample.examples.summaries)
+        assert job.gains is not None and sample.examples.summaries is not None
+        network.summaries.adapt(job.gains, sample.examples.summaries)
 
 
 def _train_one(
@@ -165,7 +166,7 @@ def _train_one(
     trees = None
     if job.trees is not None and rows.examples.summaries is not None:
         trees = torch.from_numpy(job.trees.outputs(rows.examples.summaries))
-    while learner.epochs < (planned := job.epochs or min(settings.max_epochs, learner.best_epoch + settings.patience)):
+    while learner.epochs < (planned := _planned_epochs(learner, job)):
         loss = learner.epoch(partial(watcher.step, planned=planned))
         outputs = validation.outputs(learner.averaged)
         blended = outputs if trees is None else outputs.lerp(trees, 0.5)
@@ -180,3 +181,13 @@ def _train_one(
         learner.record(Epoch(learner.epochs, loss, held_loss, *score))
         offer()
         watcher.epoch(learner.history[-1])
+
+
+def _planned_epochs(learner: Learner, job: NetworkJob) -> int:
+    """How long training goes on unless it gains again. Beside trees, only a clear gain counts."""
+    settings = job.description.settings
+    last_gain = learner.best_epoch
+    if job.trees is not None and last_gain:
+        enough = learner.history[last_gain - 1].validation_loss * (1 + _CLEAR_GAIN)
+        last_gain = next(number for number, epoch in enumerate(learner.history, 1) if epoch.validation_loss <= enough)
+    return job.epochs or min(settings.max_epochs, last_gain + settings.patience)

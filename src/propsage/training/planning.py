@@ -68,7 +68,7 @@ def _sampling_plan(job: Job, examples: int) -> Changes:
     scale = job.settings.effort_scale
     return {
         "max_epochs": round(scale * max(6, 1000 // steps)),
-        "patience": max(2, round(scale * 80 / steps)),
+        "patience": max(1 if job.settings.settings.trees and scale <= 1 else 2, round(scale * 80 / steps)),
         "blend": False,
         "layers": 2,
         "dropout": 0.2,

@@ -6,6 +6,7 @@ from propsage.tasks import Task
 from propsage.training.forests import Sample, grow
 
 _MOST_USEFUL = 160
+_BEST = 32
 _MOST_STEADY = 64  # more are added until this many of those chosen do not drift
 
 _SCOUT = {"learning_rate": 0.1, "num_leaves": 15, "max_bin": 31, "bagging_fraction": 0.8, "bagging_freq": 1}
@@ -19,8 +20,8 @@ def column_share(columns: int) -> float:
     return min(1.0, max(0.3, 24 / columns))
 
 
-def rank_columns(task: Task, sample: Sample, seed: int) -> np.ndarray:
-    """The places of the columns, the most useful first, as some quick trees find them."""
+def measure_columns(task: Task, sample: Sample, seed: int) -> np.ndarray:
+    """float64 [columns]: how useful some quick trees find each."""
     params = _SCOUT | {
         "seed": seed,
         "min_data_in_leaf": min(20, max(2, len(sample.rows) // 25)),
@@ -28,7 +29,7 @@ def rank_columns(task: Task, sample: Sample, seed: int) -> np.ndarray:
     }
     variants = params, params | {"extra_trees": True}
     scouts = [grow(task, variant, sample, _SCOUT_ROUNDS, heads=max(2, task.outputs)) for variant in variants]
-    return np.argsort(-sum(scout.gains for scout in scouts), kind="stable")
+    return np.sum([scout.gains for scout in scouts], 0)
 
 
 def find_drifting(old: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -43,8 +44,10 @@ def find_drifting(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return distances > max(_DRIFTING, 2 * noise)
 
 
-def choose_columns(ranked: np.ndarray, drifting: np.ndarray) -> np.ndarray:
-    """The places of the columns to read, rising."""
+def choose_columns(gains: np.ndarray, drifting: np.ndarray, costly: np.ndarray) -> np.ndarray:
+    """The places of the columns to read, rising. Those whose places are in `costly` have to be among the very best."""
+    ranked = np.argsort(-gains, kind="stable")
+    ranked = ranked[(np.arange(len(ranked)) < _BEST) | ~np.isin(ranked, costly)]
     return np.union1d(ranked[:_MOST_USEFUL], ranked[~drifting[ranked]][:_MOST_STEADY])
 
 

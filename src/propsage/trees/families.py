@@ -77,6 +77,7 @@ class Family(ABC):
 
     kind: ClassVar[str]  # its name in a model's folder
     batch_size: ClassVar[int] = 1024  # examples that a thread summarises at a time
+    is_costly: ClassVar[bool] = False  # its summaries take so long that they are made only if they matter
     is_learned: ClassVar[bool] = False  # from training labels, by `refitted` or `attach`, so a refit changes it
     is_kept_on_nodes: ClassVar[bool] = False  # by `attach`, so an exported model is without it
     is_linear_score: ClassVar[bool] = False  # it has one summary for each output, which boosting may start from

@@ -16,6 +16,7 @@ from propsage.trees.searches import Connection, Search, as_arrays, results_of, r
 @dataclass(frozen=True, kw_only=True)
 class Structure(Family):
     kind: ClassVar[str] = "structure"
+    is_costly: ClassVar[bool] = True
 
     searches: tuple[Search, ...]
 

@@ -91,6 +91,11 @@ class Summarizer:
         """The places, among all the summaries, of those that a refit changes."""
         return self._places([family.is_learned for family in self.families])
 
+    @cached_property
+    def costly(self) -> np.ndarray:
+        """The places, among all the summaries, of those that take long to make."""
+        return self._places([family.is_costly for family in self.families])
+
     def _places(self, chosen: list[bool]) -> np.ndarray:
         """The places of some families' summaries."""
         sizes = [len(family.part(self.context, None).names) for family in self.families]
