@@ -424,3 +424,22 @@ def test_trees_start_from_the_word_score_and_keep_it_when_saved(kind, tmp_path):
     assert (model.predict(later)["prediction"] == later["members"]["left"]).mean() > 0.6
     model.save(tmp_path / "model")
     assert propsage.load(tmp_path / "model").predict(later).equals(model.predict(later))
+
+
+def test_the_order_of_two_words_is_learned():
+    """Every text has the same words. Only which of them follows "not" tells the label."""
+    generator = np.random.default_rng(0)
+    is_unhappy = generator.random(600) < 0.4
+    fillers = [" ".join(generator.choice(list("abcdefgh"), 5)) for _ in is_unhappy]
+    verdicts = np.where(is_unhappy, "cheap and not good", "good and not cheap")
+    texts = [
+        f"{filler} it is {verdict} {number}"
+        for number, (filler, verdict) in enumerate(zip(fillers, verdicts, strict=True))
+    ]
+    reviews = pl.DataFrame({"review_id": range(600), "body": texts, "unhappy": is_unhappy})
+    settings = {"max_epochs": 1, "blend": False, "twins": 0, "study": False, "audit": False}
+    schema = {"tables": {"reviews": {"columns": {"body": "text"}}}}
+    model = propsage.fit({"reviews": reviews}, "reviews.unhappy", schema=schema, settings=settings)
+    assert model.report.trees.score > 0.99
+    new = pl.DataFrame({"review_id": [1000, 1001], "body": ["Cheap, not good!", "Good, not cheap!"]})
+    assert model.predict({"reviews": new})["prediction"].to_list() == [True, False]

@@ -24,7 +24,7 @@ from propsage.kernels.visibility import TIMELESS
 
 _VOCABULARY = {"category": 512, "text": 4096, "list": 4096}
 _EDGE_VOCABULARY = 32
-_PAIRS = 12_288  # of words
+_PAIRS_PER_WORD = 3  # so that more rows with the same words add no weights
 _MOST_PAIRED = 50_000  # texts, that those are chosen from
 _MOST_ROWS = 1_000_000  # of a table, that scales and vocabularies are learned from
 _MOST_CURVES = 64  # a table with more numbers than this gets straight lines
@@ -101,7 +101,8 @@ def _fit_table(
         if learned := _learn(kind, series, bent, edges):
             encoder = Encoder(rows.table, column, kind, first, calendar=column not in rows.columns, **learned)
             if kind == "text" and rows.table in paired:
-                pairs = _commonest(_pairs(series.drop_nulls().tail(_MOST_PAIRED))["pair"], _PAIRS)
+                most = _PAIRS_PER_WORD * len(encoder.vocabulary)
+                pairs = _commonest(_pairs(series.drop_nulls().tail(_MOST_PAIRED))["pair"], most)
                 encoder = replace(encoder, size=encoder.size + len(pairs), vocabulary=encoder.vocabulary + pairs)
             origins = _origins(encoder, rows.times[sample], dated=example_times is not None)
             encoders.append(replace(encoder, fill=_choose_fill(encoder, given, origins)))
