@@ -54,6 +54,7 @@ def parsed(monkeypatch):
 @pytest.fixture(params=["fingerprints", "graph"])
 def cached(request, monkeypatch):
     """What the cache holds: only which rows the model has, or a graph with later ones too."""
+    monkeypatch.setattr("propsage.nightly.history._PIECE", 150)
     if request.param == "graph":
         monkeypatch.setattr("propsage.nightly.history.MOST_PENDING", 40)
     return request.param
@@ -122,6 +123,9 @@ def test_scores_equal_a_full_predict_whatever_happens_to_the_data(database, fold
         if night:  # a third of the old rows are scored again, so that any stale value would show
             database.run(f"DELETE FROM scores WHERE payment_id LIKE '%{night}' OR payment_id LIKE 'p4%'")
             kept = [key for (key,) in database.rows("SELECT payment_id FROM scores")]
+        else:  # the cache is made while most rows have scores already, as it is after a refit
+            model.write(output, tables[0]["payments"][:300])
+            kept = tables[0]["payments"]["payment_id"][:300].to_list()
         count = model.write(output, database.url, append=True)
 
         is_added = ~pl.col("payment_id").is_in(kept)

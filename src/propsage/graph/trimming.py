@@ -1,47 +1,55 @@
 """Takes rows that were given again out of a graph's overlay, so that the graph needs no compaction for them."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from propsage.arrays import spool
 from propsage.arrays.ragged import Ragged, gather
 from propsage.graph.layered import Graph
-from propsage.graph.rows import OWN_COLUMNS, Column, Rows
+from propsage.graph.rows import OWN_COLUMNS, Column
 
 
-def trimmed(graph: Graph) -> tuple[Graph, np.ndarray]:
-    """The same graph, less the overlay's rows that make the base's own edges; and the base's nodes that have changed.
+class Differences(NamedTuple):
+    """How the first rows of an overlay differ from the base's rows that they replace."""
+
+    nodes: np.ndarray  # int32 [rows]
+    columns: dict[str, np.ndarray]  # for each column, bool [rows]
+
+    def in_any(self, names: Iterable[str]) -> np.ndarray:
+        return np.logical_or.reduce([self.columns[name] for name in names])
+
+
+def find_differences(graph: Graph) -> Differences:
+    nodes = graph.overlaid[: graph.overlaid.searchsorted(len(graph.base))]
+    columns = {name: np.empty(len(nodes), bool) for name in (*OWN_COLUMNS, *graph.base.attached)}
+    for span in spool.spans(len(nodes)):
+        old = graph.base.take(nodes[span])
+        new = graph.overlay.take(np.arange(span.start, span.stop))
+        for name, differs in columns.items():
+            differs[span] = _differ(old[name], new[name])
+    return Differences(nodes, columns)
+
+
+def trimmed(graph: Graph, differences: Differences) -> Graph:
+    """The same graph, less the overlay's rows that make the base's own edges.
 
     A row with only another label or other values, such as a payment that turned out to be a fraud, gives those to
     the base. A row's versions make their edges together, so they all stay if any does.
     """
-    replaced = graph.overlaid[: graph.overlaid.searchsorted(len(graph.base))]
-    differs = _differences(graph.base, graph.overlay, replaced)
-    is_moved = np.logical_or.reduce([differs[name] for name in OWN_COLUMNS])
-    is_changed = np.logical_or.reduce(list(differs.values()))
-    staying = graph.with_versions(replaced[is_moved])
-    staying = np.union1d(staying, graph.base.versions.take(staying[staying < len(graph.base)]).slots)
-    kept = np.flatnonzero(np.isin(graph.overlaid, staying) | (graph.overlaid >= len(graph.base)))
     base = graph.base
-    if len(kept) < len(graph.overlaid):
-        rows = {name: np.flatnonzero(differs[name]) for name in base.attached if differs[name].any()}
-        base = base.with_columns(
-            **{name: _patched(base[name], replaced[own], graph.overlay[name], own) for name, own in rows.items()}
-        )
-        graph = replace(graph, base=base, overlaid=graph.overlaid[kept], overlay=graph.overlay.take(kept))
-    return graph, replaced[is_changed]
-
-
-def _differences(base: Rows, overlay: Rows, replaced: np.ndarray) -> dict[str, np.ndarray]:
-    """For each column, whether each of the overlay's first rows differs there from the node that it replaces."""
-    differs = {name: np.empty(len(replaced), bool) for name in (*OWN_COLUMNS, *base.attached)}
-    for span in spool.spans(len(replaced)):
-        old = base.take(replaced[span])
-        new = overlay.take(np.arange(span.start, span.stop))
-        for name, flags in differs.items():
-            flags[span] = _differ(old[name], new[name])
-    return differs
+    staying = graph.with_versions(differences.nodes[differences.in_any(OWN_COLUMNS)])
+    staying = np.union1d(staying, base.versions.take(staying[staying < len(base)]).slots)
+    kept = np.flatnonzero(np.isin(graph.overlaid, staying) | (graph.overlaid >= len(base)))
+    if len(kept) == len(graph.overlaid):
+        return graph
+    patched = {}
+    for name in base.attached:
+        if len(rows := np.flatnonzero(differences.columns[name])):
+            patched[name] = _patched(base[name], differences.nodes[rows], graph.overlay[name], rows)
+    base = base.with_columns(**patched)
+    return Graph(graph.layout, base, graph.index, graph.edges, graph.overlaid[kept], graph.overlay.take(kept))
 
 
 def _differ(old: Column, new: Column) -> np.ndarray:

@@ -51,6 +51,8 @@ def append_scores(night: Night, output: sources.Output, notes: list[Note]) -> in
         digests = identity.digests(asked.keys)
         firsts = number_distinct(digests)[1]
         missing = firsts[~scored.has(digests[firsts])]
+        if not len(missing) and len(scored):  # a new output is made even if it is empty
+            return 0
         asked = replace(asked, examples=asked.examples.take(missing), keys=asked.keys[missing])
 
         now = datetime.now(UTC).replace(microsecond=0)

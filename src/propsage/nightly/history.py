@@ -8,16 +8,18 @@ import numpy as np
 import polars as pl
 
 from propsage import ingest
+from propsage.arrays import spool
 from propsage.bundle import Bundle
 from propsage.errors import Note
 from propsage.graph import ALWAYS, Graph
-from propsage.graph.trimming import trimmed
+from propsage.graph.trimming import Differences, find_differences, trimmed
 from propsage.ingest import Received
 from propsage.live.erasure import anonymous
 from propsage.nightly.cache import Cache, Held
 from propsage.sources import Fingerprinted
 
 MOST_PENDING = 250_000  # rows that each run reads again, before a graph with them in it is saved
+_PIECE = 100_000  # rows
 _MOST_ROUNDS = 2  # of fetching the held rows that new ones repeat, before their tables are read whole
 
 # Gives tables, by the model's names for them, the model's columns.
@@ -96,6 +98,8 @@ def read_history(
         if len(table.gone) and not bundle.description.schema.tables[name].key:
             table = table.afresh()  # equal rows with no key are numbered, and a loss changes their numbers
         fetched[name] = table.also_wanting(_naming_rows(bundle, start, table.held.nodes, named)).fetch()
+        if cache.graph is None and table.wanted is None and len(fetched[name].frame) > _PIECE:
+            fetched[name] = _less_remembered(bundle, name, fetched[name], named, conform)
 
     rounds = 0
     while True:
@@ -112,6 +116,35 @@ def read_history(
         rounds += 1
     notes += collected
     return _with_next_cache(bundle, cache, fetched, received)
+
+
+def _less_remembered(bundle: Bundle, name: str, whole: Fetched, named: np.ndarray, conform: Conform) -> Fetched:
+    """A whole table, less the rows that the model holds as they are. Trying them a piece at a time spares memory."""
+    plan = bundle.description.ingest_plan
+    table = plan.schema.tables[name]
+    if not table.key:  # its rows are known only together
+        return whole
+    frame = conform({name: whole.frame}, [])[name]
+    nodes = bundle.graph.find(
+        ingest.identify(frame, name, table, (), plan.layout.tables[plan.layout.numbers[name]].salt)
+    )
+    is_held = bundle.graph.has_rows(nodes)
+    is_held[is_held] = ~_naming_rows(bundle, bundle.graph, nodes[is_held], named)
+    rows = np.flatnonzero(is_held)
+    for piece in (rows[span] for span in spool.spans(len(rows), _PIECE)):
+        tried = ingest.receive(plan, bundle.graph, {name: frame[piece]}, [], count_dangling=False)
+        is_held[piece] = ~_news(tried.graph, find_differences(tried.graph))[nodes[piece]]
+    held = whole.rest.adding(whole.fingerprints[is_held], nodes[is_held])
+    others = whole.fingerprints[~is_held]
+    return Fetched(replace(whole.table, held=held, wanted=others), whole.frame.filter(~is_held), others, held)
+
+
+def _news(graph: Graph, differences: Differences) -> np.ndarray:
+    """bool [nodes]: the rows that the graph's base lacks, or has otherwise in some version."""
+    changed = differences.nodes[differences.in_any(differences.columns)]
+    is_news = _mask(graph, graph.versions_at(changed, np.full(len(changed), ALWAYS)))
+    is_news[len(graph.base) :] = True
+    return is_news
 
 
 def _naming_rows(bundle: Bundle, graph: Graph, rows: np.ndarray, named: np.ndarray) -> np.ndarray:
@@ -138,9 +171,9 @@ def _receive(
 
 def _with_next_cache(bundle: Bundle, cache: Cache, fetched: Mapping[str, Fetched], received: Received) -> History:
     """Decide what to save: nothing, the rows that the model itself holds, or a graph with every row in it."""
-    graph, changed = trimmed(received.graph)
-    is_news = _mask(graph, graph.versions_at(changed, np.full(len(changed), ALWAYS)))
-    is_news[len(graph.base) :] = True
+    differences = find_differences(received.graph)
+    is_news = _news(received.graph, differences)
+    graph = trimmed(received.graph, differences)
     nodes = {name: received.nodes[graph.layout.numbers[name]] for name in fetched}
     pending = sum(int(is_news[own].sum()) for own in nodes.values())
     quick = graph.compacted_if_slow()
@@ -158,8 +191,9 @@ def _with_next_cache(bundle: Bundle, cache: Cache, fetched: Mapping[str, Fetched
         return History(replace(received, graph=whole), replace(cache, graph=whole, tables=held))
     received = replace(received, graph=quick)
     is_old = {name: ~is_news[own] for name, own in nodes.items()}
-    gain = sum(len(own.rest) + int(is_old[name].sum()) - len(own.table.held) for name, own in fetched.items())
-    if cache.graph is not None or not is_worth_saving(gain, sum(map(len, cache.tables.values()))):
+    size = sum(map(len, cache.tables.values()))
+    gain = sum(len(own.rest) + int(is_old[name].sum()) for name, own in fetched.items()) - (size - len(_gone(fetched)))
+    if cache.graph is not None or not is_worth_saving(gain, size):
         return History(received, None)
     held = {
         name: own.rest.adding(own.fingerprints[is_old[name]], nodes[name][is_old[name]])

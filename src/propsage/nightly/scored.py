@@ -82,6 +82,9 @@ class Scored:
         digests = identity.digests(fetched.frame.filter(is_complete))
         return cls(graph, fetched.rest, fetched.fingerprints[is_complete], digests)
 
+    def __len__(self) -> int:
+        return len(self.cached) + len(self.digests)
+
     def nodes(self) -> np.ndarray:
         """bool [the graph's nodes]: whether each has a score."""
         is_scored = np.zeros(len(self.graph) + 1, bool)  # the last is for keys that the graph lacks

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from propsage.errors import DataError, Note, nearest
-from propsage.schema import TableSchema
+from propsage.schema import Schema, TableSchema
 from propsage.sources.databases.address import Address
 from propsage.sources.databases.catalog import by_table_name
 from propsage.sources.databases.engine import Engine
@@ -68,7 +68,8 @@ def _choose(
         elif not is_asked_for and (
             relation.holds_results or (not is_named and has_columns_of_scores(relation.columns))
         ):
-            skipped.setdefault(RESULTS, []).append(name)
+            if is_named or not isinstance(request.schema, Schema):  # a model passes over its own scores every night
+                skipped.setdefault(RESULTS, []).append(name)
         elif not is_named and readable.intersection(relation.ancestors):
             if relation.kind != "partition":
                 skipped.setdefault("child tables, whose rows are read as their parent's", []).append(name)
