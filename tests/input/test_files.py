@@ -455,3 +455,14 @@ def test_a_failed_write_leaves_the_old_file(save, monkeypatch):
 def test_a_bad_output_is_refused_early(name, cause, tmp_path):
     with pytest.raises(SettingError, match=cause):
         check_output(tmp_path / name)
+
+
+def test_the_encoding_of_a_large_file_is_told_from_lines_all_over_it(save, monkeypatch):
+    chardetng = pytest.importorskip("chardetng_py")
+    sizes = []
+    detect = chardetng.detect
+    monkeypatch.setattr(chardetng, "detect", lambda data: sizes.append(len(data)) or detect(data))
+    names = ["plain"] * 400_000 + ["東京都の山田太郎さん"] * 100_000
+    frame = read(save("people.csv", "\n".join(["name", *names]).encode("cp932"))).frames["people"]
+    assert frame["name"].to_list() == names
+    assert sizes[0] < 2**20

@@ -55,6 +55,6 @@ def for_target(data: Any, target: str | None) -> tuple[Any, str | None]:
 
 def for_query(data: Any, written: "Written") -> Any:
     """A bare frame is the table that the answer is made from: the first that the query names."""
-    name = written.first_name
+    name = written.names[0]
     table = ".".join(word.text for word in (name.parts if name.is_star else name.parts[:-1]))
     return named(data, lambda _: table or UNNAMED)

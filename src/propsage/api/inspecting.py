@@ -63,18 +63,18 @@ def inspect(
 
 
 def read_with_schema(
-    data: Any, schema: Any, ignore: Sequence[str] = (), target: str | None = None
+    data: Any, schema: Any, ignore: Sequence[str] = (), target: str | None = None, needed: Sequence[str] = ()
 ) -> tuple[Tables, PartialSchema | None]:
-    """The data's tables with any store's rows applied, and what the user's schema states."""
+    """The data's tables with any store's rows applied, and what the user's schema states. See `sources.read`."""
     if isinstance(schema, str | os.PathLike):
         schema = sources.local_path(schema, "A schema")
     stated = None if schema is None else read_schema(schema)
     stored, data = split_store(data)
     if stored is None:
-        return sources.read(data, stated, ignore=ignore, target=target), stated
+        return sources.read(data, stated, ignore=ignore, target=target, needed=needed), stated
     from propsage import store  # it needs Numba, which reading otherwise does not
 
-    tables = Tables({}) if data is None else sources.read(data, stated, ignore=ignore, target=target)
+    tables = Tables({}) if data is None else sources.read(data, stated, ignore=ignore, target=target, needed=needed)
     return store.merge(tables, stored), stated
 
 

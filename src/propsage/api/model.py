@@ -49,7 +49,7 @@ class Model:
     @property
     def schema(self) -> Schema:
         """The tables' keys, times, links and column kinds, as the model reads them."""
-        return self._bundle.description.schema
+        return self._bundle.description.input_schema
 
     @property
     def settings(self) -> Settings:
@@ -162,9 +162,8 @@ class Model:
         collected: list[Note] = []
         if append and what != "scores":
             raise SettingError(f"{argument('append', True)} adds scores, and not {what}.")
-        destination = sources.check_output(
-            output, replace=replace, append=append, inputs=[data, at], schema=self.schema
-        )
+        schema = self._bundle.description.schema
+        destination = sources.check_output(output, replace=replace, append=append, inputs=[data, at], schema=schema)
         request = self._request(data=data, at=at, as_of=as_of)
         if append:
             night = nightly.Night(

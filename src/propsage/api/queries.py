@@ -64,7 +64,8 @@ class Posed:
 
 def pose(data: Any, written: Written, options: Options, notes: list[Note]) -> Posed:
     """Read tables, discover their schema as the query needs it, and make the query's examples."""
-    tables, stated = read_with_schema(data, options.schema, options.ignore)
+    named = [name.parts[-1].text for name in written.names if name.parts]
+    tables, stated = read_with_schema(data, options.schema, options.ignore, needed=named)
     notes += tables.notes
     discovered, bound = _discover(tables, stated, written, options, notes)
     if bound.key in (examples.AS_OF, examples.LABEL):

@@ -60,6 +60,15 @@ class Description:
         return self.encoding.tick == 1
 
     @cached_property
+    def input_schema(self) -> Schema:
+        """The schema as users see it. In `schema`, what only a query reads has a kind, so that later rows bring it."""
+        tables = dict(self.schema.tables)
+        for name, column in self.ingest_plan.unread:
+            if column in tables[name].columns:
+                tables[name] = tables[name].model_copy(update={"columns": tables[name].columns | {column: "ignore"}})
+        return Schema(tables=tables)
+
+    @cached_property
     def whole_past(self) -> Visibility:
         """Every row from before a time, whether or not the model reads it."""
         return Visibility(layout=self.layout)

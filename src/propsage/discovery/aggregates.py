@@ -11,7 +11,7 @@ import polars as pl
 
 from propsage.discovery.families import Members
 from propsage.discovery.profiles import Column
-from propsage.discovery.samples import keys_at
+from propsage.discovery.samples import EMPTY, keys_at
 
 FEW_VALUES = 8  # in a column that rows are filtered by
 _MOST_COLUMNS = 30
@@ -53,14 +53,21 @@ def _running_sum(members: Members, values: np.ndarray) -> np.ndarray:
     return totals - (totals - values)[members.firsts]
 
 
+def _running_maximum(members: Members, values: np.ndarray) -> np.ndarray:
+    """NaN until an entity has a value. Each entity's ranks are lifted above the last one's, so one pass does all."""
+    levels, ranks = np.unique(np.nan_to_num(values, nan=-np.inf), return_inverse=True)
+    lift = members.owners * len(levels)
+    highest = levels[np.maximum.accumulate(ranks + lift) - lift]
+    return np.where(highest == -np.inf, np.nan, highest)
+
+
 def _of_numbers(members: Members, column: Column, values: np.ndarray) -> Iterator[Aggregate]:
     total = _running_sum(members, values)
     yield Aggregate(members, "sum", f"the sum of {column.place}", total, (column.name,))
     if members.varies(column.name):
         mean = total / np.maximum(_running_sum(members, ~np.isnan(values)), 1)
         yield Aggregate(members, "mean", f"the mean of {column.place}", mean, (column.name,))
-        frame = pl.DataFrame({"value": values, "owner": members.owners}).fill_nan(None)
-        highest = frame.select(pl.col("value").cum_max().forward_fill().over("owner")).to_series().to_numpy()
+        highest = _running_maximum(members, values)
         yield Aggregate(members, "maximum", f"the maximum of {column.place}", highest, (column.name,))
 
 
@@ -72,6 +79,9 @@ def _distinct_count(members: Members, column: Column) -> Aggregate:
 
 
 def _filters(members: Members, column: Column) -> Iterator[tuple[str, np.ndarray]]:
+    codes = members.codes(column.name)
+    if len(np.unique(codes)) > FEW_VALUES and EMPTY not in codes:
+        return
     values = keys_at(members.draft, [column.name], members.rows)
     distinct = values.unique().sort()
     if 1 < len(distinct) <= FEW_VALUES:

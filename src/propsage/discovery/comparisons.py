@@ -8,7 +8,7 @@ import numpy as np
 
 from propsage.discovery.aggregates import FEW_VALUES, Aggregate
 from propsage.discovery.families import Members
-from propsage.discovery.measures import ENOUGH, NEARLY_ALL, correlation, share, spread, standard_ranks
+from propsage.discovery.measures import ENOUGH, NEARLY_ALL, correlation, share, standard_ranks
 from propsage.discovery.profiles import Column
 from propsage.discovery.samples import EMPTY
 
@@ -106,11 +106,16 @@ def flags_a_count(suspect: Suspect, aggregate: Aggregate) -> bool:
     return bool((only_those & all_of_those & beyond_chance).any())
 
 
+def long_lived(aggregate: Aggregate) -> np.ndarray:
+    """bool [entities]: those whose first and latest counted rows are far enough apart to be told from each other."""
+    first, last = aggregate.time_span
+    return last - first > aggregate.members.time_spread / 20
+
+
 def follows_last_time(suspect: Suspect, aggregate: Aggregate) -> bool:
     """Whether a column moves with the time of each entity's latest counted row, and not with that of its first."""
     first, last = aggregate.time_span
-    long_lived = last - first > spread(aggregate.members.times) / 20
-    telling = suspect.present & ~np.isnan(suspect.numbers) & long_lived
+    telling = suspect.present & ~np.isnan(suspect.numbers) & long_lived(aggregate)
     if telling.sum() < 2 * ENOUGH:
         return False
     with_last = abs(correlation(suspect.numbers[telling], last[telling]))

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from propsage.discovery.draft import Draft
-from propsage.discovery.measures import ENOUGH, commonest, share
+from propsage.discovery.measures import ENOUGH, commonest, share, spread
 from propsage.discovery.profiles import Column
 from propsage.discovery.samples import EMPTY, Database, codes_at, keys_at, rows_naming, rows_of, times_at
 from propsage.errors import DataError
@@ -59,6 +59,10 @@ class Members:
         if np.isnan(self.times).all():
             return np.ones(len(self.times), bool)
         return self.times <= np.nanquantile(self.times, _FRESH)
+
+    @cached_property
+    def time_spread(self) -> float:
+        return spread(self.times)
 
     @cached_property
     def may_end(self) -> np.ndarray:

@@ -5,6 +5,7 @@ little stale, so it is compared with the aggregate as it stood at any moment in 
 """
 
 from collections.abc import Iterator
+from itertools import compress, islice
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from propsage.discovery.comparisons import Suspect
 from propsage.discovery.families import Members, sample_family
 from propsage.discovery.measures import ENOUGH, commonest, share, standard_ranks
 from propsage.discovery.samples import Database, times_at
+from propsage.discovery.screening import Screen
 
 _MOST_COLUMNS = 200  # of one table
+_AT_ONCE = 64  # aggregates
 
 
 def _suspects(members: Members) -> Iterator[Suspect]:
@@ -60,19 +63,23 @@ def _why_restated(suspect: Suspect, aggregate: Aggregate, alike: float, label: s
     return None
 
 
-def _restatements(source: Members, suspects: list[Suspect], label: str | None) -> Iterator[tuple[Suspect, str, bool]]:
-    """Each column that restates something of a table's rows, with the evidence and whether that is the label."""
+def _restatements(
+    source: Members, screen: Screen, is_tried: np.ndarray, label: str | None
+) -> Iterator[tuple[Suspect, str, bool]]:
+    """Each tried column that restates something of a table's rows, with the evidence and whether that is the label."""
     draft = source.draft
     for name in filter(None, [label, *(column.name for column in draft.inputs[:_MOST_COLUMNS])]):
-        for suspect in comparisons.holding_the_latest(suspects, source, name):
-            yield suspect, f"it restates the latest {draft.name}.{name}", name == label
-    holders = {suspect.members for suspect in suspects}
-    for aggregate in aggregates(source, label):
-        ranks = {members: standard_ranks(aggregate.final[members.present]) for members in holders}
-        for suspect in suspects:
+        if suspects := list(compress(screen.suspects, is_tried & screen.for_latest(source, name))):
+            for suspect in comparisons.holding_the_latest(suspects, source, name):
+                yield suspect, f"it restates the latest {draft.name}.{name}", name == label
+    remaining = aggregates(source, label)
+    while some := list(islice(remaining, _AT_ONCE)):
+        for row, column in np.argwhere(screen.for_aggregates(some) & is_tried):
+            aggregate = some[row]
+            suspect = screen.suspects[column]
             if suspect.members.draft is draft and suspect.column.name in aggregate.columns:
                 continue
-            alike = float(suspect.ranks @ ranks[suspect.members])
+            alike = float(suspect.ranks @ standard_ranks(aggregate.final[suspect.present]))
             if evidence := _why_restated(suspect, aggregate, alike, label):
                 yield suspect, evidence, label in aggregate.columns
 
@@ -107,6 +114,9 @@ def _hide_in_family(database: Database, table: str, *, dated: bool) -> None:
     for members in direct if dated else ():
         _hide_current_flags(members)
     suspects = [suspect for members in direct for suspect in _suspects(members)]
+    if not suspects:
+        return
+    screen = Screen(suspects)
     holders = {suspect.members for suspect in suspects}
     for source in family:
         if source.link is None or source.link.name in source.draft.late_links:
@@ -114,9 +124,9 @@ def _hide_in_family(database: Database, table: str, *, dated: bool) -> None:
         label = database.target if source.draft is database.examples else None
         earlier = {holder for holder in holders if dated and _comes_after(source, holder)}
         sums_up_labels = label is not None and not source.is_first.all()
-        tried = [suspect for suspect in suspects if suspect.members in earlier or sums_up_labels]
+        is_tried = np.array([suspect.members in earlier or sums_up_labels for suspect in suspects])
         explained = set()  # by the plainest aggregate that fits: a count of all rows is near that of the negatives
-        for suspect, evidence, of_label in _restatements(source, tried, label) if tried else ():
+        for suspect, evidence, of_label in _restatements(source, screen, is_tried, label) if is_tried.any() else ():
             if suspect not in explained and (of_label or suspect.members in earlier):
                 suspect.members.draft.hide(suspect.column.name, evidence, undated_too=not dated)
             explained.add(suspect)

@@ -32,7 +32,7 @@ def save_without(model: ServedModel, nodes: np.ndarray, folder: Path) -> np.ndar
     gone = np.concatenate([nodes, orphans])
     keys = {name: own.filter(~np.isin(own[NODE].to_numpy(), gone)) for name, own in model.bundle.keys.items()}
     smaller = replace(model.bundle, graph=anonymous(graph), keys=keys)
-    page = render_page(model.report, smaller.description.schema)
+    page = render_page(model.report, smaller.description.input_schema)
     bundle.save(smaller, model.report, page, folder, over=model.stamp)
     return orphans
 

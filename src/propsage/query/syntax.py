@@ -78,15 +78,18 @@ class Written:
     condition: Expression | None
 
     @property
-    def first_name(self) -> Name:
-        """The first column that the answer is made from."""
-        waiting = [self.target]
-        while waiting and not isinstance(waiting[0], Name):
-            waiting[:1] = parts_of(waiting[0])
-        return next((part for part in waiting if isinstance(part, Name)), self.entity)
+    def names(self) -> list[Name]:
+        """Every column that is named: first in the answer, then as the entity, and then in the condition."""
+        return [name for part in (self.target, self.entity, self.condition) if part for name in _names_in(part)]
 
     def error(self, problem: str, span: Span) -> QueryError:
         return QueryError(problem, self.text, span)
+
+
+def _names_in(expression: Expression) -> list[Name]:
+    if isinstance(expression, Name):
+        return [expression]
+    return [name for part in parts_of(expression) for name in _names_in(part)]
 
 
 def parts_of(expression: Expression) -> tuple[Expression, ...]:

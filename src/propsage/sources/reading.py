@@ -67,14 +67,19 @@ def _find(data: Any, request: Request) -> NamedFrames:
 
 
 def read(
-    data: Any, schema: Schema | PartialSchema | None = None, *, ignore: Sequence[str] = (), target: str | None = None
+    data: Any,
+    schema: Schema | PartialSchema | None = None,
+    *,
+    ignore: Sequence[str] = (),
+    target: str | None = None,
+    needed: Sequence[str] = (),
 ) -> Tables:
     """Read paths, database URLs and named frames. A table that comes more than once is stacked.
 
     `schema` is a fitted model's, or what the user has stated. It says how values are spelt, and with `ignore`
-    and `target`, what to fetch from a database.
+    and `target`, what to fetch from a database. Columns with the `needed` names are fetched even if they are ignored.
     """
-    request = Request(schema, ignore, target or "")
+    request = Request(schema, ignore, target or "", needed)
     named = list(_find(data, request))
     if request.triples:
         named += settle_database(rdf_tables(request), request)

@@ -9,7 +9,7 @@ import polars as pl
 from propsage.errors import Note
 from propsage.schema import KEEP_NULL, PartialSchema, PartialTable, Schema, TableSchema
 from propsage.sources.limits import Budget
-from propsage.tables import match_name
+from propsage.tables import match_name, squash
 from propsage.values.text import MISSING
 
 NamedFrames = Iterator[tuple[str, pl.DataFrame]]
@@ -20,6 +20,7 @@ class Request:
     schema: Schema | PartialSchema | None = None  # a fitted model's, or what the user has stated so far
     ignore: Sequence[str] = ()  # TABLE or TABLE.COLUMN
     target: str = ""  # TABLE.COLUMN
+    needed: Sequence[str] = ()  # names of columns that a query reads, though they may be no inputs
     notes: list[Note] = field(default_factory=list)
     declared: dict[str, PartialTable] = field(default_factory=dict)
     triples: list[pl.DataFrame] = field(default_factory=list)  # RDF, which becomes tables once all of it is in
@@ -71,4 +72,5 @@ class Request:
         place = f"{table}.{column}"
         stated = self.stated(table)
         said = table in self.ignore or place in self.ignore or (stated and stated.columns.get(column) == "ignore")
-        return bool(said) and match_name(self.target, [place]) is None
+        is_needed = any(squash(column).endswith(squash(name)) for name in self.needed)  # a column's name may have dots
+        return bool(said) and not is_needed and match_name(self.target, [place]) is None
