@@ -17,11 +17,13 @@ def shop(database):
     database.run("""
         CREATE TABLE users (id int PRIMARY KEY, name varchar(20));
         CREATE TABLE sales (
-            id int PRIMARY KEY, buyer int, sold_on date, price float, tax decimal(6, 2), FOREIGN KEY (buyer) REFERENCES users (id)
+            id int PRIMARY KEY, buyer int, sold_on date, price float, tax decimal(6, 2),
+            FOREIGN KEY (buyer) REFERENCES users (id)
         );
         CREATE VIEW large AS SELECT * FROM sales WHERE price > 2;
         INSERT INTO users VALUES (1, 'a,b)'), (2, '100%');
-        INSERT INTO sales VALUES (1, 1, '2025-01-01', 1.1, 0.5), (2, 2, '2025-01-02', 2.1, 1.25), (3, 1, '2025-01-03', 3.1, 2);
+        INSERT INTO sales VALUES
+            (1, 1, '2025-01-01', 1.1, 0.5), (2, 2, '2025-01-02', 2.1, 1.25), (3, 1, '2025-01-03', 3.1, 2);
     """)
     return database
 
@@ -33,7 +35,8 @@ def shop(database):
         "*,SALES=large",
         "sales=(SELECT * FROM sales WHERE id IN (2, 3) -- not (1\n),users",
         "users,sales=SELECT s.* FROM sales s JOIN users u ON u.id = s.buyer WHERE s.id > 1 AND u.name <> ';';",
-        "users=(select * from users where name in ('a,b)', '100%25')),sales=(WITH x AS (SELECT * FROM large) SELECT * FROM x)",
+        "users=(select * from users where name in ('a,b)', '100%25')),sales=large",
+        "users,sales=(WITH x AS (SELECT * FROM large) SELECT * FROM x)",
         "users%2Csales%3D%28SELECT%20%2A%20FROM%20large%29",
     ],
 )
@@ -103,7 +106,7 @@ def test_a_file_of_appended_scores_may_lie_among_the_data(model, tmp_path):
     "query",
     [
         "PREDICT SUM(payments.amount, 0, 14, days) FOR EACH users.user_id",
-        "PREDICT payments.amount > 30 FOR EACH payments.payment_id",
+        "PREDICT payments.is_fraud = 1 FOR EACH payments.payment_id WHERE payments.amount > 20",
     ],
 )
 def test_a_column_that_only_a_query_reads_is_fetched_and_stays_no_input(query, tmp_path):

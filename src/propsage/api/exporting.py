@@ -57,8 +57,8 @@ def _note_loss(state: NodeState, report: Report) -> Note:
     if state.rows:
         rows = "remembered" if state.score_with is None else "validation"
         text += (
-            f". Given the same rows, the scores of {state.rows:,} {rows} examples move by {state.mean_change:.3g} on "
-            f"average and {state.largest_change:.3g} at most"
+            f". Given the same rows, the scores of {state.rows:,} {rows} examples move by {state.mean_change:.2g} on "
+            f"average and {state.largest_change:.2g} at most"
         )
     if state.score_with is not None:
         metric = headline_of(report.validation)[0]
@@ -70,7 +70,7 @@ def _note_traces(bundle: Bundle) -> Iterator[Note]:
     """All that was learned tells of the data. These parts can be read as it."""
     description = bundle.description
     encoders = description.encoding.encoders
-    for encoder in (encoder for encoder in encoders if encoder.vocabulary):
+    for encoder in (encoder for encoder in encoders if encoder.vocabulary and not encoder.calendar):
         count = len(encoder.vocabulary)
         text = f"it still lists {count:,} {_TOKENS[encoder.kind]}, each of which was in at least two rows"
         yield Note("warning", _place(bundle, encoder), text, count)

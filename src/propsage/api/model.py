@@ -282,7 +282,7 @@ class Model:
     def _question(self) -> questions.Question:
         return self._bundle.description.question
 
-    def _request(self, *, data: Any, **arguments: Any) -> questions.Request:
+    def _request(self, *, data: Any = None, **arguments: Any) -> questions.Request:
         data = bare_frames.for_model(data, self._bundle.description)
         if data is None and self._bundle.is_exported:
             raise DataError("This model was exported, so it remembers no rows. Give it the data to score.")

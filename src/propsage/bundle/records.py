@@ -64,7 +64,7 @@ class Description:
         """The schema as users see it. In `schema`, what only a query reads has a kind, so that later rows bring it."""
         tables = dict(self.schema.tables)
         for name, column in self.ingest_plan.unread:
-            if column in tables[name].columns:
+            if column in tables[name].columns and column not in self.question.optional(name):  # as a label is
                 tables[name] = tables[name].model_copy(update={"columns": tables[name].columns | {column: "ignore"}})
         return Schema(tables=tables)
 

@@ -24,8 +24,9 @@ _TLS_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity
 # The server's codes for: a table, a column or a view's function denied; a broken view, or one whose definer is gone;
 # a missing storage engine or tablespace; and text that the column's character set lacks.
 _REFUSALS = (1142, 1143, 1370, 1356, 1449, 1286, 1814, 1932, 1267, 1270, 1271)
-# The protocol's codes for the types that need care in a query's result.
-_RESULT_TYPES = {4: "float", 7: "timestamp", 10: "date", 12: "datetime", 16: "bit", 246: "decimal"}
+# The protocol's codes for the types in a query's result.
+_RESULT_TYPES = {4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime", 16: "bit", 246: "decimal"}
+_RESULT_TYPES |= dict.fromkeys((1, 2, 3, 8, 9, 13), "int")
 _LOCK_SECONDS = 365 * 86_400
 
 
