@@ -1,251 +1,313 @@
-"""The server's figures, over HTTP on loopback, with the default model. Models are fitted once and kept in runs/.
+"""The server's figures, over HTTP on loopback. Models are fitted once, and kept in --models.
 
-python benchmarks/live_server.py [PART]... [--pyg PYTHON]    parts: replay, sizes, clients, kills
+python benchmarks/live_server.py [PART]... [--old SRC] [--pyg PYTHON]    parts: fit, latency, clients, memory, million
 """
 
 import argparse
 import asyncio
 import http.client
 import json
-import random
+import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import warnings
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack
 from datetime import timedelta
-from itertools import count
+from pathlib import Path
+from unittest.mock import patch
 
 import harness
 import numpy as np
 import polars as pl
-from harness import HERE, data, in_new_process, print_table, sized
+from harness import HERE, data, in_new_process, print_table, sized, skip
 
 import propsage
-from propsage import store
 from propsage.example import make_shop
 
-RUNS = harness.RUNS / "live"
+sys.path.append(str(HERE.parent / "tests"))
+from postgres import INITDB, Postgres
+
 JSON = {"Content-Type": "application/json"}
+CLIENTS = 32
+TURNS = sized(3, 1)
 
 
 class Server:
-    def __init__(self, model):
+    """`propsage serve`, from this tree or from the `source` of another release, with a store of its own by default."""
+
+    def __init__(self, model, *options, source=None, store=None):
+        self.scratch = tempfile.TemporaryDirectory(dir=model.parent)
+        command = [sys.executable, "-m", "propsage", "serve", model, "--port", "0", *options]
+        command += ["--store", store or Path(self.scratch.name, "store")]
         start = time.perf_counter()
-        command = [sys.executable, "-m", "propsage", "serve", model, "--port", "0"]
-        self.process = subprocess.Popen(
-            [*command, "--store", RUNS / "scratch" / "store"], stdout=subprocess.PIPE, text=True
-        )
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment(source))
         self.port = int(re.search(r"1:(\d+)", self.process.stdout.readline())[1])
-        self.connection = self.connect()
+        self.reconnect()
         self.ask("/health")
         self.start_up = time.perf_counter() - start
-
-    def connect(self):
-        return http.client.HTTPConnection("127.0.0.1", self.port)
-
-    def ask(self, path, body=None, connection=None):
-        connection = connection or self.connection
-        connection.request("POST" if body else "GET", path, body, JSON)
-        response = connection.getresponse()
-        answer = response.read()
-        assert response.status == 200, answer
-        return answer
 
     def __enter__(self):
         return self
 
     def __exit__(self, *error):
-        self.process.kill()
+        self.process.terminate()
         self.process.wait()
+        self.scratch.cleanup()
 
-    def one_by_one(self, name, rows):
-        """Scores and stores each row. Gives the probabilities and the milliseconds."""
-        scores = []
-        times = []
-        for body in [as_body({name: [row]}) for row in rows.to_dicts()]:
-            start = time.perf_counter()
-            answer = self.ask("/score?store=true", body)
-            times.append(1000 * (time.perf_counter() - start))
-            scores.append(json.loads(answer)["scores"][0]["probability"])
-        return scores, times
+    def reconnect(self):
+        """A connection that has been idle for five seconds is closed."""
+        self.connection = http.client.HTTPConnection("127.0.0.1", self.port)
+
+    def ask(self, path, body=None):
+        self.connection.request("POST" if body else "GET", path, body, JSON)
+        response = self.connection.getresponse()
+        answer = response.read()
+        assert response.status == 200, answer
+        return answer
+
+    def add(self, name, rows):
+        self.reconnect()
+        for part in rows.iter_slices(10_000):
+            self.ask("/rows", as_body({name: part.to_dicts()}))
+
+    def megabytes(self):
+        """Its own memory, which leaves out pages of files; and all that is resident."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        sizes = {name: int(size) / 1024 for name, size in re.findall(r"(\w+):\s+(\d+) kB", status)}
+        return sizes["RssAnon"] + sizes["RssShmem"], sizes["VmRSS"]
+
+
+def environment(source):
+    return os.environ | ({"PYTHONPATH": str(source)} if source else {})
 
 
 def as_body(rows):
     return json.dumps({"rows": rows}, default=str).encode()
 
 
-@contextmanager
-def empty_store():
-    shutil.rmtree(RUNS / "scratch", ignore_errors=True)
-    (RUNS / "scratch").mkdir(parents=True)
-    yield
-    shutil.rmtree(RUNS / "scratch")
-
-
-def flights():
-    if not (path := RUNS / "flights").exists():
-        propsage.fit(data("tasks", "flights", "history"), "flights.late", label_time="late_known_at").save(path)
-    return path, pl.read_csv(data("tasks", "flights", "new", "flights.csv.gz"), n_rows=sized(None, 60))
-
-
-def shop():
-    """5 million synthetic payments, where a fifth have the placeholder device "unknown"; and some later ones."""
-    if not (path := RUNS / "shop").exists():
-        earlier = sized(5_000_000, 600)
-        later = sized(10_000, 20)
-        tables = make_shop(earlier + later)
-        placeholder = pl.when(pl.int_range(pl.len()) % 5 == 0).then(pl.lit("unknown")).otherwise("device_id")
-        rows = tables["payments"].with_columns(device_id=placeholder)
-        rows.tail(later).write_parquet(RUNS / "shop-new.parquet")
-        propsage.fit(tables | {"payments": rows.head(earlier)}, "payments.is_fraud", label_delay="3d").save(path)
-    return path, pl.read_parquet(RUNS / "shop-new.parquet")
-
-
-def table_row(title, server, times):
-    memory = re.search(rb"\nprocess_resident_memory_bytes (\S+)", server.ask("/metrics"))[1]
-    figures = [*np.percentile(times, [50, 99]), server.start_up]
-    return [title, *(f"{figure:.1f}" for figure in figures), f"{float(memory) / 2**20:,.0f}"]
-
-
-HEADER = ["Score and store one row", "p50, ms", "p99, ms", "Start to healthy, s", "Resident, MB"]
-
-
-def replay(options):
-    model, new = flights()
+def one_by_one(servers, name, rows):
+    """Score and store each row, on the servers in turn. Gives the probabilities and the milliseconds."""
     scores = []
     times = []
-    with empty_store():
-        for part in new.iter_slices(len(new) // 2 + 1):
-            with Server(model) as server:
-                part_scores, part_times = server.one_by_one("flights", part)
-                scores += part_scores
-                times += part_times
-                row = table_row(f"flights, {len(times):,} rows", server, times)
-    print_table(HEADER, [row])
-    gap = np.abs(propsage.load(model).predict({"flights": new})["probability"].to_numpy() - scores).max()
-    print(f"The largest gap to batch predict, across a kill: {gap:.1e}")
+    bodies = [as_body({name: [row]}) for row in rows.to_dicts()]
+    for server in servers:
+        server.reconnect()
+    for number, body in enumerate(bodies):
+        start = time.perf_counter()
+        answer = servers[number % len(servers)].ask("/score?store=true", body)
+        times.append(1000 * (time.perf_counter() - start))
+        scores.append(json.loads(answer)["scores"][0]["probability"])
+    return scores, times
+
+
+def percentiles(times):
+    return [f"{figure:.2f}" for figure in np.percentile(times, [50, 99])] if times else ["", ""]
+
+
+def flights_model(options, name, source=None):
+    """The default model; or for "blend", one that is made to give a network half the say."""
+    path = options.models / f"{'old-' if source else ''}{name}"
+    if path.exists():
+        return path
+    history = data("tasks", "flights", "history")
+    if source:
+        command = [sys.executable, __file__, "fit", "--models", path.with_suffix(".part")]
+        subprocess.run(command, check=True, env=environment(source))
+        for fitted in path.with_suffix(".part").iterdir():
+            fitted.rename(options.models / f"old-{fitted.name}")
+        path.with_suffix(".part").rmdir()
+    elif name == "blend":
+        with patch("propsage.training.loop._SHARES", (0.5,)):
+            settings = {"max_epochs": 1, "study": False}  # how well it is trained has no bearing on its speed
+            propsage.fit(history, "flights.late", label_time="late_known_at", settings=settings).save(path)
+    else:
+        propsage.fit(history, "flights.late", label_time="late_known_at").save(path)
+    return path
+
+
+def new_flights(rows):
+    return pl.read_csv(data("tasks", "flights", "new", "flights.csv.gz"), n_rows=rows)
+
+
+def fit(options):
+    for name in ("flights", "blend"):
+        for source in {None, options.old}:
+            flights_model(options, name, source)
+
+
+def latency(options):
+    """Every case takes the same rows, in turns, so that all share whatever else the machine is doing."""
+    model = flights_model(options, "flights")
+    blend = flights_model(options, sized("blend", "flights"))
+    new = new_flights(sized(20_000, 40))
+    shared = new.head(sized(3000, 20))
+    with ExitStack() as stack:
+
+        def start(*arguments, **keywords):
+            return stack.enter_context(Server(*arguments, **keywords))
+
+        cases = {"One flight": [start(model)]}
+        if not harness.TINY:
+            cases["With a network in the blend"] = [start(blend)]
+        if INITDB:
+            postgres = stack.enter_context(Postgres(fsync=True))
+            url = postgres.url(postgres.create_database())
+            cases["On PostgreSQL, two servers in turn"] = [start(model, store=url) for _ in range(2)]
+        else:
+            skip("PostgreSQL", "it is not installed")
+        old = {}
+        if options.old:
+            for title, name in zip(cases, ("flights", "blend"), strict=False):
+                old[title] = [start(flights_model(options, name, options.old), source=options.old)]
+        scores = {title: [] for title in cases}
+        times = {(title, is_old): [] for title in cases for is_old in (False, True)}
+        for part in shared.iter_slices(len(shared) // TURNS):
+            for title, servers in cases.items():
+                part_scores, part_times = one_by_one(servers, "flights", part)
+                scores[title] += part_scores
+                times[title, False] += part_times
+                if title in old:
+                    times[title, True] += one_by_one(old[title], "flights", part)[1]
+        later_scores, later_times = one_by_one(cases["One flight"], "flights", new.tail(-len(shared)))
+    scores["One flight"] += later_scores
+    rows = []
+    for title, own in scores.items():
+        batch = propsage.load(blend if "network" in title else model).predict({"flights": new.head(len(own))})
+        gap = np.abs(batch["probability"].to_numpy() - own).max()
+        rows.append([title, *percentiles(times[title, False]), *percentiles(times[title, True]), f"{gap:.0e}"])
+    rows.insert(1, [f"The next {len(later_times):,}, through compactions", *percentiles(later_times), "", "", ""])
+    print_table(["Score and store", "p50, ms", "p99, ms", "Old p50", "Old p99", "Largest gap to batch"], rows)
     if options.pyg:
         peer = [options.pyg, HERE / "peers" / "pyg_relbench.py", data("tasks", "flights", "history"), "live"]
-        ratios = []
-        for _ in range(3):
-            with empty_store(), Server(model) as server:
-                ours = np.median(server.one_by_one("flights", new.head(1000))[1])
-            theirs = in_new_process([*peer, 128, "32,16"])["p50"]
-            ratios.append((theirs / ours, ours, theirs))
-        print("Against the PyG recipe (ratio, ours, theirs):", np.round(sorted(ratios), 1).tolist())
+        print(f"RelBench's recipe on PyG: p50 {in_new_process([*peer, 128, '32,16'])['p50']:.1f} ms\n")
+    else:
+        skip("the PyG recipe", "no interpreter was given for it")
 
 
-def sizes(options):
-    model, new = shop()
-    rows = []
-    with empty_store(), Server(model) as server:
-        for title, part in (
-            ("5 million payments", new.filter(pl.col("device_id") != "unknown")),
-            ("and on a hub of a million", new.filter(device_id="unknown")),
-        ):
-            rows.append(table_row(title, server, server.one_by_one("payments", part)[1]))
-    model, new = flights()
-    new = new.with_columns(pl.col("scheduled_at", "late_known_at").str.to_datetime())
-    later = [
-        new.with_columns(pl.col("flight_id") + turn * len(new), pl.col(pl.Datetime) + timedelta(days=62 * turn))
-        for turn in range(sized(20, 2))
-    ]
-    first, second, *_ = later[-1].iter_slices(sized(3000, 10))
-    with empty_store():
-        with Server(model) as server:
-            start = time.perf_counter()
-            for part in pl.concat(later).head(1_000_000).iter_slices(10_000):
-                server.ask("/rows", as_body({"flights": part.to_dicts()}))
-            print(f"Stored a million rows in {time.perf_counter() - start:.0f} s")
-            rows.append(
-                table_row("flights, after a million stored rows", server, server.one_by_one("flights", first)[1])
-            )
-        with Server(model) as server:
-            rows.append(table_row("and after a restart", server, server.one_by_one("flights", second)[1]))
-    print_table(HEADER, rows)
+def rate(server, path, bodies):
+    """Rows a second from many clients at once, and each one's probability."""
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+    requests = [(head % len(body)).encode() + body for body in bodies]
+    answers = [None] * len(bodies)
 
-
-def clients(options):
-    model, new = flights()
-    bodies = [as_body({"flights": [row]}) for row in new.head(16_000).to_dicts()]
-    answers = {}
-
-    async def client(port, numbers):
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    async def client(numbers):
+        reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
         for number in numbers:
-            head = "POST /score HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length:"
-            writer.write(f"{head} {len(bodies[number])}\r\n\r\n".encode() + bodies[number])
+            writer.write(requests[number])
             head = await reader.readuntil(b"\r\n\r\n")
             assert head.startswith(b"HTTP/1.1 200"), head
             answers[number] = await reader.readexactly(int(re.search(rb"length: (\d+)", head)[1]))
+        writer.close()
 
-    async def everyone(port):
-        await asyncio.gather(*(client(port, range(first, len(bodies), 32)) for first in range(32)))
+    async def everyone():
+        await asyncio.gather(*(client(range(first, len(bodies), CLIENTS)) for first in range(CLIENTS)))
 
-    with empty_store(), Server(model) as server:
+    start = time.perf_counter()
+    asyncio.run(everyone())
+    seconds = time.perf_counter() - start
+    return len(bodies) / seconds, [json.loads(answer)["scores"][0]["probability"] for answer in answers]
+
+
+def clients(options):
+    model = flights_model(options, "flights")
+    new = new_flights(sized(16_000, 40))
+    bodies = [as_body({"flights": [row]}) for row in new.to_dicts()]
+    cases = {"One process": lambda: Server(model)}
+    if not harness.TINY:
+        cases["--workers 2"] = lambda: Server(model, "--workers", "2")
+    if options.old:
+        cases["Old"] = lambda: Server(flights_model(options, "flights", options.old), source=options.old)
+    loaded = propsage.load(model)
+    sample = range(0, len(bodies), len(bodies) // sized(100, 2))
+    alone = np.array([loaded.predict({"flights": new[row]})["probability"][0] for row in sample])
+    rows = []
+    for title, start in cases.items():
+        with start() as server:
+            unstored, scores = rate(server, "/score", bodies)
+            stored, _ = rate(server, "/score?store=true", bodies[: len(bodies) // 5])
+        gap = "" if title == "Old" else f"{np.abs(np.array(scores)[sample] - alone).max():.0e}"
+        rows.append([title, f"{unstored:,.0f}", f"{stored:,.0f}", gap])
+    print_table(
+        [f"{CLIENTS} clients, rows a second", "Scored", "Scored and stored", "Largest gap to a row alone"], rows
+    )
+
+
+def memory(options):
+    """5 million synthetic payments, and then so many more that the graph is compacted."""
+    if not (model := options.payments or options.models / "payments").exists():
+        propsage.fit(make_shop(sized(5_000_000, 600)), "payments.is_fraud", label_delay="3d").save(model)
+    later = make_shop(sized(45_000, 100), seed=1)["payments"]
+    cutoff = np.datetime64(propsage.load(model).report.cutoff.removesuffix(" UTC"), "us").item()
+    later = later.with_columns(
+        payment_id="later " + pl.col("payment_id"),
+        created_at=cutoff + pl.duration(seconds=pl.int_range(1, pl.len() + 1)),
+    )
+    scored = sized(2000, 20)
+    with Server(model) as server:
+        times = one_by_one([server], "payments", later.head(scored))[1]
+        rows = [["5 million payments", *percentiles(times), *server.megabytes()]]
+        peaks = []
+        is_done = threading.Event()
+
+        def watch():
+            while not is_done.wait(0.05):
+                peaks.append(server.megabytes())
+
+        threading.Thread(target=watch, daemon=True).start()
         start = time.perf_counter()
-        asyncio.run(everyone(server.port))
-        rate = len(bodies) / (time.perf_counter() - start)
-    alone = propsage.load(model)
-    gaps = [
-        abs(
-            json.loads(answers[row])["scores"][0]["probability"]
-            - alone.predict({"flights": new[row]})["probability"][0]
-        )
-        for row in range(0, len(bodies), 40)
-    ]
-    print(f"32 clients: {rate:,.0f} rows a second, no errors, and at most {max(gaps):.1e} from each row's score alone")
+        server.add("payments", later.tail(-scored).head(-scored))
+        while not harness.TINY and re.search(rb'part="overlay"} \d{5}', server.ask("/metrics")):
+            time.sleep(0.2)
+        is_done.set()
+        seconds = time.perf_counter() - start
+        rows.append([f"The peak in a compaction of {seconds:.0f} s", "", "", *np.max([server.megabytes(), *peaks], 0)])
+        times = one_by_one([server], "payments", later.tail(scored))[1]
+        rows.append(["After it", *percentiles(times), *server.megabytes()])
+    rows = [[*row[:3], *(f"{size:,.0f}" for size in row[3:])] for row in rows]
+    print_table([f"Started in {server.start_up:.1f} s", "p50, ms", "p99, ms", "Own memory, MB", "Resident, MB"], rows)
 
 
-def kills(options):
-    model, new = flights()
-    acknowledged = set()
-    numbers = count(10**6)
-    chance = random.Random(0)
-    template = new.row(0, named=True)
-
-    def write(server):
-        connection = server.connect()
-        with suppress(OSError, http.client.HTTPException):
-            for number in numbers:
-                plane = dict.fromkeys(["year", "type", "manufacturer", "model", "engines", "seats", "speed", "engine"])
-                rows = {
-                    "flights": [template | {"flight_id": number, "tailnum": number}],
-                    "planes": [plane | {"tailnum": number}],
-                }
-                server.ask("/score?store=true", as_body(rows), connection)
-                acknowledged.add(str(number))
-
-    with empty_store():
-        for _ in range(sized(100, 1)):
-            with Server(model) as server:
-                writers = [threading.Thread(target=write, args=[server]) for _ in range(4)]
-                for writer in writers:
-                    writer.start()
-                time.sleep(chance.uniform(0.02, 0.6))
-            for writer in writers:
-                writer.join()
-        with store.reading(RUNS / "scratch" / "store") as log:
-            stored_flights, stored_planes = (
-                {write.values["tailnum"] for writes in log.writes(table=name) for write in writes}
-                for name in ("flights", "planes")
-            )
-    lost = len(acknowledged - stored_flights)
-    halved = len(stored_flights ^ stored_planes)
-    print(f"100 kills: {len(acknowledged):,} requests acknowledged, {lost} lost, {halved} half stored")
+def million(options):
+    """A million stored rows, and a start with the graph's snapshot and without."""
+    model = flights_model(options, "flights")
+    new = new_flights(sized(None, 60)).with_columns(pl.col("scheduled_at", "late_known_at").str.to_datetime())
+    later = pl.concat(
+        new.with_columns(pl.col("flight_id") + turn * len(new), pl.col(pl.Datetime) + timedelta(days=62 * turn))
+        for turn in range(sized(20, 2))
+    )
+    stored = sized(1_000_000, 100)
+    rows = []
+    with tempfile.TemporaryDirectory(dir=options.models) as folder:
+        store = Path(folder, "store")
+        with Server(model, store=store) as server:
+            start = time.perf_counter()
+            server.add("flights", later.head(stored))
+            seconds = time.perf_counter() - start
+        print(f"Stored {stored:,} rows in {seconds:.0f} s, in a file of {store.stat().st_size / 2**20:,.0f} MB\n")
+        parts = later.tail(-stored).iter_slices(sized(2000, 10))
+        for title, part in zip(("A restart", "A new machine"), parts, strict=False):
+            with Server(model, store=store) as server:
+                times = one_by_one([server], "flights", part)[1]
+                rows.append([title, *percentiles(times), f"{server.start_up:.1f}", f"{server.megabytes()[0]:,.0f}"])
+            shutil.rmtree(store.with_name("store.graph"), ignore_errors=True)
+    print_table(["After them", "p50, ms", "p99, ms", "Start to healthy, s", "Own memory, MB"], rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (replay, sizes, clients, kills)}
+    parts = {part.__name__: part for part in (fit, latency, clients, memory, million)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("parts", nargs="*", default=["latency", "clients", "memory"])
+    parser.add_argument("--models", type=Path, default=harness.RUNS / "live", help="where models are kept")
+    parser.add_argument("--payments", type=Path, help="a model of the made-up shop, if not one in that folder")
+    parser.add_argument("--old", type=Path, help="the src folder of an earlier release, to measure beside this one")
     parser.add_argument("--pyg", help="the interpreter of an environment with PyG and RelBench")
     options = parser.parse_args()
     warnings.simplefilter("ignore", propsage.PropsageWarning)
-    RUNS.mkdir(parents=True, exist_ok=True)
+    options.models.mkdir(parents=True, exist_ok=True)
     for name in options.parts:
         parts[name](options)
