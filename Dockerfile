@@ -5,7 +5,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm 
 RUN pip install --no-cache-dir torch --index-url https://download.pytorch.org/whl/cpu
 COPY pyproject.toml README.md LICENSE /source/
 COPY src /source/src
-RUN pip install --no-cache-dir /source && useradd --uid 1000 propsage && install -d -o propsage /data
+RUN pip install --no-cache-dir "/source[postgresql]" && useradd --uid 1000 propsage && install -d -o propsage /data
 
 USER propsage
 # Compiled kernels are kept with the data, so only the first start waits for them.

@@ -46,9 +46,9 @@ def in_python(folder):
     with propsage.Live(folder / "model") as live:
         timings["score one row"] = seconds(lambda: live.score(one), 21)
     timings = {f"Python {name}": value for name, value in timings.items()}
-    live_server.RUNS = folder
-    with live_server.empty_store(), live_server.Server(folder / "model") as server:
-        timings["HTTP score and store one row"] = statistics.median(server.one_by_one("events", rows[:50])[1]) / 1000
+    with live_server.Server(folder / "model") as server:
+        milliseconds = live_server.one_by_one([server], "events", rows[:50])[1]
+        timings["HTTP score and store one row"] = statistics.median(milliseconds) / 1000
         body = live_server.as_body({"events": rows[50:300].to_dicts()})
         timings["HTTP store 250 rows"] = seconds(lambda: server.ask("/rows", body))
         timings["HTTP explain"] = seconds(lambda: server.ask("/explain", f'{{"key": "{key}"}}'.encode()))

@@ -238,3 +238,12 @@ def test_schemathesis_finds_no_server_error_and_no_answer_that_the_document_lack
         assert done.returncode == 0, done.stdout[-5000:] + done.stderr + server.kill()
     with closing(sqlite3.connect(f"{folder}.store")) as connection:  # some were stored, though it deletes them again
         assert connection.execute("SELECT count(*) FROM log WHERE name = 'payments' AND length(content)").fetchone()[0]
+
+
+def test_rules_are_refused_by_a_fit_that_is_for_serving(shop, tmp_path):
+    shop[0]["payments"].write_csv(tmp_path / "payments.csv")
+    (tmp_path / "rules.pl").write_text("large(P) :- payments_amount(P, A), A > 500.")
+    data = tmp_path / "payments.csv", tmp_path / "rules.pl"
+    result = run("fit", *data, "--target", "payments.is_fraud", "--for-serving", "-o", tmp_path / "model")
+    assert (result.status, "grounded over the whole history" in " ".join(result.error.split())) == (2, True)
+    assert not (tmp_path / "model").exists()

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
-from propsage import interchange, logic, sources, training
+from propsage import interchange, live, logic, sources, training
 from propsage.api import bare_frames, problems, queries, returning
 from propsage.api.inspecting import as_list, check_logic
 from propsage.api.model import Model
@@ -53,6 +53,7 @@ def fit(
     budget: Mapping[str, Any] | None = None,
     epochs: int | None = None,
     seed: int = 0,
+    for_serving: bool = False,
     checkpoints: str | os.PathLike[str] | None = None,
     workers: int = 1,
     ray_address: str | None = None,
@@ -88,6 +89,7 @@ def fit(
         budget: Limits on grounding a logic program: "seconds", "facts" or "gigabytes".
         epochs: Train one network for exactly this many epochs, and no trees.
         seed: The same seed on the same machine fits the same model.
+        for_serving: The model will be served, so refuse now whatever the server would refuse later.
         checkpoints: A folder from which a killed fit resumes. The fit removes its files when it ends.
         workers: How many Ray processes share the networks' training.
         ray_address: A Ray cluster to use, as HOST:PORT, instead of this machine.
@@ -108,6 +110,8 @@ def fit(
     rules, tables = logic.split_programs(data, expect_program=target is None and labels is None and query is None)
     for_tables = (target, query, labels, schema, time or None, label_time, label_delay)
     check_logic(rules, tables, pos=pos, neg=neg, budget=budget, for_tables=for_tables)
+    if for_serving and rules:
+        raise SettingError(f"{argument('for_serving')} was given, and the data has Prolog files. {live.NO_RULES}")
     shows_progress = sys.stderr.isatty() if progress is None else progress
     with ProgressBar() if shows_progress else nullcontext(_Quiet()) as watcher:
         watcher.stage("Reading")

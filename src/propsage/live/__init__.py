@@ -3,11 +3,12 @@
 from propsage.live.answering import Answer
 from propsage.live.replay import replay_store
 from propsage.live.scoring import score_type
-from propsage.live.served import ServedModel, State, load_model
+from propsage.live.served import NO_RULES, ServedModel, State, load_model
 from propsage.live.service import Live, Removal, WhenDown, WorkerLive, locate
 from propsage.live.tracking import Performance
 
 __all__ = [
+    "NO_RULES",
     "Answer",
     "Live",
     "Performance",

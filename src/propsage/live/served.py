@@ -18,6 +18,12 @@ from propsage.live.short_path import ShortPath
 from propsage.live.validation import RowValidator
 from propsage.store import Bookmark, ColumnType, StoredTable, as_frame
 
+NO_RULES = (
+    "A model with rules cannot be served: one new row may add or withdraw any derived fact, so the rules would be "
+    "grounded over the whole history for each score. Score it with predict, or fit without the rules, with what they "
+    "derive as a table of the data."
+)
+
 _MADE_UP: dict[ColumnType, Any] = {"key": "0", "time": "2000-01-01", "steps": 0}
 
 
@@ -65,7 +71,7 @@ def load_model(folder: Path) -> ServedModel:
         stamps = bundle.read_stamp(folder)
         loaded, report = bundle.load(folder)
         if loaded.logic:
-            raise SettingError(f"{folder} has Prolog rules, which are grounded anew for each question. Use predict.")
+            raise SettingError(f"{folder} has Prolog rules. {NO_RULES}")
         if stamps is not None and stamps == bundle.read_stamp(folder):
             return ServedModel(*stamps, loaded, report)
 
