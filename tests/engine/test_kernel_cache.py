@@ -24,7 +24,7 @@ from propsage.kernels.launch import kernel
 def inner():
     return {}
 """
-PROGRAM = "from propsage.kernels.outer import outer; print(outer(), outer.stats.cache_hits.total())"
+PROGRAM = "from propsage.kernels.outer import outer; print(outer(), outer.compiled().stats.cache_hits.total())"
 
 
 def test_a_change_to_an_inlined_kernel_recompiles_its_caller_and_removes_the_old_code(tmp_path):
@@ -46,7 +46,7 @@ def test_a_change_to_an_inlined_kernel_recompiles_its_caller_and_removes_the_old
     assert answer_and_cache_hits() == [2, 0]
     assert answer_and_cache_hits() == [2, 1]
     new_files = set(tmp_path.rglob("*.nb[ic]"))
-    assert len(new_files) == len(old_files) == 4
+    assert len(new_files) == len(old_files) == 2
     assert not new_files & old_files
 
 

@@ -11,13 +11,14 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
+from numba import extending
 
 # Below this many steps of work, waking another thread costs more than it saves.
 _WORTH_A_THREAD = 30_000
@@ -25,19 +26,35 @@ _WORTH_A_THREAD = 30_000
 _thread_limit: int | None = None
 
 _IMPORT = re.compile(rb"^from propsage\.kernels\.(\w+) import", re.MULTILINE)
+# Reference counting is off, since it would dominate loops that pass records of arrays.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use. Reference counting is off, since it would dominate loops that pass records of arrays."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    """Compile on first use.
+
+    Most kernels are only ever called by others. The code that would unpack their arguments from Python takes longer to
+    compile than they do, so it is made, and cached, only for a call from Python.
+    """
     module = function.__module__.rpartition(".")[2]
     function.__qualname__ += _version(module)
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(**options)(function)
-    _remove_stale_code(compiled.stats.cache_path, module)
-    return compiled
+
+    @cache
+    def compiled() -> Any:
+        try:
+            cached = numba.njit(cache=True, **_OPTIONS)(function)
+        except RuntimeError:  # no folder is writable
+            return numba.njit(**_OPTIONS)(function)
+        _remove_stale_code(cached.stats.cache_path, module)
+        return cached
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return compiled()(*arguments)
+
+    extending.overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
+    call.compiled = compiled  # type: ignore[attr-defined]
+    return call
 
 
 @cache
