@@ -71,6 +71,21 @@ def test_a_model_gives_its_old_scores_before_and_after_a_new_save(format_1, case
     assert contents(folder) == before
 
 
+@pytest.mark.parametrize(
+    "case", ["dated", "hetsage", "labels_dated", "multi_class", "propinit", "regression", "whole_graph"]
+)
+def test_a_model_gives_reasons_though_it_stored_no_typical_rows(format_1, case):
+    folder = format_1 / case
+    model = propsage.load(folder / "model")
+    question = next(iter(json.loads((folder / "questions.json").read_text()).values()))
+    data = [folder / path for path in question.get("data", [])] or None
+    answers = model.predict(data, at=folder / question["at"] if "at" in question else None, reasons=300)
+    scores = answers[list(model.base)].to_numpy()
+    bases = pl.Series(list(model.base.values())).gather(scores.argmax(1))
+    assert answers["reason_1"].null_count() == 0
+    assert (answers.select("^effect_.*$").sum_horizontal() + bases).to_list() == pytest.approx(scores.max(1), abs=1e-6)
+
+
 def test_a_store_deletes_rows_from_a_model_that_still_remembers_them(format_1):
     assert_same_scores(propsage.load(format_1 / "store" / "original"), format_1 / "store")
 

@@ -245,7 +245,7 @@ def test_an_explanation_names_stored_rows_by_key(folder, shop):
     with propsage.Live(folder) as live:
         live.add({"payments": rows})
         found = live.explain(rows["payment_id"][1])
-    assert rows["payment_id"][0] in [factor.key for factor in found.factors]
+    assert rows["payment_id"][0] in [row.key for row in found.rows]
 
 
 def test_a_deleted_row_cannot_be_explained(folder, shop):

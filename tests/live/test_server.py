@@ -211,6 +211,15 @@ def test_drift_shows_beside_the_training_figures(folder, row):
     assert found["propsage_request_seconds_count", "/score", "200"] == 1
 
 
+def test_a_score_comes_with_reasons_if_the_address_or_the_body_asks(server, saved, row):
+    body = {"rows": {"payments": [row]}}
+    (wanted,) = propsage.load(saved).predict(body["rows"], reasons=2).to_dicts()
+    for address, more in [("/score?reasons=2", {}), ("/score", {"reasons": 2})]:
+        assert server.ask("POST", address, body | more)[1]["scores"] == [pytest.approx(wanted, abs=1e-5)]
+    status, refusal = server.ask("POST", "/score?reasons=-1", body)
+    assert (status, refusal["error"]) == (422, "reasons should be a whole number from 0 to 500.")
+
+
 def test_explain_gives_the_score_and_its_reasons(server, saved, shop, row):
     answer = server.ask("POST", "/explain", {"key": row["payment_id"], "rows": {"payments": [row]}})[1]
     wanted = propsage.load(saved).explain(row["payment_id"], {"payments": [row]})

@@ -48,9 +48,9 @@ def test_taking_away_what_it_names_moves_the_score_more_than_taking_away_somethi
         assert found.score == pytest.approx(probability, abs=1e-6)
         removable = [
             factor
-            for factor in found.factors
+            for factor in found.rows
             if factor.key in new["payments"]["payment_id"].to_list()
-            or factor.place in ("payments.amount", "payments.device_id", "payments.card_id", "payments.user_id")
+            or factor.place in ("payments.device_id", "payments.card_id", "payments.user_id")
         ]
         moved = [
             probability - score(model, without(new, factor, key), key)
@@ -66,18 +66,16 @@ def test_a_link_is_explained_in_the_users_names(case):
     model, new, top = case
     row = new["payments"].filter(payment_id=top["payment_id"][-1]).row(0, named=True)
     earlier = make_shop(2500)["payments"].filter(pl.col("created_at") < row["created_at"], device_id=row["device_id"])
-    (text,) = (
-        factor.text for factor in model.explain(row["payment_id"], new).factors if factor.place == "payments.device_id"
-    )
-    assert text.startswith(
-        f"its device_id has {earlier.height} rows of payments; {earlier['card_id'].n_unique()} distinct card_id"
-    )
+    texts = "\n".join(factor.text for factor in model.explain(row["payment_id"], new).factors)
+    assert f"the number and timing of payments with the same device_id: {earlier.height} rows, the last" in texts
+    assert f"payments.card_id among rows with the same device_id: {earlier['card_id'].n_unique()} distinct" in texts
 
 
 def test_the_command_gives_text_json_and_a_picture(case, tmp_path):
     case[0].save(tmp_path / "model")
     assert re.match(
-        r"p900: probability .*\nWhat each", run("explain", tmp_path / "model", "p900", "--draw", tmp_path / "p.svg").out
+        r"p900: probability .*\n .* a typical row\n",
+        run("explain", tmp_path / "model", "p900", "--draw", tmp_path / "p.svg").out,
     )
     found = json.loads(run("explain", tmp_path / "model", "p900", "--json").out)
     assert len(ElementTree.parse(tmp_path / "p.svg").findall("{*}circle")) == len(found["nodes"]) > 3
@@ -104,7 +102,8 @@ def test_other_kinds_of_model_are_explained(shop, kind):
 def test_the_study_finds_that_the_graph_matters_here(case):
     study, held = case[0].report.study, case[0].report.validation
     assert study.own_columns < 0.75 < held.intervals["auroc"][0]
-    assert study.tables["devices"] > study.columns["users.country"]
+    assert "device_id" in next(iter(study.reasons))
+    assert study.tables["payments"] > 5 * study.columns["users.country"]
 
 
 def test_a_notebook_shows_the_summary(case):

@@ -21,7 +21,7 @@ ERRORS = (
 RESULTS = "Answer Discovery Evaluation Explanation Note Removal Report Schema Settings"
 CALLS = "Live Model fit inspect labels load"
 MEMBERS = {
-    "Model": "embed evaluate explain export predict save schema settings to_hetero_data write",
+    "Model": "base embed evaluate explain export predict save schema settings to_hetero_data write",
     "Live": "add change close explain is_busy performance refresh remove score score_each state store_is_up "
     "wait_for_erasure",
 }

@@ -174,8 +174,9 @@ def test_an_explanation_names_the_listed_row_that_matters(model):
     light, heavy = weights["id"].gather([0, -1])
     harmless = LATER.filter(LATER_CAUSES.sum_horizontal() == 0).head(1)
     order = harmless.with_columns(product_ids=pl.lit([light, heavy]))
-    factors = model.explain(order["order_id"][0], {"orders": order, "products": TABLES["products"]}).factors
-    assert next(one for one in factors if one.kind == "relation").text == f"products {heavy}, in its product_ids"
+    found = model.explain(order["order_id"][0], {"orders": order, "products": TABLES["products"]})
+    assert found.factors[0].reason == "products.weight of rows in its product_ids"
+    assert next(one for one in found.rows if one.kind == "relation").text == f"products {heavy}, in its product_ids"
 
 
 @pytest.fixture(scope="module")

@@ -161,6 +161,29 @@ def test_2_row_order_batch_and_thread_count_change_nothing(case, monkeypatch):
 
 
 @every_case
+def test_2_reasons_add_up_from_the_base_and_are_the_same_in_any_batch(case):
+    new = case.shop[1]
+
+    def answers(payments):
+        return case.model.predict(case.question.data(new), at=case.question.at(payments), reasons=500).to_dicts()
+
+    def effects(answer):
+        named = {answer[f"reason_{place}"]: answer[f"effect_{place}"] for place in range(1, 501)}
+        return {name: effect for name, effect in named.items() if name}
+
+    together = answers(new["payments"].head(12))
+    base = case.model.base
+    for answer, scores in zip(together, case.later_scores, strict=False):
+        output = max(base, key=answer.get)
+        assert [value for value in answer.values() if isinstance(value, float)][: len(scores)] == pytest.approx(
+            scores, abs=1e-5
+        )
+        assert base[output] + sum(effects(answer).values()) == pytest.approx(answer[output], abs=1e-6)
+        assert list(effects(answer).values()) == sorted(effects(answer).values(), key=abs, reverse=True)
+    assert effects(*answers(new["payments"][9])) == pytest.approx(effects(together[9]), abs=1e-5)
+
+
+@every_case
 def test_2_a_reload_on_the_command_line_gives_the_same_scores(case, tmp_path):
     folder = tmp_path / "model"
     case.model.save(folder)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import get_args
 
 import polars as pl
@@ -17,17 +18,24 @@ from propsage.questions import Asked
 class Answering:
     wanted: scoring.Wanted = "scores"
     cluster: Cluster = field(default_factory=Cluster)
+    reasons: int = 0
     fail_on_drift: bool = False
 
     def __post_init__(self) -> None:
         if self.wanted not in (choices := get_args(scoring.Wanted)):
             raise SettingError(f"There are no {self.wanted!r} to write. {nearest(str(self.wanted), choices)}")
-        if self.fail_on_drift and self.wanted != "scores":
-            raise SettingError(f"{argument('fail_on_drift', True)} is for scores, and not {self.wanted}.")
+        evaluation.check_reasons(self.reasons)
+        if (self.reasons or self.fail_on_drift) and self.wanted != "scores":
+            raise SettingError(
+                f"{argument('reasons')} and {argument('fail_on_drift')} are for scores, not {self.wanted}."
+            )
 
     def answer(self, bundle: Bundle, asked: Asked, notes: list[Note]) -> Iterator[pl.DataFrame]:
         """The answers, a piece at a time. Notes on drift are complete only once the last piece has been taken."""
-        pieces = scoring.answer(bundle, asked, self.wanted, self.cluster)
+        make = partial(scoring.make_columns, self.wanted)
+        if self.reasons:
+            make = partial(evaluation.columns_with_reasons, self.reasons)
+        pieces = scoring.answer(bundle, asked, make, self.cluster)
         if self.wanted != "scores" or asked.graph is bundle.graph:  # remembered rows come from no feed
             return pieces
         return evaluation.watched(bundle, asked, pieces, notes, fail=self.fail_on_drift)

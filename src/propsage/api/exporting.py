@@ -31,7 +31,7 @@ def without_data(bundle: Bundle, report: Report) -> tuple[Bundle, Report]:
     state = report.node_state or evaluation.measure_remembered_node_state(bundle)
     notes = (_note_loss(state, report), *_note_keys(bundle), *_note_traces(bundle))
     exported = replace(
-        bundle,
+        evaluation.with_references(bundle),
         description=replace(bundle.description, bookmark=None),
         graph=Graph.of(bundle.graph.layout, empty_rows(bundle.graph.base["partitions"].shape[1])),
         keys=_no_rows(bundle.keys),

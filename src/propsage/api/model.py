@@ -56,12 +56,18 @@ class Model:
         """Every setting, as the fit resolved it."""
         return self._bundle.description.settings
 
+    @property
+    def base(self) -> dict[str, float]:
+        """The score of a typical row, from which effects add up, by the column of answers that holds such a score."""
+        return evaluation.base_scores(self._bundle)
+
     def predict(
         self,
         data: Any = None,
         *,
         at: Any = None,
         as_of: Any = None,
+        reasons: int = 0,
         fail_on_drift: bool = False,
         notes: list[Note] | None = None,
     ) -> Frame:
@@ -75,6 +81,8 @@ class Model:
             at: A path or a frame with the keys to score, and optionally the time to score each as of. For a logic
                 program, a file of atoms or a list of them as strings.
             as_of: For a forecast, a time or a list of them to ask as of. By default it is just after the newest data.
+            reasons: Also give this many reasons for each score, as `reason_1`, `effect_1` and so on, largest first.
+                All of a row's effects add up to its score less that of a typical row, which is `model.base`.
             fail_on_drift: Raise `DriftError`, and not only warn, if columns, links or scores are unlike the fit's.
             notes: A list that collects whatever was dropped, coerced or unmatched. Without it, unmatched keys and
                 values are logged, and the rest raise a `PropsageWarning`.
@@ -87,7 +95,7 @@ class Model:
             `model.predict({"payments": new_payments})`
         """
         collected: list[Note] = []
-        answering = Answering(fail_on_drift=fail_on_drift)
+        answering = Answering(reasons=reasons, fail_on_drift=fail_on_drift)
         request = self._request(data=data, at=at, as_of=as_of)
         answers = pl.concat(self._answer(answering, request, collected))
         tell(collected, notes)
@@ -131,6 +139,7 @@ class Model:
         as_of: Any = None,
         replace: bool = False,
         append: bool = False,
+        reasons: int = 0,
         fail_on_drift: bool = False,
         workers: int = 1,
         ray_address: str | None = None,
@@ -148,6 +157,7 @@ class Model:
             replace: Replace the rows of a database table that exists already.
             append: Score only what the output lacks, and add that with `model_id` and `scored_at`. It is safe to run
                 twice, or to stop. A model that was loaded from a folder keeps a cache beside that.
+            reasons: As for `predict`.
             fail_on_drift: As for `predict`. The output is then left as it was.
             workers: How many Ray processes share out the rows.
             ray_address: A Ray cluster to use, as HOST:PORT, instead of this machine.
@@ -158,7 +168,7 @@ class Model:
             The number of rows written.
         """
         cluster = Cluster(workers, ray_address, ray_storage)
-        answering = Answering(wanted=what, cluster=cluster, fail_on_drift=fail_on_drift)
+        answering = Answering(wanted=what, cluster=cluster, reasons=reasons, fail_on_drift=fail_on_drift)
         collected: list[Note] = []
         if append and what != "scores":
             raise SettingError(f"{argument('append', True)} adds scores, and not {what}.")

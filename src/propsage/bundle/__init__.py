@@ -3,7 +3,7 @@
 from propsage.bundle.committing import FORMAT, check_destination, read_stamp, sweep
 from propsage.bundle.folder import cache_folder, load, load_arrays, load_graph, model_id, save, save_arrays, save_graph
 from propsage.bundle.records import Bundle, Description, Weights, build_network
-from propsage.bundle.references import Check, Profile
+from propsage.bundle.references import Baseline, Check, Profile, ShapeEffect
 from propsage.bundle.results import (
     Audit,
     ChangedDecisions,
@@ -25,6 +25,7 @@ from propsage.bundle.results import (
 __all__ = [
     "FORMAT",
     "Audit",
+    "Baseline",
     "Bundle",
     "ChangedDecisions",
     "Check",
@@ -39,6 +40,7 @@ __all__ = [
     "NodeState",
     "Profile",
     "Report",
+    "ShapeEffect",
     "Slice",
     "SliceDifference",
     "Study",

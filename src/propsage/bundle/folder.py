@@ -17,11 +17,12 @@ from propsage.bundle import format as stored
 from propsage.bundle.committing import Manifest, commit, id_of_files, read_committed
 from propsage.bundle.migration import from_format_1
 from propsage.bundle.records import Bundle, Weights
-from propsage.bundle.references import Profile
+from propsage.bundle.references import Baseline, Profile
 from propsage.bundle.results import Report
 from propsage.graph import Graph, Layout
 
 _PROFILE: TypeAdapter[Profile | None] = TypeAdapter(Profile | None)
+_BASELINE: TypeAdapter[Baseline | None] = TypeAdapter(Baseline | None)
 
 
 def save(bundle: Bundle, report: Report, page: str, path: Path, over: str | None = None) -> None:
@@ -88,6 +89,7 @@ def _learned_files(bundle: Bundle) -> dict[str, bytes]:
         "model.json": to_json(stored.write_description(bundle.description), indent=1),
         "trees.json": to_json(stored.write_trees(bundle.trees)),
         "profile.json": _PROFILE.dump_json(bundle.profile),
+        "baseline.json": _BASELINE.dump_json(bundle.baseline),
         "weights.safetensors": bundle.weights.content,
     }
 
@@ -129,6 +131,7 @@ def _read_model(manifest: Manifest) -> tuple[Bundle, Report]:
         logic=content.logic,
         trees=stored.read_trees(content.trees),
         profile=_read_optional(manifest, "profile.json", _PROFILE),
+        baseline=_read_optional(manifest, "baseline.json", _BASELINE),
         id=manifest.id,
     )
     return bundle, TypeAdapter(Report).validate_python(content.report)

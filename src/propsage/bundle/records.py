@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from propsage import logic
-from propsage.bundle.references import Profile
+from propsage.bundle.references import Baseline, Profile
 from propsage.config import Settings
 from propsage.errors import plural
 from propsage.features import Encoder, Encoding
@@ -182,6 +182,7 @@ class Bundle:
     logic: Mapping[str, bytes] = field(default_factory=dict)  # the files of a remembered program, or of rules
     trees: Trees | None = None
     profile: Profile | None = None  # for drift checks; a model of format 1 has none
+    baseline: Baseline | None = None  # for reasons; likewise
     id: str | None = None  # given when it is first saved; it stays when rows are erased
 
     @property

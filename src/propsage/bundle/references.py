@@ -1,6 +1,6 @@
 """What drift and reasons are measured against: averages and quantiles of a fit's rows, and no row itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -31,3 +31,25 @@ class Profile:
         """Each check's reading, and the ends of what it counts. An empty reading is minus infinity."""
         ends = np.array([check.counted or (-np.inf, -np.inf) for check in self.checks]).reshape(-1, 2)
         return np.array([check.reading for check in self.checks], np.int64), ends[:, 0], ends[:, 1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapeEffect:
+    """How the networks' outputs follow one measure of a subgraph's shape, as a straight line fitted to typical rows."""
+
+    path: tuple[int, ...]  # the relations that lead to some edges
+    measure: int  # a slot of those edges' attributes or, below zero, whether there are any and how many
+    mean: float
+    slopes: tuple[float, ...]  # for each output
+
+
+@dataclass(frozen=True, kw_only=True)
+class Baseline:
+    """Means over typical rows, which reasons are measured from. A part of the model that has no share has none."""
+
+    outputs: tuple[float, ...]  # the model's, before the softmax or sigmoid
+    credit: tuple[tuple[float, ...], ...] = ()  # the trees', by output and then by summary
+    terms: tuple[tuple[float, ...], ...] = ()  # of the linear scores, by term and then by output
+    # The networks' inputs, by kind: the weight of each slot in other rows of its table, and then in an example's own.
+    inputs: dict[str, tuple[tuple[float, ...], ...]] = field(default_factory=dict)
+    shapes: tuple[ShapeEffect, ...] = ()

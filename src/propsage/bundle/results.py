@@ -45,9 +45,10 @@ class Study:
 
     own_columns: float | None  # the headline metric of trees on the target's own columns, if it has any
     precision_recall: tuple[tuple[float, float], ...]  # recall, then precision
-    calibration: tuple[tuple[float, float], ...]  # a bin's mean probability, then its share of yes
-    tables: dict[str, float]  # the mean change in a score when a table's links are cut
-    columns: dict[str, float]  # the same when a column is emptied
+    calibration: tuple[tuple[float, float], ...]  # a bin's mean score, then its mean label
+    tables: dict[str, float]  # the mean size of each table's effect on a score, the largest first
+    columns: dict[str, float]  # the same for each column
+    reasons: dict[str, float] = field(default_factory=dict)  # and for each reason; a model of format 1 has none
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,7 @@ class Report:
     test: Evaluation | None
     folds: tuple[Evaluation, ...]
     threshold: float | None
+    base: dict[str, float] = field(default_factory=dict)  # a typical row's score, by the column of answers that has it
     nodes: dict[str, int]  # per table
     edges: int
     parameters: int

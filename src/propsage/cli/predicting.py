@@ -14,14 +14,18 @@ from propsage.errors import Note
 
 def _write(what: Any, model: Path, output: str, data: list[str] | None, **options: Any) -> None:
     """Write a model's scores, vectors or summaries, and say how many."""
+    from propsage.report.explanation import base_line
     from propsage.report.summary import note_lines
     from propsage.sources import redact
 
     notes: list[Note] = []
-    count = propsage.load(model).write(output, data or None, what=what, notes=notes, **options)
+    loaded = propsage.load(model)
+    count = loaded.write(output, data or None, what=what, notes=notes, **options)
     noun = "scores" if what == "scores" else "vectors"
     verb = "Added" if options.get("append") else "Wrote"
     say([*note_lines(notes), f"{verb} {count:,} {noun} to {redact(output)}."])
+    if options.get("reasons"):
+        say([base_line(loaded.base)])
 
 
 def predict(
@@ -32,6 +36,7 @@ def predict(
     as_of: AsOf = None,
     replace: Replace = False,
     append: Annotated[bool, typer.Option("--append", help="Score only what the output lacks, and add it.")] = False,
+    reasons: Annotated[int, typer.Option(metavar="N", help="Write each score's N largest reasons beside it.")] = 0,
     fail_on_drift: Annotated[
         bool, typer.Option("--fail-on-drift", help="If the rows or scores have drifted, write nothing and exit with 3.")
     ] = False,
@@ -50,6 +55,7 @@ def predict(
         as_of=as_of or None,
         replace=replace,
         append=append,
+        reasons=reasons,
         fail_on_drift=fail_on_drift,
         **cluster,
     )

@@ -15,9 +15,20 @@ from propsage.evaluation.explaining import Explanation, Factor, explain
 from propsage.evaluation.gaps import note_gaps
 from propsage.evaluation.node_state import measure_node_state, measure_remembered_node_state
 from propsage.evaluation.profiling import fit_profile
-from propsage.evaluation.references import with_references
+from propsage.evaluation.reasons import (
+    MOST_REASONS,
+    base_scores,
+    check_reasons,
+    columns_with_reasons,
+    find_effects,
+    fit_baseline,
+    reason_types,
+    score_with_reasons,
+    with_references,
+)
 
 __all__ = [
+    "MOST_REASONS",
     "Alarm",
     "DriftWindow",
     "Explanation",
@@ -25,7 +36,10 @@ __all__ = [
     "Observed",
     "Scored",
     "assess",
+    "base_scores",
+    "check_reasons",
     "check_same_task",
+    "columns_with_reasons",
     "compare",
     "count_in_sample",
     "drift_reference",
@@ -33,13 +47,17 @@ __all__ = [
     "evaluate_scored",
     "explain",
     "find_drift",
+    "find_effects",
+    "fit_baseline",
     "fit_profile",
     "judge",
     "measure_node_state",
     "measure_remembered_node_state",
     "note_gaps",
     "observe",
+    "reason_types",
     "score_labelled",
+    "score_with_reasons",
     "watched",
     "with_references",
 ]

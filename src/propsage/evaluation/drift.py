@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from propsage import tasks
-from propsage.bundle import Bundle, Check, Description, DriftReference, Profile
+from propsage.bundle import Bundle, Check, DriftReference, Profile
 from propsage.errors import DriftError, Note
 from propsage.evaluation.profiling import FEWEST_ROWS
 from propsage.evaluation.readings import EMPTY
@@ -119,7 +119,7 @@ def watched(
     _sound(find_drift(bundle, _count(profile, taken)), notes, fail=fail)
     scores = []
     for piece in pieces:
-        scores.append(_leading_scores(bundle.description, piece)[::step])
+        scores.append(piece[tasks.output_names(bundle.description.task)].to_numpy()[::step].max(1))
         yield piece
     leading = np.concatenate(scores)
     taken = readings.blank(len(leading))
@@ -177,8 +177,3 @@ def _sound(alarms: list[Alarm], notes: list[Note], *, fail: bool) -> None:
         lines = [f"  {alarm.place}: {alarm.text}" for alarm in alarms]
         raise DriftError("\n".join(["The data has drifted from that of the fit, so no score is given.", *lines]))
     notes += [alarm.as_note() for alarm in alarms]
-
-
-def _leading_scores(description: Description, answers: pl.DataFrame) -> np.ndarray:
-    names = tasks.score_names(description.task)
-    return answers[names[:1] if description.task.kind == "regression" else names[1:]].to_numpy().max(1)

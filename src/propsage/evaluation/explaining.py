@@ -1,4 +1,4 @@
-"""What moved one score: each nearby column, link and row is taken away in turn, and the example is scored again."""
+"""One score in full: its reasons with the values behind them, and the nearby rows that it depends on."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -8,20 +8,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from propsage import scoring, tasks
-from propsage.arrays.ragged import Ragged
-from propsage.bundle import Bundle
-from propsage.features import Encoder
+from propsage.bundle import Bundle, Description
+from propsage.evaluation.evidence import find_evidence
+from propsage.evaluation.reasons import find_effects
 from propsage.graph import UNKNOWN, Graph, Rows
-from propsage.kernels.series import MOST_COMPARED
 from propsage.sampling import Examples, Scope, expand
-from propsage.sampling.inputs import empty_column
-from propsage.trees.windows import WINDOWS, WindowSummaries
 
-_MOST_COLUMNS = 40
 _MOST_ROWS = 40
 _NEARBY = Scope(hops=2, whole_graph=False, fanout=(8,), budget=_MOST_ROWS)
-_QUOTED_WINDOW = 2  # the last 16 rows
-_SECONDS_IN = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 
 KeyFinder = Callable[[np.ndarray], dict[int, str]]
 
@@ -32,10 +26,11 @@ class Factor:
 
     kind: Literal["column", "relation", "row"]
     place: str  # TABLE.COLUMN, or a table
-    text: str
-    effect: float  # the score, less the score without this
+    text: str  # its name and, where there is one to quote, its value
+    effect: float
     key: str | None = None  # of a row, if the model knows it
     node: int = 0  # where it is in `Explanation.nodes`
+    reason: str | None = None  # its name alone, as `predict` gives it
 
 
 @dataclass(frozen=True)
@@ -48,98 +43,87 @@ class Node:
 
 @dataclass(frozen=True)
 class Explanation:
-    """What `explain` returns."""
+    """What `explain` returns. The base and the effects of all the factors add up to the score."""
 
     key: str
     output: str  # what the score is of
     score: float
+    base: float  # the score of a typical row
     factors: tuple[Factor, ...]  # the largest effect first
+    rows: tuple[Factor, ...]  # nearby rows and links, likewise. Each effect is the score less that without it alone
     nodes: tuple[Node, ...]
     question: str | None = None  # the query, if the model has one
 
 
 class _Removal(NamedTuple):
-    """A factor, and the model and graph without it."""
+    """A row or a link, and the graph without it."""
 
     factor: Factor
-    bundle: Bundle
     graph: Graph
 
 
 def explain(bundle: Bundle, graph: Graph, example: Examples, key: str, find_keys: KeyFinder) -> Explanation:
     """Explain one example's score. `find_keys` gives the user's key for any nodes whose key is at hand."""
-    task = bundle.description.task
-    scores = scoring.score(bundle, graph, example)[0]
-    output = int(tasks.leading_heads(task, scores[None])[0])
-    nearby = _Neighbourhood(bundle, graph, example, find_keys)
+    description = bundle.description
+    task = description.task
+    (effects,) = find_effects(bundle, graph, example)
+    head = int(tasks.leading_heads(task, effects.scores)[0])
+    evidence = find_evidence(description, graph, example)
     factors = []
-    for removal in (*nearby.columns(), *nearby.relations(), *nearby.children()):
-        without = scoring.score(removal.bundle, removal.graph, example)[0, output]
-        factors.append(replace(removal.factor, effect=float((scores[output] - without) * task.scale)))
-    factors.sort(key=lambda factor: -abs(factor.effect))
-    name = {"regression": "prediction", "binary": "probability"}.get(task.kind) or f"probability_{task.classes[output]}"
+    for topic, effect in zip(effects.topics, effects.values[0].tolist(), strict=True):
+        text = f"{topic.name}: {evidence[topic.name]}" if topic.name in evidence else topic.name
+        kind: Literal["column", "relation"] = "column" if topic.is_one_value else "relation"
+        if effect:
+            factors.append(Factor(kind, topic.place, text, effect, reason=topic.name))
+    nearby = _Neighbourhood(description, graph, example, find_keys)
+    rows = []
+    for removal in (*nearby.links(), *nearby.children()):
+        without = scoring.score(bundle, removal.graph, example)[0, head]
+        rows.append(replace(removal.factor, effect=float((effects.scores[0, head] - without) * task.scale)))
     return Explanation(
-        key,
-        name,
-        float(scores[output] * task.scale + task.center),
-        tuple(factors),
-        tuple(nearby.nodes),
-        bundle.description.question.text,
+        key=key,
+        output=tasks.output_names(task)[head],
+        score=float(tasks.leading_scores(task, effects.scores)[0]),
+        base=float(effects.bases[0]),
+        factors=_largest_first(factors),
+        rows=_largest_first(rows),
+        nodes=tuple(nearby.nodes),
+        question=description.question.text,
     )
+
+
+def _largest_first(factors: list[Factor]) -> tuple[Factor, ...]:
+    return tuple(sorted(factors, key=lambda factor: -abs(factor.effect)))
 
 
 class _Neighbourhood:
     """The nearest of what the example sees, with names for it. A `place` is a position among these nodes."""
 
-    def __init__(self, bundle: Bundle, graph: Graph, example: Examples, find_keys: KeyFinder) -> None:
-        self.bundle = bundle
+    def __init__(self, description: Description, graph: Graph, example: Examples, find_keys: KeyFinder) -> None:
+        self.description = description
         self.graph = graph
         self.example = example
         self.layout = graph.layout
-        visibility = bundle.description.visibility.without_categories
+        visibility = description.visibility.without_categories
         self.near = expand(graph, example, visibility, _NEARBY)
         self.keys = find_keys(self.near.nodes)
         self.rows = graph.reader(graph.versions_at(self.near.nodes, self.near.nows)).rows()
         self.own_links = visibility.parents(graph, example.nodes, example.times)
         places, first_edges = np.unique(self.near.edges.slots, return_index=True)
         self.reached_by = {int(place): int(edge) for place, edge in zip(places, first_edges, strict=True) if place}
-        self.nodes = [Node(f"this {self._table(0)} row", -1)]
+        self.nodes = [Node(f"this {self._table(0)} row" if visibility.events else "this example", -1)]
         for place, edge in self.reached_by.items():
             self.nodes.append(Node(self._title(place, edge), int(self.near.edges.rows[edge])))
 
-    def columns(self) -> Iterator[_Removal]:
-        """Those of the example's row and its parents' that have a value."""
-        is_close = np.isin(self.near.nodes, [self.near.nodes[0], *self.own_links.values])
-        places = np.flatnonzero(is_close & self.near.visible & ~self.rows.stub).tolist()
-        encoders = self.bundle.description.encoding.encoders
-        columns = [
-            (place, encoder) for place in places for encoder in encoders if encoder.table == self.rows.table[place]
-        ]
-        for place, encoder in columns[:_MOST_COLUMNS]:
-            cells = self.rows["cells"].take(np.array([place]))
-            if encoder.first in cells.slots:
-                continue
-            text = f"{encoder.column} of {self.nodes[place].title} {_describe_value(encoder, cells)}"
-            factor = Factor("column", f"{self._table(place)}.{encoder.column}", text, 0, node=place)
-            nodes, rows = self._versions(self.near.nodes[place])
-            emptied = rows.with_columns(cells=empty_column(rows["cells"], encoder))
-            yield _Removal(factor, self.bundle, self.graph.with_rows(nodes, emptied))
-
-    def relations(self) -> Iterator[_Removal]:
-        """The example's links to its parents, and each kind of row that links to it."""
-        sentences = self._describe_parents()
+    def links(self) -> Iterator[_Removal]:
+        """The example's links to its parents."""
         nodes, rows = self._versions(self.near.nodes[0])
         for link, parent in islice(zip(self.own_links.slots, self.own_links.values, strict=True), _MOST_ROWS):
             place = int(np.argmax(self.near.nodes == parent))
-            text = sentences.get(link, self._name_parent(link, place, via=0))
+            column = self.description.place_of(self.description.table, self.layout.links[link].name)
+            factor = Factor("relation", column, self._name_parent(link, place, via=0), 0, node=place)
             cut = rows.with_columns(links=rows.links.filter((rows.links.slots != link) | (rows.links.values != parent)))
-            factor = Factor("relation", self.layout.link_name(link), text, 0, node=place)
-            yield _Removal(factor, self.bundle, self.graph.with_rows(nodes, cut))
-        degrees = self.near.degrees.head(1)
-        for relation, count in zip(degrees.slots, degrees.values, strict=True):
-            name = self.layout.link_name(self.layout.relations[relation].link)
-            factor = Factor("relation", name, f"{count:,} rows link to it by {name}", 0)
-            yield _Removal(factor, self.bundle.without(relations=[int(relation)]), self.graph)
+            yield _Removal(factor, self.graph.with_rows(nodes, cut))
 
     def children(self) -> Iterator[_Removal]:
         """The nearest rows that link to the example or to its parents."""
@@ -149,7 +133,7 @@ class _Neighbourhood:
                 factor = Factor("row", self._table(place), self.nodes[place].title, 0, key, place)
                 nodes, rows = self._versions(self.near.owners[edge])
                 nothing = {name: rows[name].filter(np.empty(0, bool)) for name in ("links", "cells", "labels")}
-                yield _Removal(factor, self.bundle, self.graph.with_rows(nodes, rows.with_columns(**nothing)))
+                yield _Removal(factor, self.graph.with_rows(nodes, rows.with_columns(**nothing)))
 
     def _versions(self, node: int) -> tuple[np.ndarray, Rows]:
         nodes = self.graph.with_versions(np.array([node], np.int32))
@@ -178,52 +162,4 @@ class _Neighbourhood:
         time = self.rows.time[place]
         if max(abs(now), abs(time)) >= UNKNOWN - 1 or time == now:
             return title
-        age = (now - time) / self.bundle.description.encoding.tick
-        units = {"steps": 1} if self.bundle.description.steps else _SECONDS_IN
-        unit = next((unit for unit, length in units.items() if age >= 2 * length), list(units)[-1])
-        return f"{title}, {age / units[unit]:.3g} {unit} earlier"
-
-    def _describe_parents(self) -> dict[int, str]:
-        """For each of the example's links, a sentence on that parent's newest rows, from the window summaries."""
-        parts = self.bundle.description.summarizer.parts
-        (summarizer,) = (part for part in parts if isinstance(part, WindowSummaries))
-        values = summarizer.summarize(self.graph, self.example)[0]
-        sentences: dict[int, str] = {}
-        for number, block in enumerate(summarizer.blocks):
-            anchor = summarizer.plan.anchors[block.anchor]
-            if block.relation < 0 or block.far or anchor.origin != 0 or anchor.link in sentences:
-                continue
-            is_ordered = summarizer.is_ordered(block.table)
-            pairs = zip(summarizer.summaries, values, strict=True)
-            in_block = [(summary, value) for summary, value in pairs if summary.block == number]
-            count = in_block[0][1]
-            if not count > 0:
-                continue
-            quoted = [
-                (summary.measure, value)
-                for summary, value in in_block
-                if summary.statistic == summary.measure.statistic and not np.isnan(value)
-                if summary.window == _QUOTED_WINDOW or not is_ordered
-            ]
-            details = [f"{value:.0f} {one.name}" for one, value in quoted if one.kind == "distinct parents"]
-            details += [f"a mean {one.name} of {value:.2f}" for one, value in quoted if one.kind == "label"][:3]
-            sentence = f"its {self.layout.links[anchor.link].name} has {int(count):,} rows"
-            sentence += f" of {self.layout.tables[block.table].name}"
-            if details:
-                most = WINDOWS[_QUOTED_WINDOW] if is_ordered else MOST_COMPARED
-                among = f" in {'the last ' if is_ordered else ''}{most} of them" if count > most else ""
-                sentence += f"; {', '.join(details)}{among}"
-            sentences[anchor.link] = sentence
-        return sentences
-
-
-def _describe_value(encoder: Encoder, cells: Ragged) -> str:
-    inside = (cells.slots >= encoder.first) & (cells.slots < encoder.first + encoder.size)
-    if encoder.kind == "boolean":
-        return "is true" if inside.any() else "is false"
-    if encoder.kind == "number":
-        return f"is {cells.values[inside][0]:.6g}"
-    if encoder.kind in ("date", "vector"):
-        return "is filled in"
-    tokens = [("something rare", *encoder.vocabulary)[slot - encoder.first - 1] for slot in cells.slots[inside]]
-    return f"{'is' if encoder.kind == 'category' else 'has'} {', '.join(tokens[:8]) or 'nothing'}"
+        return f"{title}, {self.description.spell_span(now - time)} earlier"

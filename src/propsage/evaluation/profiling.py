@@ -84,13 +84,18 @@ def _read_periods(readings: Readings, graph: Graph, examples: Examples, size: in
     return readings.take(graph, examples.take(periods.ravel()), horizon, len(graph)).reshape(*periods.shape, -1)
 
 
+def in_periods(count: int, most: int) -> np.ndarray:
+    """The places, among `count` rows, of those in `most` periods."""
+    return _periods(count, _period_size(count), most).ravel()
+
+
 def _period_size(count: int) -> int:
     return min(_PERIOD_ROWS, count // _FEWEST_PERIODS)
 
 
-def _periods(count: int, size: int) -> np.ndarray:
+def _periods(count: int, size: int, most: int = _PERIODS) -> np.ndarray:
     """int64 [periods, rows]: runs of consecutive places, spread evenly. A night's rows are as alike as these."""
-    starts = np.linspace(0, count - size, min(_PERIODS, count // size) if size else 0).astype(np.int64)
+    starts = np.linspace(0, count - size, min(most, count // size) if size else 0).astype(np.int64)
     return starts[:, None] + np.arange(size)
 
 

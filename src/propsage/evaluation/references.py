@@ -1,7 +1,6 @@
-"""What a model's drift checks are measured against. A model of format 1 stored none, so its own rows stand in."""
+"""What drift is measured against. A model of format 1 stored no such thing, so its own rows stand in."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -10,11 +9,11 @@ import numpy as np
 
 from propsage import scoring
 from propsage.bundle import Bundle, Profile
-from propsage.evaluation.profiling import fit_profile, in_order
+from propsage.evaluation.profiling import fit_profile, in_order, in_periods
 from propsage.evaluation.readings import Readings
 from propsage.sampling import Examples
 
-_SCORED = 1000  # of the newest remembered examples, in place of the validation rows
+_SCORED_PERIODS = 10
 
 T = TypeVar("T")
 
@@ -41,14 +40,15 @@ def readings_of(bundle: Bundle) -> Readings:
 def profile_of(bundle: Bundle) -> Profile:
     if bundle.profile is not None:
         return bundle.profile
+    newest = typical_examples(bundle)
+    scores = scoring.score(bundle, bundle.graph, newest.take(in_periods(len(newest), _SCORED_PERIODS)))
+    return fit_profile(bundle.description, bundle.graph, _remembered_examples(bundle), scores)
+
+
+def typical_examples(bundle: Bundle) -> Examples:
+    """The newest of the remembered examples, in place of the validation rows."""
     examples = _remembered_examples(bundle)
-    scores = scoring.score(bundle, bundle.graph, examples.take(slice(-_SCORED, None)))
-    return fit_profile(bundle.description, bundle.graph, examples, scores)
-
-
-def with_references(bundle: Bundle) -> Bundle:
-    """The model with all that it would otherwise work out from its rows, so that it can do without them."""
-    return replace(bundle, profile=profile_of(bundle))
+    return examples.take(slice(int(len(examples) * (1 - bundle.description.settings.validation)), None))
 
 
 def _remembered_examples(bundle: Bundle) -> Examples:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NotRequired
 import numpy as np
 from pydantic import WithJsonSchema
 
-from propsage import evaluation, questions, scoring, tasks
+from propsage import evaluation, questions, tasks
 from propsage.errors import Note, RequestError
 from propsage.evaluation import Observed
 from propsage.graph import Graph
@@ -20,6 +20,8 @@ from propsage.tables import match_name
 
 Watch = Callable[[ServedModel, Observed], None]
 
+_DESCRIBED_REASONS = 3  # in the API's description; any more follow in the same way
+
 
 @dataclass(frozen=True, eq=False)
 class Ask:
@@ -28,6 +30,7 @@ class Ask:
     rows: Any
     at: Any = None
     request_id: str | None = None
+    reasons: int = 0  # for each score
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,7 @@ class Wanted:
     graph: Graph
     examples: Examples
     keys: list[Row]
+    reasons: int
 
 
 def find_wanted(model: ServedModel, received: Received, ask: Ask, notes: list[Note]) -> Wanted:
@@ -55,7 +59,7 @@ def find_wanted(model: ServedModel, received: Received, ask: Ask, notes: list[No
         raise RequestError(f"There is nothing to score. Give rows of {subject}, or their keys in at.", field="rows")
     elif isinstance(question, questions.ColumnQuestion):  # the usual request, which needs no frame of keys
         examples = questions.examples_of(received.graph, description.table, received.nodes[description.table])
-        return Wanted(received.graph, examples, _row_keys(model, rows))
+        return Wanted(received.graph, examples, _row_keys(model, rows), ask.reasons)
     else:
         asked = question.ask_rows(model.bundle.remembered, received, notes, only_unlabelled=False)
         given = [{}] * len(asked.examples)
@@ -63,16 +67,16 @@ def find_wanted(model: ServedModel, received: Received, ask: Ask, notes: list[No
             given = _as_given(rows_of(rows, subject), description.schema.tables[subject].key)
             given = [dict(zip(asked.keys.columns, own.values(), strict=False)) for own in given]
     keys = [parsed | own for parsed, own in zip(asked.keys.to_dicts(), given, strict=True)]
-    return Wanted(asked.graph, asked.examples, keys)
+    return Wanted(asked.graph, asked.examples, keys, ask.reasons)
 
 
 def score(model: ServedModel, wanted: Wanted, watch: Watch | None) -> list[Row]:
     """For each example, its key and then the columns that `predict` has."""
     description = model.bundle.description
-    scores = scoring.score(model.bundle, wanted.graph, wanted.examples)
+    scores, reasons = evaluation.score_with_reasons(model.bundle, wanted.graph, wanted.examples, wanted.reasons)
     if watch is not None and len(wanted.examples):
         watch(model, evaluation.observe(model.bundle, wanted.graph, wanted.examples, scores))
-    named = tasks.score_values(description.task, scores)
+    named = tasks.score_values(description.task, scores) | reasons
     columns = [column.tolist() if isinstance(column, np.ndarray) else column for column in named.values()]
     return [key | dict(zip(named, values, strict=True)) for key, *values in zip(wanted.keys, *columns, strict=True)]
 
@@ -86,6 +90,8 @@ def score_type(model: ServedModel) -> Any:
         fields[name] = NotRequired[Annotated[Any, WithJsonSchema({"type": [*json_types(column), "null"]})]]
     for output in tasks.score_columns(task, np.zeros((0, task.outputs))):
         fields[output.name] = output.dtype.to_python()
+    for name, kind in evaluation.reason_types(_DESCRIBED_REASONS).items():
+        fields[name] = NotRequired[kind.to_python() | None]
     return typed_dict("Score", fields, "ignore")
 
 

@@ -149,7 +149,9 @@ class Live:
         self._maintenance.maintain()
         self._tracker.update()
 
-    def score(self, rows: Any = None, *, at: Any = None, store: bool = False, request_id: str | None = None) -> Answer:
+    def score(
+        self, rows: Any = None, *, at: Any = None, store: bool = False, request_id: str | None = None, reasons: int = 0
+    ) -> Answer:
         """Score the rows of the target table, or the keys in `at`.
 
         Args:
@@ -157,8 +159,10 @@ class Live:
             at: Keys to score instead, as a list of dictionaries or a frame, each with a time if you wish.
             store: Whether to keep the rows. No later write then reaches these examples, in a refit or a backtest.
             request_id: With `store`, makes a retry safe: the same id and rows are scored again, but stored only once.
+            reasons: Also give this many reasons for each score, as `predict` does.
         """
-        (outcome,) = self._answer([Ask({} if rows is None else rows, at, request_id)], store=store)
+        evaluation.check_reasons(reasons)
+        (outcome,) = self._answer([Ask({} if rows is None else rows, at, request_id, reasons=reasons)], store=store)
         if isinstance(outcome, DataError):
             raise outcome
         return outcome

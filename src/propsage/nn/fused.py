@@ -132,6 +132,8 @@ class Multiply(Function):
         rows_gradient = None
         if ctx.needs_input_grad[0]:
             rows_gradient = _multiply(out_gradient, ctx.spans, ctx.groups, _array(matrices.mT))
+        if not ctx.needs_input_grad[3]:
+            return rows_gradient, None, None, None
         span_sums = _outer_products(_array(rows), out_gradient, ctx.spans)
         matrices_gradient = torch.zeros_like(matrices).index_add_(0, torch.from_numpy(ctx.groups), span_sums)
         return rows_gradient, None, None, matrices_gradient

@@ -133,8 +133,6 @@ class Network(nn.Module):
 
     def inputs(self, batch: Batch) -> Inputs:
         """The first half of `embed`. Reasons move these toward typical ones, and follow gradients back to them."""
-        topology = batch.topology
-        starts = batch.starts if self.partitioned else topology.plan(_types_alone, len(self.initializer.vectors))
         features = labels = summaries = None
         if self.join is not None:
             features = ops.aggregate(self._read_slots(batch), self.features)
@@ -143,7 +141,12 @@ class Network(nn.Module):
         if self.summaries is not None:
             assert batch.summaries is not None
             summaries = self.summaries.pieces(batch.summaries)
-        return Inputs(ops.aggregate(starts, self.initializer.vectors), features, labels, summaries)
+        return Inputs(self.starting_vectors(batch), features, labels, summaries)
+
+    def starting_vectors(self, batch: Batch) -> Tensor:
+        vectors = self.initializer.vectors
+        starts = batch.starts if self.partitioned else batch.topology.plan(_types_alone, len(vectors))
+        return ops.aggregate(starts, vectors)
 
     def encode(self, inputs: Inputs, batch: Batch) -> Tensor:
         """The second half of `embed`, which takes only the topology and the roots from the batch."""

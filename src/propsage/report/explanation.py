@@ -1,14 +1,17 @@
 """An explanation as text, and as a picture of the subgraph."""
 
 import itertools
+import math
+from collections.abc import Mapping
 from pathlib import Path
 
-from propsage.errors import SettingError
+from propsage.errors import SettingError, plural
 from propsage.evaluation import Explanation
 from propsage.report.page import template
 from propsage.schema.saving import replacing
 
-_SHOWN = 10  # factors
+_SHOWN = 8  # factors
+_SHOWN_ROWS = 3
 
 # The picture's layout, in pixels.
 _MARGIN = 24
@@ -22,21 +25,34 @@ def _heading(explanation: Explanation) -> str:
 
 
 def explanation_lines(explanation: Explanation) -> list[str]:
-    """The score, and the factors that moved it most."""
+    """The score as a base and the largest effects, and the nearby rows that it depends on most."""
     lines = [*filter(None, [explanation.question]), _heading(explanation)]
-    moved = [factor for factor in explanation.factors[:_SHOWN] if factor.effect]
-    if moved:
-        lines.append("What each of these adds, measured by taking it away:")
-        lines += (f"  {factor.effect:+9.3g}  {factor.text}" for factor in moved)
+    # The same decimals throughout, so that the column can be seen to add up.
+    largest = max(abs(explanation.base), *(abs(factor.effect) for factor in explanation.factors[:1]), 1e-9)
+    decimals = max(0, 2 - math.floor(math.log10(largest)))
+    lines.append(f"  {explanation.base:10,.{decimals}f}  a typical row")
+    lines += (f"  {factor.effect:+10,.{decimals}f}  {factor.text}" for factor in explanation.factors[:_SHOWN])
+    if rest := explanation.factors[_SHOWN:]:
+        total = sum(factor.effect for factor in rest)
+        lines.append(f"  {total:+10,.{decimals}f}  {plural(len(rest), 'smaller reason')}")
+    if rows := [row for row in explanation.rows[:_SHOWN_ROWS] if round(row.effect, decimals)]:
+        lines.append("What single rows and links add, measured by taking each one away:")
+        lines += (f"  {row.effect:+10,.{decimals}f}  {row.text}" for row in rows)
     return lines
+
+
+def base_line(base: Mapping[str, float]) -> str:
+    """What the effects that `predict` writes add up from."""
+    shown = [f"{name} {score:.4g}" for name, score in list(base.items())[:_SHOWN]]
+    more = f", and {len(base) - _SHOWN:,} more" if len(base) > _SHOWN else ""
+    return f"Effects are measured from a typical row, which has {', '.join(shown)}{more}."
 
 
 def write_picture(explanation: Explanation, path: Path) -> None:
     """The subgraph as a tree: the example at the left, and a line of the page for each row that ends a path."""
     if path.suffix.lower() != ".svg":
         raise SettingError(f"The picture is SVG, so name a file that ends in .svg, not {path.name}.")
-    factors = explanation.factors
-    effects = {factor.node: factor.effect for factor in factors if factor.kind != "column" and factor.node}
+    effects = {row.node: row.effect for row in explanation.rows if row.node}
     largest = max(map(abs, effects.values()), default=0) or 1
     free_lines = itertools.count(_FIRST_LINE, _LINE_HEIGHT)
     dots = {}

@@ -1,6 +1,6 @@
 """The one way from examples to scores, for validation, test, batch and live use."""
 
-from propsage.scoring.answers import Wanted, answer
+from propsage.scoring.answers import Wanted, answer, make_columns
 from propsage.scoring.outputs import run, score
 
-__all__ = ["Wanted", "answer", "run", "score"]
+__all__ = ["Wanted", "answer", "make_columns", "run", "score"]

@@ -1,6 +1,6 @@
 """Scores, vectors or summaries as users get them, a piece at a time, from this process or from workers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -18,24 +18,29 @@ from propsage.sampling import Examples
 from propsage.scoring.outputs import run_networks, score
 
 Wanted = Literal["scores", "vectors", "summaries"]
+MakeColumns = Callable[[Bundle, Graph, Examples], list[pl.Series]]
 
 _PIECE = 32_768
 
 
-def answer(bundle: Bundle, asked: Asked, wanted: Wanted, cluster: Cluster) -> Iterator[pl.DataFrame]:
+def answer(bundle: Bundle, asked: Asked, make: MakeColumns, cluster: Cluster) -> Iterator[pl.DataFrame]:
     """At least one frame, which may be empty. A whole graph's pass serves all its rows, so those are one piece."""
     count = len(asked.examples)
     share = count if cluster.alone else -(-count // (4 * cluster.workers))
     pieces = spool.spans(count, count if bundle.description.scope.whole_graph else min(_PIECE, share))
-    work = partial(_columns, replace(bundle, keys={}), asked.graph, asked.examples, wanted)
+    work = partial(_of_piece, make, bundle if cluster.alone else replace(bundle, keys={}), asked.graph, asked.examples)
     for columns, piece in zip(cluster.map(work, pieces), pieces, strict=True):
         raise_if_interrupted()
         yield asked.keys[piece].hstack(columns)
 
 
-def _columns(bundle: Bundle, graph: Graph, examples: Examples, wanted: Wanted, piece: slice) -> list[pl.Series]:
+def _of_piece(make: MakeColumns, bundle: Bundle, graph: Graph, examples: Examples, piece: slice) -> list[pl.Series]:
+    return make(bundle, graph, examples.take(piece))
+
+
+def make_columns(wanted: Wanted, bundle: Bundle, graph: Graph, examples: Examples) -> list[pl.Series]:
+    """The columns of an answer that follow the key."""
     description = bundle.description
-    examples = examples.take(piece)
     if wanted == "scores":
         return tasks.score_columns(description.task, score(bundle, graph, examples))
     if wanted == "summaries":

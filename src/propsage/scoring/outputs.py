@@ -24,7 +24,7 @@ def run(bundle: Bundle, graph: Graph, examples: Examples) -> np.ndarray:
     trees = bundle.trees
     if trees is None or not trees.share or not len(examples):
         return run_networks(bundle, graph, examples)
-    summaries = bundle.tree_inputs.summarize(graph, examples)
+    summaries = bundle.tree_inputs.summarize(graph, examples) if examples.summaries is None else examples.summaries
     outputs = trees.outputs(summaries)
     if trees.share == 1:
         return outputs

@@ -76,16 +76,20 @@ class Endpoints:
         return Response(self.export_metrics(), media_type=CONTENT_TYPE_LATEST)
 
     async def score(self, request: Request) -> Response:
-        store = _stores(request.scope["query_string"])
+        parameters = _score_parameters(request.scope["query_string"])
+        store = parameters.store
         content = await self._receiver.receive(request)
         worker = self._writer if store else self._scorer
         with worker.admit(len(content)):
             body = read_body(messages.ScoreRequest, content)
             request_id = _request_id(request, body) if store else None
-            if len(content) <= _SMALL_BODY and body.model_fields_set <= _BATCHED_FIELDS:
+            reasons = body.reasons or parameters.reasons
+            if len(content) <= _SMALL_BODY and not reasons and body.model_fields_set <= _BATCHED_FIELDS:
                 answer = await worker.score({} if body.rows is None else body.rows, request_id)
             else:
-                work = partial(self._live.score, body.rows, at=body.at, store=store, request_id=request_id)
+                work = partial(
+                    self._live.score, body.rows, at=body.at, store=store, request_id=request_id, reasons=reasons
+                )
                 answer = await worker.run(work)
         message = messages.ScoreAnswer(model=answer.model, scores=answer.scores)
         if answer.stale:
@@ -140,8 +144,8 @@ class Endpoints:
 
 
 @lru_cache(maxsize=16)
-def _stores(query: bytes) -> bool:
-    return read_fields(messages.ScoreParameters, dict(QueryParams(query))).store
+def _score_parameters(query: bytes) -> messages.ScoreParameters:
+    return read_fields(messages.ScoreParameters, dict(QueryParams(query)))
 
 
 def _request_id(request: Request, body: messages.RetriableBody) -> str | None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, Stric
 from pydantic_core import from_json
 
 from propsage.errors import RequestError, nearest
-from propsage.evaluation import Explanation
+from propsage.evaluation import MOST_REASONS, Explanation
 
 Rows = TypeVar("Rows")
 At = TypeVar("At")
@@ -18,6 +18,7 @@ Score = TypeVar("Score")
 KeyPart = StrictStr | StrictInt | StrictFloat
 
 _RETRY = "A retry with the same id changes nothing."
+_REASONS = "Give this many reasons beside each score, as reason_1, effect_1 and so on. The address or the body may ask."
 
 
 class Parameters(BaseModel):
@@ -26,6 +27,7 @@ class Parameters(BaseModel):
 
 class ScoreParameters(Parameters):
     store: bool = Field(default=False, description="Store the rows too.")
+    reasons: int = Field(default=0, ge=0, le=MOST_REASONS, description=_REASONS)
 
 
 class DeleteParameters(Parameters):
@@ -45,6 +47,7 @@ class RetriableBody(Body):
 class ScoreRequest(RetriableBody, Generic[Rows, At]):
     rows: Rows | None = Field(default=None, description="Rows of any tables. Those of the target table are scored.")
     at: At | None = Field(default=None, description="Keys to score instead, each with a time if you wish.")
+    reasons: StrictInt = Field(default=0, ge=0, le=MOST_REASONS, description=_REASONS)
 
 
 class WriteRequest(RetriableBody, Generic[Rows]):
@@ -98,7 +101,11 @@ class Refusal(BaseModel):
 
 Message = TypeVar("Message", bound=BaseModel)
 
-_EXPECTED = {"request_id": "text", "key": "a key, or a list of its parts and perhaps a time"}
+_EXPECTED = {
+    "reasons": f"a whole number from 0 to {MOST_REASONS}",
+    "request_id": "text",
+    "key": "a key, or a list of its parts and perhaps a time",
+}
 
 
 def read_body(kind: type[Message], content: bytearray) -> Message:

@@ -64,6 +64,12 @@ def score_names(task: Task) -> list[str]:
     ]
 
 
+def output_names(task: Task) -> list[str]:
+    """Of those, the one that holds each output: a probability or, for a number, the prediction."""
+    names = score_names(task)
+    return names[:1] if task.kind == "regression" else names[1:]
+
+
 def score_values(task: Task, scores: np.ndarray) -> dict[str, np.ndarray | list[Any]]:
     """The columns that users get, by name."""
     if task.kind == "regression":

@@ -65,7 +65,9 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
     spool.release()
     watcher.stage("Writing the report")
     bundle = replace(
-        bundle, profile=evaluation.fit_profile(description, graph, rows.then(held).examples, fitted.scores)
+        bundle,
+        profile=evaluation.fit_profile(description, graph, rows.then(held).examples, fitted.scores),
+        baseline=evaluation.fit_baseline(bundle, held.examples),
     )
     categories = [graph.layout.tables[link.parent] for link in graph.layout.links if link.category]
     sizes = zip(graph.layout.tables, graph.count_rows().tolist(), strict=True)
@@ -79,7 +81,7 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
         cutoff=None if description.cutoff is None else description.spell_time(description.cutoff),
         training_rows=len(rows),
         validation=evaluation.assess(fitted.validated, graph, held, fitted.scores),
-        study=study(fitted.validated, rows, held, fitted.scores) if description.settings.study else None,
+        study=study(fitted.validated, bundle, rows, held, fitted.scores) if description.settings.study else None,
         node_state=evaluation.measure_node_state(fitted.validated, held.examples, held, fitted.scores)
         if description.settings.study
         else None,
@@ -87,6 +89,7 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
         test=_test(bundle, dataset.test, notes),
         folds=tuple(_test_fold(job, fold, watcher) for fold in range(job.folds)),
         threshold=task.threshold if task.kind in ("binary", "multilabel") else None,
+        base=evaluation.base_scores(bundle),
         nodes={table.name: size for table, size in sizes if not table.edges and table not in categories},
         edges=graph.count_edges(),
         parameters=sum(weight.numel() for weight in bundle.network.parameters()),

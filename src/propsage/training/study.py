@@ -4,37 +4,45 @@ from dataclasses import replace
 
 import numpy as np
 
-from propsage import evaluation, scoring, tasks
+from propsage import evaluation, tasks
 from propsage.bundle import Bundle, Study
 from propsage.questions import Labelled
 from propsage.training.forests import MOST_CLASSES, Sample, grow
 from propsage.training.plain_table import PlainTable
 from propsage.training.steps import draw
+from propsage.trees.word_scores import WordScores
 
-_SAMPLE = 128  # validation rows whose scores measure importance
-_MOST_COLUMNS = 30
-_MOST_TABLES = 20
+_SAMPLE = 512  # validation rows whose reasons measure importance
+_MOST_NAMED = 50  # reasons, tables or columns
 _POINTS = 100  # of the precision-recall curve
 _BINS = 10  # of the calibration curve
 _PLAIN_ROWS = 60_000
 _PLAIN = {"learning_rate": 0.1, "num_leaves": 15, "feature_fraction": 0.8, "min_data_per_group": 20, "cat_smooth": 5}
 
 
-def study(bundle: Bundle, rows: Labelled, held: Labelled, scores: np.ndarray) -> Study:
-    """Study a model, given its training rows, and its validation rows with their scores."""
-    kind = bundle.description.task.kind
-    tables, columns = _importance(bundle, held)
+def study(validated: Bundle, final: Bundle, rows: Labelled, held: Labelled, scores: np.ndarray) -> Study:
+    """Study a model, given its training rows, and its validation rows with their scores.
+
+    Importance is that of the `final` model, whose reasons users will see. The rest is from before any refit.
+    """
+    task = final.description.task
+    reasons, tables, columns = _importance(final, held)
     return Study(
-        own_columns=_own_columns(bundle, rows, held),
-        precision_recall=_precision_recall(scores, held.truth) if kind == "binary" and held.truth.any() else (),
-        calibration=() if kind == "regression" else _calibration(scores, held.truth),
+        own_columns=_own_columns(validated, rows, held),
+        precision_recall=_precision_recall(scores, held.truth) if task.kind == "binary" and held.truth.any() else (),
+        calibration=(
+            _estimates_by_tenth(task, scores, held.truth)
+            if task.kind == "regression"
+            else _calibration(scores, held.truth)
+        ),
         tables=tables,
         columns=columns,
+        reasons=reasons,
     )
 
 
 def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None:
-    """The headline metric of trees that read the target's own columns, and nothing of the graph."""
+    """The headline metric of trees that read the target's own columns, words included, and nothing of the graph."""
     description = bundle.description
     task = replace(description.task, slope=1.0, shift=0.0, estimates=description.task.estimates[:1])
     if task.outputs > MOST_CLASSES:
@@ -44,10 +52,15 @@ def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None
     table = PlainTable(description, bundle.graph, rows.examples)
     if not table.has_columns:
         return None
-    train = Sample(table.values(rows.examples), rows)
-    check = Sample(table.values(held.examples), held)
+    families = tuple(family for family in description.summaries if isinstance(family, WordScores))
+    words = replace(description.summarizer, families=families)
+
+    def sample(part: Labelled) -> Sample:
+        return Sample(np.hstack([table.values(part.examples), words.summarize(bundle.graph, part.examples)]), part)
+
+    check = sample(held)
     params = _PLAIN | {"seed": description.seed % 2**31, "min_data_in_leaf": min(20, len(rows) // 25 + 2)}
-    forest = grow(task, params, train, 300, check, categorical=table.categorical, patience=20)
+    forest = grow(task, params, sample(rows), 300, check, categorical=table.categorical, patience=20)
     return tasks.headline(evaluation.judge(replace(description, task=task), forest.outputs(check.inputs), held))[1]
 
 
@@ -66,34 +79,25 @@ def _calibration(scores: np.ndarray, truth: np.ndarray) -> tuple[tuple[float, fl
     return tuple((float(scores[rows].mean()), float(truth[rows].mean())) for rows in bins if len(rows))
 
 
-def _importance(bundle: Bundle, held: Labelled) -> tuple[dict[str, float], dict[str, float]]:
-    """The mean change in some validation rows' scores when each table's links are cut, and each column is emptied."""
-    description = bundle.description
-    graph = bundle.graph
-    layout = graph.layout
-    examples = held.examples
-    if description.scope.whole_graph:  # one fold needs one pass
-        folds = description.label_folds(graph, examples.nodes)
-        examples = examples.take(np.flatnonzero(folds == folds[0]))
-    examples = examples.take(np.random.default_rng(0).permutation(len(examples))[:_SAMPLE])
-    scores = scoring.score(bundle, graph, examples)
-
-    def change(other: Bundle) -> float:
-        moved = np.abs(scoring.score(other, graph, examples) - scores)[:, : description.task.outputs]
-        return float(moved.max(1).mean() * description.task.scale)
-
-    tables = {}
-    for number, table in enumerate(layout.tables[:_MOST_TABLES]):
-        links = [link for link in layout.links if number in (link.table, link.parent) and not link.category]
-        cut = [at for at, relation in enumerate(layout.relations) if layout.links[relation.link] in links]
-        if number != description.table and cut:
-            tables[table.name] = change(bundle.without(relations=cut))
-    columns = {}
-    encoders = sorted(description.encoding.encoders, key=lambda encoder: encoder.table != description.table)
-    for encoder in encoders[:_MOST_COLUMNS]:
-        columns[f"{layout.tables[encoder.table].name}.{encoder.column}"] = change(bundle.without(columns=[encoder]))
-    return _largest_first(tables), _largest_first(columns)
+def _estimates_by_tenth(task: tasks.Task, scores: np.ndarray, truth: np.ndarray) -> tuple[tuple[float, float], ...]:
+    """For each tenth of the rows by their predictions, the mean prediction and the mean label."""
+    pairs = np.column_stack([scores[:, 0], truth[:, 0]]) * task.scale + task.center
+    bins = np.array_split(pairs[np.argsort(pairs[:, 0], kind="stable")], _BINS)
+    return tuple(tuple(rows.mean(0).tolist()) for rows in bins if len(rows))
 
 
-def _largest_first(changes: dict[str, float]) -> dict[str, float]:
-    return dict(sorted(changes.items(), key=lambda item: -item[1]))
+def _importance(bundle: Bundle, held: Labelled) -> list[dict[str, float]]:
+    """The mean size of some validation rows' effects: by reason, by table, and by column."""
+    examples = held.examples.take(np.sort(np.random.default_rng(0).permutation(len(held))[:_SAMPLE]))
+    totals: list[dict[str, float]] = [{}, {}, {}]
+    for effects in evaluation.find_effects(bundle, bundle.graph, examples):
+        topics = effects.topics
+        groupings = [one.name for one in topics], [one.table for one in topics], [one.column or "" for one in topics]
+        for sizes, names in zip(totals, groupings, strict=True):
+            distinct, places = np.unique(names, return_inverse=True)
+            summed = np.zeros((len(distinct), len(effects.values)))
+            np.add.at(summed, places, effects.values.T)
+            for name, size in zip(distinct.tolist(), np.abs(summed).sum(1).tolist(), strict=True):
+                if name and size:
+                    sizes[name] = sizes.get(name, 0) + size / len(examples)
+    return [dict(sorted(sizes.items(), key=lambda item: (-item[1], item[0]))[:_MOST_NAMED]) for sizes in totals]

@@ -21,6 +21,7 @@ class Source:
     column: str | None = None  # a column, a link or the label; None where it only tells of rows' number or times
     path: tuple[int, ...] = field(default=(), compare=False)  # the relations that lead from the example to its rows
     is_age: bool = field(default=False, compare=False)  # it is the time since a row
+    is_relative: bool = field(default=False, compare=False)  # it sets the example's own value against those rows'
     title: str | None = field(default=None, compare=False)  # what to call its rows, if no one path leads to them
 
 

@@ -176,11 +176,10 @@ class SpanSummaries:
         return list(map(self._source, self.summaries))
 
     def _source(self, summary: Summary) -> Source:
-        """A value that is set against its usual is put down to the example's own column."""
         block = self.plan.blocks[summary.block]
-        is_own = summary.measure.statistic in (windows.RATIO, windows.DEVIATIONS)
-        path = () if is_own else (*anchor_path(self.plan.anchors, block.anchor, self.layout), block.relation)
-        return Source(self._table(block), summary.measure.column, path)
+        is_relative = summary.measure.statistic in (windows.RATIO, windows.DEVIATIONS)
+        path = (*anchor_path(self.plan.anchors, block.anchor, self.layout), block.relation)
+        return Source(self._table(block), summary.measure.column, path, is_relative=is_relative)
 
     def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
         """float32 [examples, summaries], NaN where there is none."""
