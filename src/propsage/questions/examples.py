@@ -27,7 +27,7 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def take(self, rows: np.ndarray) -> "Labelled":
+    def take(self, rows: np.ndarray | slice) -> "Labelled":
         amounts = None if self.amounts is None else self.amounts[rows]
         return Labelled(self.examples.take(rows), self.truth[rows], self.weights[rows], amounts)
 

@@ -99,6 +99,7 @@ class Refit:
     graph: Graph
     cutoff: int | None
     forests: tuple[Growing, ...]
+    newest: Labelled  # the rows that were added and as many before them, with their summaries
 
     def applied_to(self, bundle: Bundle) -> Bundle:
         """Wait for the trees, and put them in place of the model's own."""
@@ -120,8 +121,10 @@ def start_refit(description: Description, graph: Graph, boosted: Boosted, traine
     summarizer = summarizer.only(boosted.trees.columns)
     gap, held = (_tree_rows(description, part, boosted.no_share) for part in (gap, boosted.held))
     inputs = np.concatenate([_renewed(summarizer, graph, part) for part in (boosted.rows, gap, held)])
-    newest = np.arange(len(inputs))[-description.settings.tree_rows :]
-    train = Sample(inputs[newest[0] :], boosted.rows.then(gap).then(held).take(newest))
+    read = boosted.rows.then(gap).then(held)
+    read = replace(read, examples=replace(read.examples, summaries=inputs))
+    read = read.take(slice(-description.settings.tree_rows, None))
+    train = Sample(inputs[-len(read) :], read)
     start = _start(task, summarizer, train)
     forests = [
         grow(
@@ -135,7 +138,8 @@ def start_refit(description: Description, graph: Graph, boosted: Boosted, traine
         for place, (params, rounds) in enumerate(boosted.forests)
     ]
     cutoff = int(rows.examples.times.max()) if description.encoding.dated else None
-    return Refit(families=summarizer.families, graph=graph, cutoff=cutoff, forests=tuple(forests))
+    newest = read.take(slice(-2 * (len(gap) + len(held)), None)) if description.encoding.dated else read
+    return Refit(families=summarizer.families, graph=graph, cutoff=cutoff, forests=tuple(forests), newest=newest)
 
 
 def _no_share(task: Task, rows: Labelled) -> float:

@@ -21,7 +21,7 @@ from propsage.training.dataset import Dataset, build_dataset
 from propsage.training.describe import describe, without_labels
 from propsage.training.job import Job, NetworkJob
 from propsage.training.leaks import remove_leaks
-from propsage.training.loop import choose_share, train, train_twins
+from propsage.training.loop import catch_up, choose_share, train, train_twins
 from propsage.training.needs import check_needs
 from propsage.training.planning import resolve_settings
 from propsage.training.study import study
@@ -141,9 +141,14 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     if boosted is not None:
         validated, outputs, trees = _blend(validated, boosted, outputs)
         final = validated
+        if refit is not None and trees.share < 1 and settings.summaries:
+            later = replace(network_job, graph=refit.graph, rows=refit.newest)
+            final = replace(
+                final, weights=Weights.of(description, job.cluster.together(partial(catch_up, later, network), watcher))
+            )
         if refit is not None and trees.share:
             watcher.stage("Refitting the trees with the validation rows")
-            final = refit.applied_to(validated)
+            final = refit.applied_to(final)
     if settings.twins and (trees is None or trees.share < 1):
         network_job = replace(network_job, graph=graph, rows=rows.then(held))
         twinned = job.cluster.together(partial(train_twins, network_job, network, runs), watcher)

@@ -64,10 +64,6 @@ class Learner:
         self._task = description.task
         self._steps = steps
         network.to(self._settings.device)
-        with torch.no_grad():
-            network.decoder.bias.copy_(losses.starting_outputs(self._task))
-            if network.tally is not None:
-                network.tally.overall.copy_(torch.tensor(self._task.prior[: self._task.outputs]))
         self._optimizer = _optimizer(network.parameters(), self._settings)
         self.averaged = copy.deepcopy(network) if self._settings.average else network
         self._weights = list(network.state_dict().values())

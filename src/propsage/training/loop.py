@@ -73,7 +73,7 @@ def train(
     with _seeded(description.seed, settings.device), torch.enable_grad():
         for place, network in enumerate(list(blend.members)[: blend.originals]):
             assert isinstance(network, Network)
-            _adapt_to_summaries(network, job)
+            _prepare(network, job)
             learner = Learner(network, description, steps, checkpoints.load(place))
             resumed = f", from the checkpoint of epoch {learner.epochs}" if learner.epochs else ""
             watcher.stage(f"Training network {place + 1} of {blend.originals}{resumed}")
@@ -108,6 +108,7 @@ def train_twins(
             if not run.share:
                 continue
             watcher.stage(f"Training the network {run.name} again, with the validation rows")
+            _prepare(twin, job)
             learner = Learner(twin, description, steps, checkpoints.load(place))
             epochs = math.ceil(run.best_epoch * _TWIN_EPOCHS)
             while learner.epochs < epochs:
@@ -116,6 +117,25 @@ def train_twins(
             blend.members[place] = learner.averaged.cpu()
     copies = 1 + settings.twins
     blend.shares.copy_(blend.shares[: len(runs)].repeat(copies) / copies)
+    return blend.eval()
+
+
+@torch_on_one_thread()
+def catch_up(job: NetworkJob, blend: Blend, watcher: Watcher, workers: WorkerGroup, spare: Path | None) -> Blend:
+    """A copy in which each network in use has trained for one more epoch, on the job's rows."""
+    description = job.description
+    settings = description.settings
+    blend = copy.deepcopy(blend)
+    seed = description.seed + 1
+    steps = Steps(description.sampler(job.graph), job.rows, description.task, settings, False, seed, workers)
+    with _seeded(seed, settings.device), torch.enable_grad():
+        for place, network in enumerate(blend.members):
+            assert isinstance(network, Network)
+            if blend.shares[place]:
+                watcher.stage("Training the network for one more epoch, with the validation rows")
+                learner = Learner(network, description, steps, None)
+                learner.epoch(partial(watcher.step, planned=1))
+                blend.members[place] = learner.averaged.cpu()
     return blend.eval()
 
 
@@ -149,7 +169,13 @@ def _choose_shares(task: tasks.Task, outputs: list[Tensor], rows: Labelled) -> l
     return shares
 
 
-def _adapt_to_summaries(network: Network, job: NetworkJob) -> None:
+@torch.no_grad()
+def _prepare(network: Network, job: NetworkJob) -> None:
+    """Start an untrained network from the labels' mean, and fit its reader of summaries to the rows'."""
+    task = job.description.task
+    network.decoder.bias.copy_(losses.starting_outputs(task))
+    if network.tally is not None:
+        network.tally.overall.copy_(torch.tensor(task.prior[: task.outputs]))
     if network.summaries is not None:
         sample = draw(job.rows, _KNOT_SAMPLE, job.description.task, np.random.default_rng(job.description.seed))
         assert job.gains is not None and sample.examples.summaries is not None
