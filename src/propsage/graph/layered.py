@@ -12,7 +12,7 @@ from propsage.arrays.ragged import Ragged, count, gather, offsets_of
 from propsage.graph.buffers import RowBuffer, Scratch
 from propsage.graph.edges import NO_EDGES, Adjacency, connect, connect_all, sorted_edges
 from propsage.graph.layout import Layout
-from propsage.graph.rows import Column, Rows
+from propsage.graph.rows import Column, Rows, merged
 from propsage.kernels import neighbors
 from propsage.kernels.launch import launch
 from propsage.kernels.overlay import find_in_overlay
@@ -146,20 +146,14 @@ class Graph:
         if not len(nodes):
             return self
         edges, changed = self._handed_on(nodes)
-        # Live rows come last, so most of the overlay is copied without being looked at.
-        before = int(self.overlaid.searchsorted(nodes.min()))
-        kept = before + np.flatnonzero(~_among(self.overlaid[before:], nodes))
-        if len(kept):
-            nodes = np.concatenate([self.overlaid[kept], nodes])
-            rows = Rows.join([self.overlay.take(kept), rows])
         if (nodes[1:] < nodes[:-1]).any():
             order = np.argsort(nodes, kind="stable")
             nodes = nodes[order]
             rows = rows.take(order)
-        if before:
-            nodes = np.concatenate([self.overlaid[:before], nodes])
-            rows = Rows.join([self.overlay.head(before), rows])
-        return self._edited(nodes.astype(np.int32), rows, earlier_edges=edges, changed=changed)
+        nodes = nodes.astype(np.int32)
+        if len(self.overlaid):
+            nodes, rows = merged(self.overlaid, self.overlay, nodes, rows)
+        return self._edited(nodes, rows, earlier_edges=edges, changed=changed)
 
     def appended(self, rows: Rows, scratch: Scratch | None = None) -> Self:
         """`with_rows` for new nodes, which copies none of the rows that the graph has.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from propsage.kernels.rows import RowArrays
 from propsage.kernels.visibility import ALWAYS
 
 Column = np.ndarray | Ragged
+
+_MOST_PIECES = 8  # runs of rows that are copied as they lie. More are gathered one by one
 
 OWN_COLUMNS = "table", "digest", "stub", "time", "arrival", "visible", "version_of", "versions", "links"
 
@@ -87,9 +90,6 @@ class Rows:
 
         return self.rebuilt(column)
 
-    def head(self, count: int) -> Self:
-        return self.rebuilt(lambda name: _head(self[name], count))
-
     def piece(self, rows: slice) -> Self:
         """Some consecutive rows, with no copy of their values."""
         return self.rebuilt(lambda name: _piece(self[name], rows))
@@ -104,8 +104,26 @@ class Rows:
         )
 
 
-def _head(column: Column, count: int) -> Column:
-    return column.head(count) if isinstance(column, Ragged) else column[:count]
+def merged(old_nodes: np.ndarray, old: Rows, new_nodes: np.ndarray, new: Rows) -> tuple[np.ndarray, Rows]:
+    """Two sets of rising nodes and their rows as one. A node that is in both has its new row."""
+    starts = old_nodes.searchsorted(new_nodes)
+    stops = old_nodes.searchsorted(new_nodes, "right")
+    cuts = [0, *(1 + np.flatnonzero(starts[1:] > stops[:-1])).tolist(), len(new_nodes)]  # old rows lie between these
+    if len(cuts) > _MOST_PIECES:
+        kept = np.delete(np.arange(len(old_nodes)), starts[starts < stops])
+        nodes = np.concatenate([old_nodes[kept], new_nodes])
+        order = np.argsort(nodes, kind="stable")
+        places = np.concatenate([kept, len(old_nodes) + np.arange(len(new_nodes))])[order]
+        return nodes[order], Rows.join([old, new]).take(places)
+    pieces = []
+    done = 0
+    for first, last in pairwise(cuts):
+        pieces += [(old_nodes, old, slice(done, int(starts[first]))), (new_nodes, new, slice(first, last))]
+        done = int(stops[last - 1])
+    pieces.append((old_nodes, old, slice(done, len(old_nodes))))
+    pieces = [piece for piece in pieces if piece[2].start < piece[2].stop]
+    parts = [rows if span.stop - span.start == len(rows) else rows.piece(span) for _, rows, span in pieces]
+    return np.concatenate([nodes[span] for nodes, _, span in pieces]), Rows.join(parts)
 
 
 def _piece(column: Column, rows: slice) -> Column:
