@@ -3,8 +3,10 @@
 import random
 import sqlite3
 import weakref
+from collections import Counter
 from contextlib import closing, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from serving import numbers, on_disk
 import propsage
 from propsage.arrays.digests import digest_keys, table_salt
 from propsage.errors import RequestError
+from propsage.live import ServerLive
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 
@@ -267,3 +270,25 @@ def test_a_served_graph_is_mapped_from_its_snapshot_and_no_temporary_file_stays(
         assert not len(live.state.graph.overlaid) and digests.nbytes > 10_000
         assert folder.with_name("model.store.graph") in Path(digests.base.filename).parents
         assert not maps
+
+
+def test_rows_that_are_observed_in_batches_are_counted_as_each_alone(folder, shop, tmp_path):
+    rows = shop[1]["payments"].head(60).to_dicts()
+    rows[7]["amount"] = None  # which is noted, and so takes the general path
+
+    def counts(opening):
+        seen = []
+        with opening(watch=lambda _, observed: seen.append(observed)) as live:
+            for number, row in enumerate(rows):
+                live.score_each([{"payments": [row]}, {"payments": [row | {"payment_id": "another"}]}])
+                live.score({"payments": [row]}, store=number % 3 > 0)
+            if isinstance(live, ServerLive):
+                live.flush()
+        scores = np.sort(np.concatenate([observed.scores for observed in seen]))
+        unknown = sum((Counter(observed.unknown) for observed in seen), Counter())
+        return len(seen), scores.tolist(), unknown, sum(observed.counts for observed in seen).tolist()
+
+    calls, *alone = counts(partial(propsage.Live, folder))
+    fewer, *batched = counts(partial(ServerLive, folder, tmp_path / "other", when_down="stale", as_worker=False))
+    assert batched == alone
+    assert fewer < calls / 10

@@ -138,7 +138,8 @@ def gather(base: Ragged, overlay: Ragged, places: np.ndarray, keep: np.ndarray |
     """Rows of two arrays, emptied where `keep` is false. A place is a row of `base`, or `~row` of `overlay`."""
     offsets = spool.empty(len(places) + 1, np.int64)
     count_entries(base.offsets, overlay.offsets, places, _KEEP_ALL if keep is None else keep, offsets)
-    out = Ragged(offsets, spool.empty(offsets[-1], np.int32), spool.empty(offsets[-1], base.values.dtype))
+    entries = offsets.item(-1)
+    out = Ragged(offsets, spool.empty(entries, np.int32), spool.empty(entries, base.values.dtype))
     gather_entries(base.arrays, overlay.arrays, places, out.arrays)
     return out
 

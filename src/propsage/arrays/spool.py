@@ -87,6 +87,8 @@ def _mapped(file: IO[bytes]) -> mmap.mmap:
 
 def empty(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """As `np.empty`, for an array that will be filled from start to end."""
+    if type(shape) is int and shape < LARGE >> 4:  # as for a live row, which has dozens of these
+        return np.empty(shape, dtype)
     size = (prod(shape) if isinstance(shape, tuple) else int(shape)) * np.dtype(dtype).itemsize
     if not _is_large(size):
         return np.empty(shape, dtype)

@@ -4,7 +4,7 @@ from propsage.live.answering import Answer
 from propsage.live.replay import replay_store
 from propsage.live.scoring import score_type
 from propsage.live.served import NO_RULES, ServedModel, State, load_model
-from propsage.live.service import Live, Removal, WhenDown, WorkerLive, locate
+from propsage.live.service import Live, Removal, ServerLive, WhenDown, locate
 from propsage.live.tracking import Performance
 
 __all__ = [
@@ -14,9 +14,9 @@ __all__ = [
     "Performance",
     "Removal",
     "ServedModel",
+    "ServerLive",
     "State",
     "WhenDown",
-    "WorkerLive",
     "load_model",
     "locate",
     "replay_store",

@@ -15,7 +15,7 @@ from propsage.ingest import Received
 from propsage.live import scoring, writing
 from propsage.live.follower import Follower, Update
 from propsage.live.readers import notes_for_caller
-from propsage.live.scoring import Ask, Wanted, Watch
+from propsage.live.scoring import Ask, Observe, Wanted
 from propsage.live.served import ServedModel, State
 from propsage.live.validation import RowsByTable
 
@@ -51,7 +51,7 @@ class _Checked:
     notes: list[Note]
 
 
-def score_unstored(state: State, asks: Sequence[Ask], scratch: Scratch, watch: Watch | None) -> list[Outcome]:
+def score_unstored(state: State, asks: Sequence[Ask], scratch: Scratch, watch: Observe | None) -> list[Outcome]:
     """For each request, its answer or what is wrong with it. None sees another's rows."""
     model = state.model
     outcomes: dict[int, Outcome] = {}
@@ -81,7 +81,7 @@ def score_unstored(state: State, asks: Sequence[Ask], scratch: Scratch, watch: W
     return [outcomes[number] for number in range(len(asks))]
 
 
-def score_stored(follower: Follower, asks: Sequence[Ask], watch: Watch | None) -> list[Outcome]:
+def score_stored(follower: Follower, asks: Sequence[Ask], watch: Observe | None) -> list[Outcome]:
     """The same for requests whose rows are stored, one after another. No writer waits for the scores themselves."""
     found: list[tuple[Wanted, Answer] | DataError] = []
     with follower.updating() as update:
@@ -120,6 +120,8 @@ def _store(update: Update, checked: _Checked) -> tuple[Wanted, Answer]:
     arrival = model.clock.now(recent)
     received, writes = writing.put(update.state, log, checked.rows, arrival, notes, as_examples=ask.at is None)
     wanted = scoring.find_wanted(model, received, ask, notes)
+    if _is_one_dated_row(model, checked):
+        wanted = _with_single_rows(wanted, received, checked)
     log.append(writes)
     log.set_clock(model.clock.after(recent, wanted.examples.times))
     update.finish(received.graph, receipt)
@@ -141,7 +143,7 @@ def _is_one_dated_row(model: ServedModel, checked: _Checked) -> bool:
     )
 
 
-def _score_group(state: State, group: Sequence[_Checked], scratch: Scratch, watch: Watch | None) -> list[Answer]:
+def _score_group(state: State, group: Sequence[_Checked], scratch: Scratch, watch: Observe | None) -> list[Answer]:
     """Any one request's answer, or those of several that have one dated row each; none if they must go one by one."""
     model = state.model
     whole = group[0]
@@ -152,15 +154,23 @@ def _score_group(state: State, group: Sequence[_Checked], scratch: Scratch, watc
         whole = _Checked(replace(whole.ask, rows={table: given}), {table: rows}, [])
     notes = list(whole.notes)
     received = writing.with_unstored(state, whole.rows, notes, scratch)
-    if _is_one_dated_row(model, group[0]) and _are_new_and_apart(state, received):
+    are_single = _is_one_dated_row(model, group[0]) and _are_new_and_apart(state, received)
+    if are_single:
         received = replace(received, graph=received.graph.walking_as(state.graph))
     elif len(group) > 1:
         return []
     wanted = scoring.find_wanted(model, received, whole.ask, notes)
+    if are_single:
+        wanted = _with_single_rows(wanted, received, whole)
     notes = notes_for_caller(notes)
     if len(group) == 1:
         return [Answer(model.id, scoring.score(model, wanted, watch), notes=notes)]
     return [] if notes else [Answer(model.id, [score]) for score in scoring.score(model, wanted, watch)]
+
+
+def _with_single_rows(wanted: Wanted, received: Received, checked: _Checked) -> Wanted:
+    (rows,) = checked.rows.values()
+    return replace(wanted, single_rows=rows) if isinstance(received, writing.ShortPathRows) else wanted
 
 
 def _are_new_and_apart(state: State, received: Received) -> bool:

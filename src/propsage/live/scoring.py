@@ -9,7 +9,6 @@ from pydantic import WithJsonSchema
 
 from propsage import evaluation, questions, tasks
 from propsage.errors import Note, RequestError
-from propsage.evaluation import Observed
 from propsage.graph import Graph
 from propsage.ingest import Received
 from propsage.live.served import ServedModel
@@ -17,8 +16,6 @@ from propsage.live.validation import as_list, json_types, typed_dict
 from propsage.sampling import Examples
 from propsage.store import Row, columns_of
 from propsage.tables import match_name
-
-Watch = Callable[[ServedModel, Observed], None]
 
 _DESCRIBED_REASONS = 3  # in the API's description; any more follow in the same way
 
@@ -41,6 +38,10 @@ class Wanted:
     examples: Examples
     keys: list[Row]
     reasons: int
+    single_rows: Sequence[Row] = ()  # the examples as they are stored, if each came alone and by the short path
+
+
+Observe = Callable[[ServedModel, Wanted, np.ndarray], None]
 
 
 def find_wanted(model: ServedModel, received: Received, ask: Ask, notes: list[Note]) -> Wanted:
@@ -70,12 +71,12 @@ def find_wanted(model: ServedModel, received: Received, ask: Ask, notes: list[No
     return Wanted(asked.graph, asked.examples, keys, ask.reasons)
 
 
-def score(model: ServedModel, wanted: Wanted, watch: Watch | None) -> list[Row]:
+def score(model: ServedModel, wanted: Wanted, watch: Observe | None) -> list[Row]:
     """For each example, its key and then the columns that `predict` has."""
     description = model.bundle.description
     scores, reasons = evaluation.score_with_reasons(model.bundle, wanted.graph, wanted.examples, wanted.reasons)
     if watch is not None and len(wanted.examples):
-        watch(model, evaluation.observe(model.bundle, wanted.graph, wanted.examples, scores))
+        watch(model, wanted, scores)
     named = tasks.score_values(description.task, scores) | reasons
     columns = [column.tolist() if isinstance(column, np.ndarray) else column for column in named.values()]
     return [key | dict(zip(named, values, strict=True)) for key, *values in zip(wanted.keys, *columns, strict=True)]

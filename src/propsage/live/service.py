@@ -21,8 +21,9 @@ from propsage.live import answering, writing
 from propsage.live.answering import Answer, Outcome, count_rows
 from propsage.live.follower import Follower
 from propsage.live.maintenance import Maintenance
+from propsage.live.observing import BatchingObserver, Observer, Watch
 from propsage.live.readers import notes_for_caller
-from propsage.live.scoring import Ask, Watch
+from propsage.live.scoring import Ask
 from propsage.live.served import ServedModel, State, load_model
 from propsage.live.snapshots import Snapshots
 from propsage.live.tracking import Performance, Tracker
@@ -100,7 +101,7 @@ class Live:
         folder, location = locate(model, store)
         served = load_model(folder)
         self._when_down = when_down
-        self._watch = watch
+        self._watch = None if watch is None else Observer(watch)
         self._thread = _Thread()
         with ExitStack() as stack:
             opened = open_store(location, as_worker=self._is_worker)
@@ -315,10 +316,18 @@ class Live:
         return keys
 
 
-class WorkerLive(Live):
-    """A `Live` in one of a server's worker processes, which share even a SQLite store."""
+class ServerLive(Live):
+    """A server's `Live`, whose `watch` hears of rows in batches. As a worker, it shares even a SQLite store."""
 
-    _is_worker = True
+    def __init__(self, model: Path, store: str | None, *, when_down: WhenDown, watch: Watch, as_worker: bool) -> None:
+        self._is_worker = as_worker
+        super().__init__(model, store, when_down=when_down)
+        follower = self._follower
+        self._watch = self._observer = BatchingObserver(watch, lambda: follower.state)
+
+    def flush(self) -> None:
+        """Tell the `watch` of all the rows that have been scored."""
+        self._observer.flush()
 
 
 def _as_stale(outcome: Outcome) -> Outcome:

@@ -173,12 +173,17 @@ class ShortPath:
         rows: Mapping[str, Sequence[Row]],
         received: Mapping[str, Sequence[int]] | None = None,
         scratch: Scratch | None = None,
+        *,
+        as_copies: bool = False,
     ) -> Appended | None:
-        """What `ingest.receive` gives for stored rows, or None. It has nothing to note but new keys and categories."""
+        """What `ingest.receive` gives for stored rows, or None. It has nothing to note but new keys and categories.
+
+        With `as_copies`, the rows get keys that no other row has.
+        """
         if not rows or not rows.keys() <= self.tables.keys() or sum(map(len, rows.values())) > MOST_ROWS:
             return None
         try:
-            return self._receive(graph, rows, received or {}, scratch)
+            return self._receive(graph, rows, received or {}, scratch, as_copies=as_copies)
         except Unusual:
             return None
 
@@ -195,6 +200,8 @@ class ShortPath:
         rows: Mapping[str, Sequence[Row]],
         received: Mapping[str, Sequence[int]],
         scratch: Scratch | None,
+        *,
+        as_copies: bool,
     ) -> Appended:
         plans = {name: plan for name, plan in self.tables.items() if name in rows}
         read: list[_Read] = []
@@ -206,7 +213,7 @@ class ShortPath:
                 if (key := plan.key(row)) is None:
                     raise Unusual
                 read.append(plan.read(row, arrival))
-                keys.append((plan.number, key))
+                keys.append((plan.number, f" {len(keys)}" if as_copies else key))  # real keys are trimmed
         count = len(read)
         places = {key: place for place, key in enumerate(keys)}
         if len(places) < count:

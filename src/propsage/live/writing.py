@@ -35,6 +35,10 @@ class _Pending:
         return list(compress(self.writes, self.is_news))
 
 
+class ShortPathRows(Received):
+    """Rows that took the short path."""
+
+
 class _Frames(Mapping[str, pl.DataFrame]):
     """A request's rows as frames, each made when it is first read. The usual request needs none."""
 
@@ -65,7 +69,7 @@ def with_unstored(state: State, rows: RowsByTable, notes: list[Note], scratch: S
     """
     frames = _Frames(state.model, rows)
     appended = state.model.short_path.receive(state.graph, rows, scratch=scratch or Scratch())
-    return _receive(state, frames, notes) if appended is None else Received(appended.graph, frames, appended.nodes)
+    return _receive(state, frames, notes) if appended is None else ShortPathRows(appended.graph, frames, appended.nodes)
 
 
 def put(
@@ -83,7 +87,7 @@ def put(
     digests = _identify(model, frames) if appended is None else appended.digests
     pending = {name: _next_writes(model, log, name, rows[name], digests[name], arrival, "add") for name in rows}
     if appended is not None and all(all(own.is_news) for own in pending.values()):
-        result = Received(appended.graph, frames, appended.nodes)
+        result = ShortPathRows(appended.graph, frames, appended.nodes)
     else:
         result = _with_news(state, frames, digests, pending, notes)
     if _joins_newest_example(description, state.graph, result, arrival):

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from propsage.errors import DataError, PropsageError, RequestError, StoreUnavailable
-from propsage.live import Answer, Live, WhenDown
+from propsage.live import Answer, Live, ServerLive, WhenDown
 from propsage.server import messages
 from propsage.server.bodies import Receiver
 from propsage.server.guard import reply
@@ -53,7 +53,7 @@ def make_app(live: Live, endpoints: "Endpoints") -> ASGIApp:
 
 
 class Endpoints:
-    def __init__(self, live: Live, metrics: Metrics, when_down: WhenDown) -> None:
+    def __init__(self, live: ServerLive, metrics: Metrics, when_down: WhenDown) -> None:
         self.export_metrics: Callable[[], bytes] = self._own_metrics
         self._live = live
         self._metrics = metrics
@@ -140,6 +140,7 @@ class Endpoints:
             "explain": self._explainer.waiting,
             "erase": self._eraser.waiting,
         }
+        self._live.flush()
         return self._metrics.export(self._live, waiting)
 
 

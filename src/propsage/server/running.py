@@ -16,7 +16,7 @@ import uvicorn
 
 from propsage.errors import SettingError, argument
 from propsage.kernels.launch import limit_threads, threads
-from propsage.live import Live, WhenDown, WorkerLive, load_model, locate
+from propsage.live import ServerLive, WhenDown, load_model, locate
 from propsage.server.app import Endpoints, make_app
 from propsage.server.guard import Guard
 from propsage.server.metrics import Metrics
@@ -96,8 +96,10 @@ def _run(options: _Options, metrics_folder: Path | None, number: int, announce: 
         _set_up_process()
         limit_threads(max(1, threads() // options.workers))
     metrics = Metrics()
-    opening = Live if metrics_folder is None else WorkerLive
-    with opening(options.model, options.store, when_down=options.when_down, watch=metrics.watch) as live:
+    as_worker = metrics_folder is not None
+    with ServerLive(
+        options.model, options.store, when_down=options.when_down, watch=metrics.watch, as_worker=as_worker
+    ) as live:
         endpoints = Endpoints(live, metrics, options.when_down)
         if metrics_folder is not None:
             endpoints.export_metrics = WorkerMetrics(metrics_folder, number, endpoints.export_metrics).export
