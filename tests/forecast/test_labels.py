@@ -156,7 +156,7 @@ def test_naming_a_link_chooses_between_two_that_lead_to_one_table():
 def test_a_class_is_answered_in_the_users_spelling(shop):
     labels, notes = made(shop, "PREDICT FIRST(orders.channel, 0, 14, days) FOR EACH customers.customer_id")
     assert set(labels["label"]) == {"Web", "Store", "Phone"}
-    assert "examples have no answer, as a window or a value is empty" in notes
+    assert "no answer, as a window or a value is empty" in notes
 
 
 def test_a_window_that_looks_back_sees_no_value_from_after_its_date(rentals):

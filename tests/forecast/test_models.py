@@ -236,7 +236,7 @@ def test_a_key_that_does_not_qualify_is_answered_with_a_warning(live, model, sho
     idle = min(set(shop["customers"]["customer_id"]) - set(model.predict()["customer_id"]))
     answer = live.score(at=[{"customer_id": idle}])
     assert answer.scores[0]["as_of"] == CUT
-    assert any("do not meet the query's WHERE" in note.text for note in answer.notes)
+    assert any("not meet the query's WHERE" in note.text for note in answer.notes)
 
 
 def test_a_change_after_a_stored_score_reaches_the_next(live, model, old):

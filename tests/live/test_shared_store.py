@@ -149,7 +149,7 @@ def test_an_old_and_a_new_model_share_a_store_and_a_fit_reads_it(start, shop, ur
     old.add({"users": later["users"].head(1).with_columns(age=pl.lit("old")), "cards": later["cards"]})
     for turn, payment in enumerate(later["payments"].head(20).iter_slices(1)):
         (old, new)[turn % 2].score({"payments": payment}, store=True)
-    assert "users.age: 1 values that another model stored cannot be read" in caplog.text
+    assert "users.age: 1 value that another model stored cannot be read" in caplog.text
     old.add({"logins": later["logins"].head(2)})  # which the store now knows by the new model's digests
     old.add({"logins": later["logins"][2]})
     assert len(written(url, "logins")) == 3

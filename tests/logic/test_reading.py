@@ -30,7 +30,7 @@ def test_an_aleph_problem_uses_only_the_determined_predicates(ground, write, nam
     assert grounded.tables["car"].columns["wheels/2[2] name"] == "list"
     assert "ghost/1 is declared but never defined" in grounded.said
     assert "only rules read them: roof/2" in grounded.said
-    assert "1 examples repeat" in grounded.said
+    assert "1 example repeats" in grounded.said
 
 
 @pytest.mark.parametrize(

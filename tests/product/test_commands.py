@@ -67,7 +67,7 @@ def test_the_commands_in_turn(here):
         ("fit history --target payments.is_fraud --set mode=whole -o m", "own past"),
         ("fit history --target payments.is_fraud --preset hetsag -o m", "Did you mean 'hetsage'?"),
         ("fit history --target payments.is_fraud --label-delay soon -o m", "soon"),
-        ("fit history --target payments.is_fraud --label-delay 999d -o m", "could still turn"),
+        ("fit history --target payments.is_fraud --label-delay 999d -o m", "could still change"),
         ("fit history --target payments.is_fraud --label-time create_at -o m", "Did you mean 'created_at'?"),
         ("fit history --target payments.is_fraud --epochs 0 -o m", "--epochs"),
         ("fit history --target users.country --label-delay 1d -o m", "--time"),

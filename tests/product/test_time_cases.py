@@ -57,7 +57,7 @@ def test_labels_that_could_still_turn_are_counted_and_not_trained_on(shop, optio
         **SMALL,
     )
     young = (payments["created_at"] > newest - timedelta(days=10)).sum()
-    assert note(model, "payments.is_fraud", "could still turn").count == young > 0
+    assert note(model, "payments.is_fraud", "could still change").count == young > 0
     report = model.report
     assert report.training_rows + report.audit.gap_rows + report.validation.rows == payments.height - young
 
@@ -186,7 +186,7 @@ def test_whole_number_times_and_their_delay_are_used_as_given(shop):
         for part in shop
     )
     model = propsage.fit({"payments": old}, "payments.is_fraud", time="payments.step", label_delay=5, **SMALL)
-    assert note(model, "payments.is_fraud", "could still turn").count == (old["step"] > old["step"].max() - 5).sum()
+    assert note(model, "payments.is_fraud", "could still change").count == (old["step"] > old["step"].max() - 5).sum()
     assert int(model.report.cutoff) in old["step"]
     at = new.select("payment_id", "step")
     asked = model.predict({"payments": new}, at=at)

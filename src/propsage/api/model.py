@@ -19,7 +19,7 @@ from propsage.api.returning import Frame, like_given, table_in, tell, with_index
 from propsage.bundle import Bundle, Evaluation, Report
 from propsage.cluster import Cluster
 from propsage.config import Settings
-from propsage.errors import DataError, Note, SettingError, argument
+from propsage.errors import DataError, Note, SettingError, argument, plural
 from propsage.evaluation import Explanation
 from propsage.report.page import render_page
 from propsage.schema import Schema
@@ -318,10 +318,9 @@ class Model:
     def _answer_asked(self, answering: Answering, asked: questions.Asked, notes: list[Note]) -> Iterator[pl.DataFrame]:
         evaluation.note_gaps(self._bundle, asked.graph, asked.examples, notes)
         if answering.wanted == "scores" and (count := evaluation.count_in_sample(self._bundle, asked.examples)):
-            reason = f"are no later than {self.report.cutoff}" if self.report.cutoff else "had labels in fit"
-            text = (
-                f"{count:,} scores {'may be' if self._bundle.is_exported else 'are'} in-sample, as their rows {reason}"
-            )
+            reason = f"no later than {self.report.cutoff}" if self.report.cutoff else "that had labels in the fit"
+            verbs = ("score may be", "scores may be") if self._bundle.is_exported else ("score is", "scores are")
+            text = f"{plural(count, *verbs)} in-sample, being of rows {reason}"
             notes.append(Note("warning", self._question.place, text, count))
         return answering.answer(self._bundle, asked, notes)
 

@@ -2,7 +2,7 @@
 
 from propsage.cli.options import AsOf, Data, Effort, Ignore, Keep, LabelTime, Output, Query, Replace, SchemaFile, Time
 from propsage.cli.terminal import say
-from propsage.errors import Note
+from propsage.errors import Note, plural
 
 
 def labels(
@@ -29,4 +29,6 @@ def labels(
     posed = pose(data, query or "", notes, as_of=as_of or None, schema=schema, effort=effort, **names)
     count = sources.write_table([posed.labels_file()], destination, notes)
     notes = [note for note in dict.fromkeys(notes) if note.kind != "guessed"]
-    say([*note_lines(notes), *posed.statement.lines(), f"Wrote {count:,} examples to {sources.redact(output)}."])
+    say(
+        [*note_lines(notes), *posed.statement.lines(), f"Wrote {plural(count, 'example')} to {sources.redact(output)}."]
+    )

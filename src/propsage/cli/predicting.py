@@ -9,7 +9,7 @@ import typer.core
 import propsage
 from propsage.cli.options import AsOf, At, ModelPath, MoreData, Output, RayAddress, RayStorage, Replace, Workers
 from propsage.cli.terminal import say
-from propsage.errors import Note
+from propsage.errors import Note, plural
 
 
 def _write(what: Any, model: Path, output: str, data: list[str] | None, **options: Any) -> None:
@@ -21,9 +21,9 @@ def _write(what: Any, model: Path, output: str, data: list[str] | None, **option
     notes: list[Note] = []
     loaded = propsage.load(model)
     count = loaded.write(output, data or None, what=what, notes=notes, **options)
-    noun = "scores" if what == "scores" else "vectors"
+    noun = "score" if what == "scores" else "vector"
     verb = "Added" if options.get("append") else "Wrote"
-    say([*note_lines(notes), f"{verb} {count:,} {noun} to {redact(output)}."])
+    say([*note_lines(notes), f"{verb} {plural(count, noun)} to {redact(output)}."])
     if options.get("reasons"):
         say([base_line(loaded.base)])
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from propsage.discovery.draft import Draft, Drafts
 from propsage.discovery.profiles import SAMPLE_ROWS
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.schema import ColumnFacts, Link, LinkFacts, TableFacts
 from propsage.values import as_keys, collated, link_values
 from propsage.values.text import KEY_SEPARATOR
@@ -45,7 +45,8 @@ def _link_facts(draft: Draft, link: Link, parent: Draft | None) -> LinkFacts:
         if count > 1 and (count >= 5 * typical or not value.isdigit()):
             rows = int((_keys(draft, link, draft.frame) == value).sum())
             text = (
-                f"{value!r} is in {rows:,} rows and looks like a placeholder; if it means 'not known', leave it empty"
+                f"{value!r} is in {plural(rows, 'row')} and looks like a placeholder; if it means 'not known', "
+                "leave it empty"
             )
             draft.warn(link.name, text, rows)
     if matched is not None and matched < 0.5:

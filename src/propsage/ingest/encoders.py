@@ -207,8 +207,12 @@ def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> It
                     unknown[encoder.column, encoder.kind] += rare
         yield Ragged.from_entries(count, *map(np.concatenate, zip(*entries, strict=True)))
     for (column, kind), count in unknown.items():
-        text = f"{count:,} {'values' if kind == 'category' else 'tokens'} were rare or unseen in training"
-        notes.append(Note("unmatched", f"{name}.{column}", f"{text}, and count as unknown", count))
+        text = (
+            plural(count, "value was", "values were") if kind == "category" else plural(count, "word was", "words were")
+        )
+        notes.append(
+            Note("unmatched", f"{name}.{column}", f"{text} rare or unseen in training, and read as unknown", count)
+        )
 
 
 def _note_filled(rows: Parsed, encoders: Sequence[Encoder], name: str) -> Iterator[Note]:

@@ -10,7 +10,7 @@ from propsage import values
 from propsage.arrays import spool
 from propsage.arrays.digests import NO_TABLE, digest_keys
 from propsage.arrays.ragged import Ragged, gather
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.graph import ALWAYS, NEVER, Graph, Layout, Rows
 from propsage.graph.rows import Column
 from propsage.graph.visibility import visible_times
@@ -148,7 +148,10 @@ def note_links(
             place = layout.link_name(link)
             parent = layout.tables[layout.links[link].parent].name
             if parent in described and (dangling := int(bare[link])):
-                text = f"{dangling:,} values name no row of {parent}; they stay as bare keys until that row arrives"
+                text = (
+                    f"{plural(dangling, 'value names', 'values name')} no row of {parent}; such a key is kept, "
+                    "with no columns, until its row arrives"
+                )
                 notes.append(Note("unmatched", place, text, dangling))
 
 
@@ -158,8 +161,8 @@ def _note_empty(rows: Parsed, links: list[int], filled: np.ndarray, layout: Layo
         numbers = list(same_column)
         link = layout.links[numbers[0]]
         if (empty := rows.height - int(filled[numbers].sum())) > 0:
-            unknown = f" or have a {link.when.column} that the schema lacks" if link.when else ""
-            text = f"{empty:,} values are empty{unknown}, and link to nothing"
+            unknown = f" or of a {link.when.column} that the schema lacks" if link.when else ""
+            text = f"{plural(empty, 'value is', 'values are')} empty{unknown}, with nothing to link to"
             place = f"{layout.tables[rows.table].name}.{link.source.column_name}"
             notes.append(Note("dropped" if layout.is_edge[rows.table] else "unmatched", place, text, empty))
 

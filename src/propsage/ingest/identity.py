@@ -11,7 +11,7 @@ import polars as pl
 from propsage import values
 from propsage.arrays import spool
 from propsage.arrays.digests import digest_bytes, digest_keys, index_digests
-from propsage.errors import DataError
+from propsage.errors import DataError, plural
 from propsage.graph.layout import TableLayout
 from propsage.ingest.columns import Columns, read_features, read_times
 from propsage.schema import Link, TableSchema
@@ -101,7 +101,7 @@ def _by_key(frame: pl.DataFrame, pieces: list[pl.DataFrame], key: tuple[str, ...
             return key_digests(keys, table)
         empty = pl.concat(values.as_keys(one, key).is_null() for one in pieces).arg_true()
         raise DataError(
-            f"{place} is the key, but it is empty in {len(empty):,} rows, first in row {empty[0] + 1}. "
+            f"{place} is the key, but it is empty in {plural(len(empty), 'row')}, first in row {empty[0] + 1}. "
             "Fill it in or remove those rows."
         )
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from propsage.arrays import spool
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.graph import ALWAYS, NEVER, UNKNOWN, Graph, Visibility
 
 
@@ -48,5 +48,8 @@ def inherit_times(graph: Graph, nodes: np.ndarray, notes: list[Note]) -> None:
             overlay.visible[rows] = visible
             waiting += int(np.sum(times >= UNKNOWN))
         if waiting:
-            text = f"{waiting:,} rows inherit a time that is missing, so no dated example sees them"
+            text = (
+                f"{plural(waiting, 'row inherits', 'rows inherit')} a time that is missing, and can be seen by "
+                "no dated example"
+            )
             notes.append(Note("warning", layout.tables[table].name, text, waiting))

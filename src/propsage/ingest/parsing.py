@@ -9,7 +9,7 @@ import polars as pl
 
 from propsage import values
 from propsage.arrays import spool
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.graph import ALWAYS, NEVER, UNKNOWN, Layout
 from propsage.graph.layout import LinkLayout
 from propsage.graph.visibility import latest_reading
@@ -104,7 +104,14 @@ def _parse_writes(frame: pl.DataFrame, earlier: int, name: str, plan: IngestPlan
         instants = read_times(frame[table.time], place, table.formats.get(table.time), notes)
         times = values.with_month_and_day(instants, frame, table.time_parts, place)
         if empty := times.null_count():
-            notes.append(Note("warning", place, f"{empty:,} rows have no time, so no dated example sees them", empty))
+            notes.append(
+                Note(
+                    "warning",
+                    place,
+                    f"{plural(empty, 'row has', 'rows have')} no time, and can be seen by no dated example",
+                    empty,
+                )
+            )
     pieces = in_pieces(frame, instants)
     links = {at: _parents(pieces, link, table, layout) for at, link in enumerate(layout.links) if link.table == number}
     if earlier:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.graph import Graph
 from propsage.ingest.growth import add_tables, note_links, remove_rows
 from propsage.ingest.identity import identify
@@ -104,5 +104,8 @@ def _note_ignored(tables: list[Parsed], plan: IngestPlan, notes: list[Note]) -> 
     for rows in tables:
         for link in sorted(plan.ignored_links & rows.links.keys()):
             if count := len(rows.links[link].rows):
-                text = f"{count:,} links are ignored, as training saw none of their kind. Fit again to use them"
+                text = (
+                    f"{plural(count, 'link is', 'links are')} ignored, as training saw none of the kind. Fit "
+                    "again to use such links"
+                )
                 notes.append(Note("warning", plan.layout.link_name(link), text, count))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from propsage.errors import DataError, Note, nearest
+from propsage.errors import DataError, Note, nearest, plural
 from propsage.schema import STEPS, Kind, Link, Schema, TableSchema
 
 KEY = "node"
@@ -86,7 +86,11 @@ def graph_labels(data: Any, target: str | None, notes: list[Note]) -> tuple[str,
                 raise DataError(f"{name}.{mask} holds several splits. Keep one of its columns.")
             parts[_array(store[mask])] = _MASKS[mask]
         if unused := int(np.sum((parts == "") & labels.is_not_null().to_numpy())):
-            notes.append(Note("dropped", target, f"{unused:,} labels are in no mask, and are not read", unused))
+            notes.append(
+                Note(
+                    "dropped", target, f"{plural(unused, 'label is', 'labels are')} in no mask, and so not read", unused
+                )
+            )
         frame = frame.with_columns(split=pl.Series(parts.tolist(), dtype=pl.String)).filter(pl.col("split") != "")
     return name, frame, TableSchema(links=(Link(columns=(KEY,), table=name),), columns={"label": kind})
 

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from propsage import ingest, questions, store
 from propsage.arrays.digests import table_salt
 from propsage.bundle import Description
-from propsage.errors import DataError, Note, RequestError, StoreError
+from propsage.errors import DataError, Note, RequestError, StoreError, plural
 from propsage.graph import ALWAYS, Graph, Scratch
 from propsage.ingest import Frames, Received
 from propsage.live.replay import apply_writes
@@ -129,7 +129,7 @@ def delete(state: State, log: Transaction, rows: RowsByTable, notes: list[Note])
     named = np.concatenate(nodes)
     present = named[state.graph.has_rows(named)]
     if absent := len(named) - len(present):
-        notes.append(Note("unmatched", "rows", f"{absent:,} keys name no row", absent))
+        notes.append(Note("unmatched", "rows", f"{plural(absent, 'key names', 'keys name')} no row", absent))
     return ingest.remove_rows(state.graph, present), len(present)
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from propsage.errors import DataError, Note, argument
+from propsage.errors import DataError, Note, argument, plural
 from propsage.logic import comparisons
 from propsage.logic.engine import Predicate, positions
 from propsage.logic.mapping import GraphMapping
@@ -59,10 +59,15 @@ def labelled(rows: pl.DataFrame, target: Predicate, mapping: GraphMapping, notes
     rows = rows.with_columns(pl.col("sign").is_in(["pos", "stated"]).alias(LABEL))
     distinct = rows.unique(["example", LABEL], keep="first", maintain_order=True)
     if count := rows.height - distinct.height:
-        notes.append(Note("dropped", target.name, f"{count:,} examples repeat an earlier one", count))
+        notes.append(
+            Note("dropped", target.name, f"{plural(count, 'example repeats', 'examples repeat')} an earlier one", count)
+        )
     has_both_signs = distinct["example"].is_duplicated()
     if both := distinct["example"].filter(has_both_signs).unique(maintain_order=True).to_list():
-        text = f"{len(both):,} examples are both positive and negative, and are left out: {listing(both)}"
+        text = (
+            f"{plural(len(both), 'example is', 'examples are')} both positive and negative, and so left out: "
+            f"{listing(both)}"
+        )
         notes.append(Note("warning", target.name, text, len(both)))
     kept = distinct.filter(~has_both_signs)
     return as_keys(kept, mapping).with_columns(kept[LABEL])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from propsage.errors import DataError, Note, nearest
+from propsage.errors import DataError, Note, nearest, plural
 from propsage.logic import examples
 from propsage.logic.budget import Budget
 from propsage.logic.comparisons import plan_comparisons
@@ -112,7 +112,10 @@ def extend_problem(program: Program, files: Sequence[ProgramFile], notes: list[N
     notes += [note for note in remarks if note.place.split(", line")[0] in new_files]
     for predicate in grounding.predicates:
         if predicate.name not in used and predicate.count and predicate.place.split(", line")[0] in new_files:
-            text = f"{predicate.count:,} facts are not in the graph, as the model was not trained on this predicate"
+            text = (
+                f"{plural(predicate.count, 'fact is', 'facts are')} not in the graph, as the model was not "
+                "trained on this predicate"
+            )
             notes.append(Note("dropped", predicate.name, text, predicate.count))
     rows = examples.examples_from(grounding.target, len(program.sources), notes)
     return _problem(program, grounding, relations_in(grounding), rows, notes)
@@ -136,7 +139,7 @@ def _note_unmentioned(program: Program, relations: list[Relation], rows: pl.Data
         if known.is_empty() or node_type.categorical or node_type.numeric:
             continue
         if unknown := rows[column].filter(~rows[column].is_in(known.implode())).unique(maintain_order=True).to_list():
-            text = f"no usable fact mentions {len(unknown):,} constants of its examples: {listing(unknown)}"
+            text = f"no usable fact mentions {plural(len(unknown), 'constant')} of its examples: {listing(unknown)}"
             notes.append(Note("unmatched", program.target, text, len(unknown)))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.logic import comparisons
 from propsage.logic.constants import as_numbers
 from propsage.logic.engine import Grounding, no_rows, positions
@@ -47,7 +47,10 @@ def tabulate(
             _add_table(result, placement, rows, values)
         implied = placement.implied
         if implied and (count := count_not_implied(implied, rows, facts[implied.relation])):
-            text = f"{count:,} facts lose argument {implied.index + 1}, which {implied.relation} gave in training"
+            text = (
+                f"{plural(count, 'fact loses', 'facts lose')} argument {implied.index + 1}, which "
+                f"{implied.relation} gave in training"
+            )
             notes.append(Note("dropped", placement.name, text, count))
     if mapping.comparisons:
         _add_comparisons(result, mapping.comparisons, grounding.comparisons, examples)
@@ -106,7 +109,14 @@ def _values(placement: Placement, rows: pl.DataFrame, notes: list[Note]) -> Iter
 
 def note_not_finite(place: str, count: int, notes: list[Note]) -> None:
     if count:
-        notes.append(Note("coerced", place, f"{count:,} values are not finite numbers, and count as empty", count))
+        notes.append(
+            Note(
+                "coerced",
+                place,
+                f"{plural(count, 'value is not a finite number', 'values are not finite numbers')}, read as empty",
+                count,
+            )
+        )
 
 
 def _add_columns(
@@ -128,7 +138,10 @@ def _add_columns(
         sets = [pl.col(name).unique().sort() for name in names]
         columns = pl.DataFrame([keys, *values]).group_by(KEY).agg(*means, *sets)
         if numbers and (count := len(keys) - columns.height):
-            text = f"{count:,} facts give a second value where training saw one for each {table}, so the mean is used"
+            text = (
+                f"{plural(count, 'fact gives', 'facts give')} a second value where training saw one for each "
+                f"{table}, so the mean is used"
+            )
             notes.append(Note("coerced", placement.name, text, count))
         frame = result.frames[table].join(columns, on=KEY, how="left", maintain_order="left")
     else:

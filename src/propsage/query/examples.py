@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from propsage import ingest, values
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.features import empty_graph
 from propsage.graph import UNKNOWN, plan_layout
 from propsage.ingest import Frames, IngestPlan, Received
@@ -63,7 +63,14 @@ def note_unread(query: Query, frames: Frames, schema: Schema, notes: list[Note])
             place = f"{name}.{table.time}"
             times = ingest.read_times(frames[name][table.time], place, table.formats.get(table.time), notes)
             if empty := times.null_count():
-                notes.append(Note("dropped", place, f"{empty:,} rows have no time, so no window holds them", empty))
+                notes.append(
+                    Note(
+                        "dropped",
+                        place,
+                        f"{plural(empty, 'row has', 'rows have')} no time, and can be in no window",
+                        empty,
+                    )
+                )
 
 
 def as_labels(query: Query, answers: np.ndarray, frames: Frames, classes: Iterable[str] = ()) -> pl.Series:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from propsage.discovery.periods import grain
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.graph import UNKNOWN, Graph, Rows
 from propsage.query.terms import Query
 from propsage.query.times import DAY, HOUR, MINUTE, SECOND, later, spell_time
@@ -173,7 +173,10 @@ def _start_of(times: np.ndarray, query: Query) -> int:
 def _note_strays(place: str, times: np.ndarray, usual: np.ndarray, query: Query, notes: list[Note]) -> None:
     if count := len(times) - len(usual):
         end = spell_time(int(usual[-1]), steps=query.steps)
-        text = f"{count:,} rows are dated far later than all the others, so the data is taken to end at {end}"
+        text = (
+            f"{plural(count, 'row is', 'rows are')} dated far later than all the others, so the data is taken "
+            f"to end at {end}"
+        )
         notes.append(Note("warning", place, text, count))
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.graph import ALWAYS, NEVER, UNKNOWN, Graph
 from propsage.ingest import RecordedColumn
 from propsage.query.evaluating import Columns, Entities
@@ -38,7 +38,7 @@ def settled_outcomes(query: Query, graph: Graph, nodes: np.ndarray, times: np.nd
     if query.hindsight is not None:
         is_asked &= Entities(query, graph, nodes).value(query.hindsight, NEVER) == 1
     if count := int(np.sum(~is_asked)):
-        notes.append(Note("dropped", PLACE, f"{count:,} rows do not meet its WHERE", count))
+        notes.append(Note("dropped", PLACE, f"{plural(count, 'row does', 'rows do')} not meet its WHERE", count))
     labels[~is_asked] = np.nan
     is_placed = np.abs(times) < UNKNOWN - 1
     if not dates or not is_placed.any():
@@ -63,7 +63,10 @@ def settled_outcomes(query: Query, graph: Graph, nodes: np.ndarray, times: np.nd
         text = f"{count:,} rows are so recent that some still wait for their {names}, so none of those has a label"
         notes.append(Note("dropped", PLACE, text, count))
     if count := int(np.sum(~np.isnan(labels) & np.isnan(columns.value(query.target)))):
-        text = f"{count:,} rows still have no {names}, and are answered as if it were yet to come"
+        text = (
+            f"{plural(count, 'row still has', 'rows still have')} no {names}, and will be answered as if it "
+            "were yet to come"
+        )
         notes.append(Note("coerced", PLACE, text, count))
     return Outcomes(labels, np.where(is_placed & ~np.isnan(labels), np.maximum(deadlines, known), NEVER))
 

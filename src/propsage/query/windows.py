@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from propsage.arrays import spool
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.graph import UNKNOWN, Graph
 from propsage.query.evaluating import Entities, first_mentions
 from propsage.query.extent import Extent
@@ -62,7 +62,10 @@ def label(query: Query, graph: Graph, nodes: np.ndarray, times: Sequence[int], n
             places[at].append((first + kept).astype(np.int32))
             labels[at].append(answers[kept])
     if unanswered:
-        text = f"{unanswered:,} examples have no answer, as a window or a value is empty, and are left out"
+        text = (
+            f"{plural(unanswered, 'example has', 'examples have')} no answer, as a window or a value is empty, "
+            "and must be left out"
+        )
         notes.append(Note("dropped", PLACE, text, unanswered))
     return [Dated(time, np.concatenate(places.pop(0)), np.concatenate(labels.pop(0))) for time in times]
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from propsage import ingest, logic, sources, tasks, values
-from propsage.errors import DataError, Note, SettingError, argument, nearest
+from propsage.errors import DataError, Note, SettingError, argument, nearest, plural
 from propsage.graph import UNKNOWN, UNPLACED, Graph
 from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
 from propsage.questions.arguments import name_of, read_examples
@@ -360,7 +360,14 @@ class Question(ABC):
         place = f"{self.table}.{name}"
         numbers = values.as_numbers(frame[column], place, self.label_schema(schema).formats.get(name), notes)
         if empty := numbers.null_count():
-            notes.append(Note("coerced", place, f"{empty:,} values are empty, and count as {otherwise:g}", empty))
+            notes.append(
+                Note(
+                    "coerced",
+                    place,
+                    f"{plural(empty, 'value is', 'values are')} empty, and counted as {otherwise:g}",
+                    empty,
+                )
+            )
         return numbers.fill_null(otherwise).to_numpy()
 
     def _note_absent(self, plan: IngestPlan, asked: Asked, known_nodes: int, place: str, notes: list[Note]) -> None:
@@ -374,7 +381,16 @@ class Question(ABC):
         is_early = (nows != UNPLACED) & (nows < times) & (times < UNKNOWN)
         name = self.subject(plan.schema)[0]
         if count := len(np.unique(examples[is_unknown])):
-            notes.append(Note("warning", place, f"{count:,} keys name no row of {name}, and are scored as new", count))
+            notes.append(
+                Note(
+                    "warning",
+                    place,
+                    f"{plural(count, 'key names', 'keys name')} no row of {name}, and will be scored as new",
+                    count,
+                )
+            )
         if count := len(np.unique(examples[is_early])):
-            text = f"{count:,} rows of {name} are asked about as of a time before they existed"
+            text = (
+                f"{plural(count, 'example asks', 'examples ask')} about a row of {name} as of a time before it existed"
+            )
             notes.append(Note("warning", place, text, count))

@@ -9,7 +9,7 @@ import polars as pl
 
 from propsage import ingest
 from propsage.arrays.digests import index_digests, number_distinct
-from propsage.errors import DataError, Note, SettingError, argument
+from propsage.errors import DataError, Note, SettingError, argument, plural
 from propsage.graph import NEVER, UNKNOWN, Graph
 from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
 from propsage.query.times import as_column, spell_time
@@ -65,7 +65,14 @@ class LabelsQuestion(_FileQuestion):
                 "Give each row one label, or add a time column that tells them apart."
             )
         if unknown := int(np.sum(built.graph.find(digests[rows]) < 0)):
-            notes.append(Note("unmatched", self.place, f"{unknown:,} labels name a key that the data lacks", unknown))
+            notes.append(
+                Note(
+                    "unmatched",
+                    self.place,
+                    f"{plural(unknown, 'label names', 'labels name')} a key that the data lacks",
+                    unknown,
+                )
+            )
         return ingest.add_keys(built.graph, table, digests[rows])
 
 

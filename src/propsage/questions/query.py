@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from propsage import ingest
-from propsage.errors import DataError, Note, argument
+from propsage.errors import DataError, Note, argument, plural
 from propsage.graph import Graph
 from propsage.ingest import IngestPlan, LabelColumns
 from propsage.query import Query, examples, outcomes, windows
@@ -126,7 +126,10 @@ class ForecastQuestion(QueryQuestion, ExamplesQuestion):
         asked = super().ask_keys(plan, graph, named, place, notes)
         places, nodes = self.subject_nodes(asked)
         if count := int(np.sum(~Entities(self.query, asked.graph, nodes).qualify(asked.examples.times[places]))):
-            text = f"{count:,} keys do not meet the query's WHERE, so the model has learned from none like them"
+            text = (
+                f"{plural(count, 'key does', 'keys do')} not meet the query's WHERE, and the model has learned "
+                "from no such key"
+            )
             notes.append(Note("warning", place, text, count))
         return asked
 
@@ -155,7 +158,9 @@ class ForecastQuestion(QueryQuestion, ExamplesQuestion):
             raise DataError(
                 f"Nobody qualifies and has an answer as of {span}, so there is nothing to evaluate against."
             )
-        notes.append(Note("guessed", PLACE, f"{frame.height:,} labels are made as of {span}", frame.height))
+        notes.append(
+            Note("guessed", PLACE, f"{plural(frame.height, 'label is', 'labels are')} made as of {span}", frame.height)
+        )
         return self.find_examples(model.plan, graph, frame.drop(self.column), PLACE, notes), frame
 
     def stored(self) -> dict[str, Any]:
@@ -221,7 +226,14 @@ class ExpressionQuestion(QueryQuestion, ColumnQuestion):
             return asked
         kept = np.flatnonzero(Entities(self.query, asked.graph, asked.examples.nodes).qualify(asked.examples.times))
         if count := len(asked.examples) - len(kept):
-            notes.append(Note("dropped", PLACE, f"{count:,} rows do not meet its WHERE, and are not scored", count))
+            notes.append(
+                Note(
+                    "dropped",
+                    PLACE,
+                    f"{plural(count, 'row does', 'rows do')} not meet its WHERE, and will not be scored",
+                    count,
+                )
+            )
         return Asked(asked.graph, asked.examples.take(kept), asked.keys[kept])
 
     def ask_own_labels(self, model: Remembered, request: Request, notes: list[Note]) -> tuple[Asked, pl.DataFrame]:

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from propsage.arrays import spool
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.sources.arrow_types import check_nesting, column_of, from_arrow, from_field, from_polars
 from propsage.sources.layout import usable_names
 from propsage.sources.limits import MAX_NESTING, check_density, check_width, too_deep
@@ -164,7 +164,7 @@ def stack(parts: list[pl.DataFrame], place: str, notes: list[Note]) -> pl.DataFr
     types = {}
     for name, columns in by_name.items():
         if count := height - sum(map(len, columns)):
-            text = f"absent from parts with {count:,} rows, and empty there"
+            text = f"absent from parts with {plural(count, 'row')}, and empty there"
             notes.append(Note("coerced", f"{place}.{name}", text, count))
         types[name] = _common_type(columns)
     alike = [pl.DataFrame([_as_type(column, types[column.name]) for column in part]) for part in renamed]

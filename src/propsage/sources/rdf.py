@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.extras import load
 from propsage.schema import PartialTable, TableSchema
 from propsage.sources.limits import check_cells, check_density, check_width
@@ -101,7 +101,9 @@ def rdf_tables(request: Request) -> Iterator[tuple[str, pl.DataFrame]]:
     everything = pl.concat(request.triples).with_columns(literal=pl.col("literal") | (pl.col("property") == _TYPE))
     triples = everything.unique()
     if repeats := everything.height - triples.height:
-        request.notes.append(Note("dropped", RESOURCES, f"{repeats:,} triples repeat others", repeats))
+        request.notes.append(
+            Note("dropped", RESOURCES, f"{plural(repeats, 'triple repeats another', 'triples repeat others')}", repeats)
+        )
     yield RESOURCES, _resources(triples, triples.filter("literal"), request)
     links = triples.filter(~pl.col("literal")).sort("subject", "object").partition_by("property", as_dict=True)
     known = request.schema.tables if request.schema else ()

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.extras import load
 from propsage.sources.layout import HEAD_ROWS, column_names, drop_filler, find_header
 from propsage.sources.limits import check_cells, check_density, check_width
@@ -60,7 +60,14 @@ def _grid(book: Any, cells: Any, place: str, notes: list[Note]) -> pl.DataFrame:
     """A sheet's cells as text. The reader gives a column one type, so the sheet is read as each type that matters."""
     batch, errors = cells.to_arrow_with_errors()
     if errors and (count := len(errors.errors)):
-        notes.append(Note("coerced", place, f"{count:,} cells hold errors such as #DIV/0!, and are left empty", count))
+        notes.append(
+            Note(
+                "coerced",
+                place,
+                f"{plural(count, 'cell holds an error', 'cells hold errors')} such as #DIV/0!, read as empty",
+                count,
+            )
+        )
     texts = pl.DataFrame(batch).get_columns()
     numbers = book.load_sheet(cells.name, header_row=None, dtypes="float").to_polars()
     texts = [_with_all_digits(text, number) for text, number in zip(texts, numbers, strict=True)]

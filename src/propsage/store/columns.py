@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from propsage import ingest, values
-from propsage.errors import DataError, Note, StoreError
+from propsage.errors import DataError, Note, StoreError, plural
 from propsage.schema import DAY_FIRST, STEPS, TableSchema
 
 Row = dict[str, Any]
@@ -237,7 +237,7 @@ def _as_series(rows: Sequence[Row], name: str, column: Column, table: str, notes
         with suppress(TypeError, ValueError):
             return typed(cells)
     elif notes is not None:
-        text = f"{unread:,} values that another model stored cannot be read as {column.type}, and are left empty"
+        text = f"{plural(unread, 'value')} that another model stored cannot be read as {column.type}, and will be empty"
         notes.append(Unreadable("coerced", f"{table}.{name}", text, unread))
         return typed(cells)
     raise StoreError(

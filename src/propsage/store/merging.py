@@ -9,7 +9,7 @@ import polars as pl
 
 from propsage import values
 from propsage.arrays.digests import find, index_digests, number_distinct
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.graph import ALWAYS
 from propsage.schema import HEX, PartialTable
 from propsage.sources.frames import stack
@@ -155,7 +155,14 @@ def _without_deleted(frame: pl.DataFrame, tombstones: Sequence[Tombstones], note
         if not applied.issuperset(each.positions.tolist()):
             raise _cannot_identify(frame, each.table)
     if count := int(deleted.sum()):
-        notes.append(Note("dropped", tombstones[0].table.name, f"{count:,} rows were deleted through the store", count))
+        notes.append(
+            Note(
+                "dropped",
+                tombstones[0].table.name,
+                f"{plural(count, 'row was', 'rows were')} deleted through the store",
+                count,
+            )
+        )
     return frame.filter(~deleted) if count else frame
 
 
@@ -170,7 +177,14 @@ def _with_writes(
     rows = file_rows.copy()  # each write's row in the result, or -1 for a patch of nothing
     rows[only_stored] = frame.height + number_distinct(writes.digests[only_stored])[0]
     if lost := int(np.sum(_rows_among(writes.digests[rows >= 0], writes.digests) < 0)):
-        notes.append(Note("unmatched", table.name, f"{lost:,} stored changes name a row that the data lacks", lost))
+        notes.append(
+            Note(
+                "unmatched",
+                table.name,
+                f"{plural(lost, 'stored change names', 'stored changes name')} a row that the data lacks",
+                lost,
+            )
+        )
 
     # Every version of every row: first the files' rows, then one for each write.
     both = stack([frame, _in_types_of(writes.values, frame)], table.name, [])

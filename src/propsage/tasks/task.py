@@ -9,7 +9,7 @@ import polars as pl
 
 from propsage import values
 from propsage.arrays.ragged import Ragged
-from propsage.errors import Note
+from propsage.errors import Note, plural
 
 TaskKind = Literal["binary", "multiclass", "multilabel", "regression"]
 
@@ -55,8 +55,10 @@ class Task:
             return labels
         is_other = self._codes(labels).is_null() & labels.is_not_null()
         if count := int(is_other.sum()):
-            text = f"{count:,} labels, such as {labels.filter(is_other)[0]!r}, are neither {' nor '.join(self.classes)}"
-            notes.append(Note("coerced", place, f"{text}, and are left empty", count))
+            text = f"{plural(count, 'label is', 'labels are')} neither {' nor '.join(self.classes)}"
+            notes.append(
+                Note("coerced", place, f"{text}, and so left empty: {labels.filter(is_other)[0]!r} is one", count)
+            )
         return labels.set(is_other, None)
 
     def truth(self, labels: pl.Series, place: str, notes: list[Note]) -> np.ndarray:
@@ -76,7 +78,8 @@ class Task:
         codes = self._codes(labels)
         if unseen := codes.null_count():
             text = (
-                f"{unseen:,} labels, such as {labels.filter(codes.is_null())[0]!r}, are of no class that training saw"
+                f"{plural(unseen, 'label is', 'labels are')} of no class that training saw, "
+                f"such as {labels.filter(codes.is_null())[0]!r}"
             )
             notes.append(Note("unmatched", place, text, unseen))
         truth[rows[codes.is_not_null().to_numpy()], codes.drop_nulls().to_numpy()] = 1

@@ -8,7 +8,7 @@ import scipy
 
 from propsage import ingest, tasks, values
 from propsage.arrays import spool
-from propsage.errors import DataError, Note, SettingError, argument
+from propsage.errors import DataError, Note, SettingError, argument, plural
 from propsage.features import empty_graph
 from propsage.graph import NEVER, UNKNOWN, Graph, dated_tables, plan_layout
 from propsage.ingest import IngestPlan, Parsed, Received
@@ -81,7 +81,7 @@ def build_dataset(job: Job, schema: Schema, fold: int | None, notes: list[Note])
     labels = question.read_labels(problem.labelled, plan.schema, notes)
     if empty := labels.null_count():
         notes.append(
-            Note("dropped", question.place, f"{empty:,} rows have no label, and are left out of the loss", empty)
+            Note("dropped", question.place, f"{plural(empty, 'row has', 'rows have')} no label to train on", empty)
         )
     parts = question.read_split(problem.labelled)
     has_label = labels.is_not_null().to_numpy()
@@ -209,7 +209,7 @@ def _split(
             end = max(end, label_times.max(initial=end, where=label_times < UNKNOWN))
         usable = splitting.usable(times, settles, end, place, notes)
     if usable.sum() < _FEWEST_LABELS:
-        reason = "" if usable.all() else f", as {np.sum(~usable):,} have no time or could still turn"
+        reason = "" if usable.all() else f", as {np.sum(~usable):,} have no time or could still change"
         raise DataError(f"{place} has {usable.sum()} labels to train on{reason}. A model needs at least 3.")
     rows = np.flatnonzero(usable)[np.lexsort((graph.base.digest[examples.nodes[usable], 0], times[usable]))]
 

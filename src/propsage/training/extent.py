@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.graph import UNKNOWN, Graph
 
 _MOST_STRAYS = 0.01  # of the dated rows
@@ -33,7 +33,8 @@ def end_of_data(graph: Graph, notes: list[Note]) -> int:
     strays = np.bincount(rows.table[is_dated & (rows.time > end) & (rows.version_of < 0)])
     for table in np.flatnonzero(strays):
         text = (
-            f"{strays[table]:,} rows are dated far later than all the others, and are not taken for the end of the data"
+            f"{plural(strays[table], 'row is', 'rows are')} dated far later than all the others, and not taken "
+            "for the end of the data"
         )
         notes.append(Note("warning", graph.layout.tables[table].name, text, int(strays[table])))
     return end

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.graph import NEVER, UNPLACED
 
 Method = Literal["time", "random", "given"]
@@ -51,11 +51,19 @@ def usable(times: np.ndarray, settles: np.ndarray, end: int, place: str, notes: 
     placed = times != UNPLACED
     if unplaced := int(np.sum(~placed)):
         notes.append(
-            Note("dropped", place, f"{unplaced:,} labelled rows have no time, and are not trained on", unplaced)
+            Note(
+                "dropped",
+                place,
+                f"{plural(unplaced, 'labelled row has', 'labelled rows have')} no time, and cannot be trained on",
+                unplaced,
+            )
         )
     young = placed & (settles > end)
     if count := int(np.sum(young)):
-        text = f"{count:,} labels are so recent that they could still turn, and are not trained on"
+        text = (
+            f"{plural(count, 'label is', 'labels are')} not trained on, being so recent that the answer could "
+            "still change"
+        )
         notes.append(Note("dropped", place, text, count))
     return placed & ~young
 

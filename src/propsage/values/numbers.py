@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.schema import DECIMAL_COMMA, DECIMAL_POINT
 from propsage.values.arrays import FEW, present
 from propsage.values.text import MISSING, apply, as_categories, is_list, spelling
@@ -125,7 +125,7 @@ def _note_unread(series: pl.Series, read: pl.Series, place: str, what: str, note
         lost = spelling(lost).str.strip_chars()
         lost = lost.filter(~lost.is_in([word for word in _NOTHING if word.lower() != "nan"]))
     if count := len(lost):
-        values = "1 value is" if count == 1 else f"{count:,} values are"
+        values = plural(count, "value is", "values are")
         notes.append(Note("coerced", place, f"{values} not {what} and left empty, such as {lost[0][:40]!r}", count))
 
 

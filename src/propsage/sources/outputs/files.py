@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 import pyarrow.parquet
 
-from propsage.errors import Note, SettingError, argument
+from propsage.errors import Note, SettingError, argument, plural
 from propsage.extras import load
 from propsage.schema.saving import check_writable, replacing
 from propsage.sources.databases import local_path
@@ -164,7 +164,7 @@ def _write_text(frames: Iterator[pl.DataFrame], path: Path, place: str, notes: l
             needs_header = False
     reason = "so that a spreadsheet cannot run them as formulas; Parquet keeps them as they are"
     for where, count in (+changed).items():
-        notes.append(Note("coerced", where, f"an apostrophe was put before {count:,} values, {reason}", count))
+        notes.append(Note("coerced", where, f"an apostrophe was put before {plural(count, 'value')}, {reason}", count))
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
@@ -192,7 +192,9 @@ def _for_cells(column: pl.Series, place: str, notes: list[Note]) -> pl.Series:
         return column
     text = spelling(column)
     if count := int((text.str.len_chars() > _CELL_CHARACTERS).sum()):
-        cut = f"{count:,} values were cut to the {_CELL_CHARACTERS:,} characters that a cell holds"
+        cut = (
+            f"{plural(count, 'value was', 'values were')} cut to the {_CELL_CHARACTERS:,} characters that a cell holds"
+        )
         notes.append(Note("coerced", place, f"{cut}; CSV and Parquet keep them whole", count))
     return text.str.head(_CELL_CHARACTERS)
 
