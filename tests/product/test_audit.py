@@ -218,7 +218,7 @@ def test_asking_about_a_user_who_is_unknown_or_not_there_yet_gets_a_note(tmp_pat
     with propsage.Live(tmp_path / "model") as live:
         for told in (notes, live.score(at=at).notes):
             assert [note.count for note in told if "before it existed" in note.text] == [1]
-            assert [note.count for note in told if "name no row of users" in note.text] == [1]
+            assert [note.count for note in told if "no row of users" in note.text] == [1]
 
 
 def test_the_worst_notes_come_first():

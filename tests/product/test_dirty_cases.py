@@ -100,7 +100,7 @@ def test_a_dangling_link_is_counted_and_links_up_when_its_parent_arrives(shop):
         propsage.fit(old | {"users": users}, "payments.is_fraud", **SMALL | {"epochs": 1})
         for users in (old["users"].join(absent, "user_id", "anti"), old["users"])
     )
-    assert [note.count for note in early.report.notes if "name no row of users" in note.text] == [1]
+    assert [note.count for note in early.report.notes if "no row of users" in note.text] == [1]
     assert probabilities(early, {"payments": last}) != probabilities(whole, {"payments": last})
     assert probabilities(early, {"payments": last, "users": absent}) == probabilities(whole, {"payments": last})
 
