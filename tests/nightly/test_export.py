@@ -81,7 +81,7 @@ def test_no_key_or_row_is_in_the_folder(planted):
 
 def test_it_says_what_still_tells_of_the_data(planted):
     _, _, exported, result = planted
-    for line in ("payments.memo: it still lists 7 words", "users.country: it still lists 6 values", "thresholds"):
+    for line in ("words and pairs of words, each of which", "users.country: it still lists 6 values", "thresholds"):
         assert line in result.out
         assert line.rpartition(": ")[2] in (exported / "report.html").read_text()
     assert "a score for each word" in result.out

@@ -15,7 +15,7 @@ from propsage.graph import Graph
 from propsage.report.summary import headline_of, spell_metric
 from propsage.trees.word_scores import WordScores
 
-_TOKENS = {"category": "values", "text": "words", "list": "items"}
+_TOKENS = {"category": "values", "text": "words and pairs of words", "list": "items"}
 _PLACE = "the export"
 
 

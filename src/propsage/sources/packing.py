@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from propsage.errors import DataError, Note
-from propsage.sources.limits import MAX_CELL_BYTES, MAX_UNPACKED_BYTES, Budget, too_large_unpacked
+from propsage.sources.limits import MAX_UNPACKED_BYTES, Budget, too_large_unpacked
 
 PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".zip")
 ZIP = b"PK\x03\x04"
@@ -32,6 +32,7 @@ _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, No
 _PYTHON_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}  # the web's names mean Windows' supersets
 _STRETCHES = 32
 _STRETCH_BYTES = 2**15
+_WHOLE_CHARACTERS = re.compile(rb"(?s)[\x00-/].*[\x00-/]")  # no encoding has these bytes inside a character
 _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _HOW_TO_STATE = f"state its encoding, as the table's `encoding` in the schema or in the variable {ENCODING_VARIABLE}"
 
@@ -113,27 +114,26 @@ def _guess_encoding(data: bytes, place: str, notes: list[Note]) -> str:
         import chardetng_py
     except ImportError:  # it has no wheel for some platforms
         raise DataError(f"{place} is not UTF-8. Save it as UTF-8, or {_HOW_TO_STATE}.") from None
-    encoding = chardetng_py.detect(_telling_lines(data))
+    encoding = chardetng_py.detect(_telling_sample(data))
     notes.append(Note("guessed", place, f"read as {encoding}; if accents look wrong, {_HOW_TO_STATE}"))
     return _PYTHON_CODECS.get(encoding, encoding)
 
 
-def _telling_lines(data: bytes) -> bytes:
-    """Enough to tell the encoding by. The detector reads 10 MB a second, so a large file gives lines from all over."""
+def _telling_sample(data: bytes) -> bytes:
+    """Enough to tell the encoding by. The detector is slow, so a large file gives stretches from all over it."""
     if len(data) <= _STRETCHES * _STRETCH_BYTES:
         return data
     stretches = []
     step = -(-len(data) // _STRETCHES)
     for start in range(0, len(data), step):
-        part = data[start : start + step]
-        if part.isascii():
-            continue
-        first = start + int(np.argmax(np.frombuffer(part, np.uint8) > 127))
-        # A line's ends are never inside a character. Where lines are too long, the detector is given nothing of them.
-        begin = data.rfind(b"\n", 0, first) + 1
-        end = data.rfind(b"\n", first, begin + _STRETCH_BYTES) + 1
-        stretches.append(data[begin:end])
-    return b"".join(stretches) or data[: data.find(b"\n", _STRETCH_BYTES, MAX_CELL_BYTES) + 1 or MAX_CELL_BYTES]
+        is_telling = np.frombuffer(data, np.uint8)[start : start + step] > 127
+        if is_telling.any():
+            first = start + int(is_telling.argmax())
+            around = data[max(first - _STRETCH_BYTES // 8, 0) : first + _STRETCH_BYTES]
+            if whole := _WHOLE_CHARACTERS.search(around):
+                stretches.append(whole[0])
+    sample = b"".join(stretches)
+    return data[: _STRETCHES * _STRETCH_BYTES] if sample.isascii() else sample
 
 
 def _undecodable(error: UnicodeDecodeError, encoding: str, place: str) -> DataError:

@@ -54,7 +54,10 @@ class FileOutput:
         if not self.path.exists() or not self.path.stat().st_size:
             return []
         with self._reading() as rows:
-            return rows.collect_schema().names()
+            names = rows.collect_schema().names()
+        if not self._is_parquet and any("\r" in name for name in names):
+            raise SettingError(f"{self.path} cannot be added to, as its lines end with a bare carriage return.")
+        return names
 
     def read_back(self, columns: Sequence[str]) -> pl.DataFrame:
         """Some of the file's columns, with the values that were given to be written."""
