@@ -69,6 +69,8 @@ def measure_remembered_node_state(bundle: Bundle) -> NodeState:
     """For a model whose fit did not measure it. The examples were all fitted on, so they are not judged."""
     description = bundle.description
     graph = bundle.graph
+    if not _without_node_state(bundle)[0]:
+        return NodeState(kept=())
     if not description.question.reads_labels:  # it remembers no examples, so ask as `predict` would with no data
         request = Request(receive=lambda *_, **__: Received(graph, {}, {}))
         asked = description.question.ask(bundle.remembered, request, [], only_unlabelled=False)

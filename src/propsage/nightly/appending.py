@@ -1,8 +1,10 @@
 """`predict --append`: scores for the examples that an output lacks, added with the model's id and the time."""
 
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from importlib import import_module
 
 import numpy as np
 import polars as pl
@@ -37,7 +39,9 @@ def append_scores(night: Night, output: sources.Output, notes: list[Note]) -> in
     """Score what the output lacks, and add it. Returns the number of rows that were added."""
     bundle = night.bundle
     by_key = _identity_by_key(night)
-    with sources.appending(output, notes) as appender:
+    with ThreadPoolExecutor(1) as beside, sources.appending(output, notes) as appender:
+        if bundle.trees is None or bundle.trees.share < 1:
+            beside.submit(import_module, "torch")  # while this thread waits for the database
         cache = load_cache(night.origin, bundle.graph) if night.is_cacheable else Cache()
         request = night.request
         scored = None
@@ -123,12 +127,15 @@ def _named(night: Night, graph: Graph, scored: Scored | None) -> np.ndarray:
     question = description.question
     schema = description.ingest_plan.schema
     returned = set(question.returned_tables(schema))
-    if night.request.at is not None and len(returned) == 1:
+    answers_with_keys = "prediction" in question.key_origins(night.bundle.remembered)  # as a ranking does
+    if night.request.at is not None and not answers_with_keys:
         returned = set()
     is_named = np.zeros(len(graph.layout.tables), bool)
     is_named[[graph.layout.numbers[name] for name in returned]] = True
     named = is_named[graph.base.table]
-    return named if scored is None else named & ~scored.nodes()
+    if scored is None or (answers_with_keys and len(returned) == 1):  # a row that has a score may yet be an answer
+        return named
+    return named & ~scored.nodes()
 
 
 def _cache_scored(night: Night, cache: Cache, identity: Identity, output: sources.Output, notes: list[Note]) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 from propsage import bundle
 from propsage.errors import ModelError, Note
 from propsage.graph import Graph
-from propsage.ingest.versions import places_in_runs
+from propsage.ingest.versions import is_first, places_in_runs
 
 
 class Origin(NamedTuple):
@@ -56,7 +56,9 @@ class Held:
         [[False, True], [20, 30]]
         """
         present = np.sort(present)
-        places = present.searchsorted(self.fingerprints) + places_in_runs(self.fingerprints)
+        places = present.searchsorted(self.fingerprints)
+        if not is_first(self.fingerprints).all():
+            places += places_in_runs(self.fingerprints)
         is_there = places < len(present)
         is_there[is_there] = present[places[is_there]] == self.fingerprints[is_there]
         is_new = np.ones(len(present), bool)
