@@ -135,7 +135,11 @@ def test_scores_equal_a_full_predict_whatever_happens_to_the_data(database, fold
     assert bool(list(bundle.cache_folder(folder).glob("*/graph"))) == (cached == "graph")
 
 
-@pytest.mark.parametrize("kind", QUESTIONS)
+@pytest.mark.parametrize(
+    ("kind", "cached"),
+    [*((kind, "graph") for kind in QUESTIONS), ("forecast", "fingerprints"), ("dated labels file", "fingerprints")],
+    indirect=["cached"],
+)
 def test_every_kind_of_question_appends(kind, cached, tmp_path, fit_of_kind):
     question = QUESTIONS[kind]
     (history, later), fitted = fit_of_kind(kind)

@@ -66,6 +66,8 @@ def test_the_labels_of_a_whole_database_are_not_read(shop, tmp_path):
 @parametrize_with_checks([PropsageClassifier(settings=SMALL, epochs=1), PropsageRegressor(settings=SMALL, epochs=1)])
 def test_the_checks_of_scikit_learn(estimator, check):
     needs_training = check.func.__name__ in ("check_classifiers_train", "check_regressors_train")
+    if needs_training and check.keywords and not check.keywords.get("X_dtype"):
+        pytest.skip("the same check runs with read-only arrays of float32")
     with_trees = {"epochs": None, "settings": SMALL | {"max_epochs": 1, "blend": False, "refit": False, "twins": 0}}
     check(clone(estimator).set_params(**with_trees) if needs_training else estimator)
 

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from propsage.bundle.references import Baseline, Profile
 from propsage.bundle.results import Report
 from propsage.graph import Graph, Layout
 
+_CHECKED_AT_ONCE = 4  # files
 _PROFILE: TypeAdapter[Profile | None] = TypeAdapter(Profile | None)
 _BASELINE: TypeAdapter[Baseline | None] = TypeAdapter(Baseline | None)
 
@@ -162,9 +164,11 @@ def _write_arrays(arrays: Mapping[str, np.ndarray], folder: Path) -> None:
 
 
 def _read_arrays(manifest: Manifest) -> dict[str, np.ndarray]:
+    names = [name for name in manifest.checksums if name.endswith(".npy")]
+    with ThreadPoolExecutor(_CHECKED_AT_ONCE) as pool:  # most of the time that a large model takes to open
+        paths = list(pool.map(manifest.path, names))
     # Copy-on-write pages count as writable, so kernels are not compiled again for read-only arrays.
     return {
-        name.removesuffix(".npy"): np.asarray(np.load(manifest.path(name), mmap_mode="c", allow_pickle=False))
-        for name in manifest.checksums
-        if name.endswith(".npy")
+        name.removesuffix(".npy"): np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
+        for name, path in zip(names, paths, strict=True)
     }
