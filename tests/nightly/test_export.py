@@ -149,7 +149,7 @@ def test_keys_in_a_vocabulary_are_named(tmp_path):
     payments = QUESTIONS["labels file"].shop(200, seed=3)[0]["payments"]
     payments = payments.with_columns(memo=pl.format("sent by the user {} as payment number {}", "user_id", NUMBER))
     notes = propsage.fit(payments, "is_fraud", epochs=1).export(tmp_path / "exported").report.notes
-    assert any(note.place == "rows.memo" and "that it lists are keys" in note.text for note in notes)
+    assert any(note.place == "rows.memo" and "keys among its words" in note.text for note in notes)
 
 
 def test_what_cannot_be_exported_is_refused(planted, fit_of_kind, tmp_path):

@@ -9,13 +9,13 @@ import polars as pl
 
 from propsage import evaluation, ingest, logic
 from propsage.bundle import Bundle, NodeState, Report, model_id
-from propsage.errors import Note, SettingError
+from propsage.errors import Note, SettingError, plural
 from propsage.features import Encoder, empty_rows
 from propsage.graph import Graph
 from propsage.report.summary import headline_of, spell_metric
 from propsage.trees.word_scores import WordScores
 
-_TOKENS = {"category": "values", "text": "words and pairs of words", "list": "items"}
+_TOKENS = {"category": ("value", "values"), "text": ("word", "words and pairs of words"), "list": ("item", "items")}
 _PLACE = "the export"
 
 
@@ -57,8 +57,8 @@ def _note_loss(state: NodeState, report: Report) -> Note:
     if state.rows:
         rows = "remembered" if state.score_with is None else "validation"
         text += (
-            f". Given the same rows, the scores of {state.rows:,} {rows} examples move by {state.mean_change:.2g} on "
-            f"average and {state.largest_change:.2g} at most"
+            f". Given the same rows, the scores of {plural(state.rows, f'{rows} example')} move by "
+            f"{state.mean_change:.2g} on average and {state.largest_change:.2g} at most"
         )
     if state.score_with is not None:
         metric = headline_of(report.validation)[0]
@@ -72,7 +72,7 @@ def _note_traces(bundle: Bundle) -> Iterator[Note]:
     encoders = description.encoding.encoders
     for encoder in (encoder for encoder in encoders if encoder.vocabulary and not encoder.calendar):
         count = len(encoder.vocabulary)
-        text = f"it still lists {count:,} {_TOKENS[encoder.kind]}, each of which was in at least two rows"
+        text = f"it still lists {plural(count, *_TOKENS[encoder.kind])}, each of which was in at least two rows"
         yield Note("warning", _place(bundle, encoder), text, count)
     if scaled := [_place(bundle, encoder) for encoder in encoders if encoder.knots and not encoder.calendar]:
         text = "it still has their quantiles, which are values of single rows, and in a small table the extremes"
@@ -104,7 +104,9 @@ def _note_keys(bundle: Bundle) -> Iterator[Note]:
             for spelt in (tokens, tokens.str.to_uppercase()):
                 is_key |= graph.find(ingest.key_digests(spelt, table)) >= 0
         if count := int(is_key.sum()):
-            text = f"{count:,} of the {_TOKENS[encoder.kind]} that it lists are keys. To lose them, ignore it in a fit"
+            text = (
+                f"it lists {plural(count, 'key')} among its {_TOKENS[encoder.kind][1]}. A fit that ignores it would not"
+            )
             yield Note("warning", _place(bundle, encoder), text, count)
 
 

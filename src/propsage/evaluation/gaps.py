@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from propsage.bundle import Bundle
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.graph import UNKNOWN, Graph, Rows
 from propsage.sampling import Examples
 
@@ -49,7 +49,7 @@ def note_gaps(bundle: Bundle, graph: Graph, examples: Examples, notes: list[Note
         if len(gaps):
             worst = gaps[silences[gaps].argmax()]
             span = " to ".join(description.spell_time(int(time)) for time in own[worst : worst + 2])
-            others = f", nor for {len(gaps) - 1:,} shorter stretches" if len(gaps) > 1 else ""
+            others = f", nor for {plural(len(gaps) - 1, 'shorter span')}" if len(gaps) > 1 else ""
             text = (
                 f"it has no rows from {span}{others}, so later scores lack that history. Give every row since the fit"
             )

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from propsage.errors import Note
+from propsage.errors import Note, plural
 from propsage.sources.databases.columns import Column
 from propsage.sources.databases.engine import Engine
 from propsage.sources.databases.relations import Relation
@@ -54,8 +54,9 @@ class Select:
         emptied: Counter[str] = Counter()
         frame = collect(self._pieces(query, emptied), self.name, self.notes)
         for column, count in (+emptied).items():
-            text = "values such as infinity or a zero date are no time in the years 1 to 9999, and count as empty"
-            self.notes.append(Note("coerced", f"{self.name}.{column}", f"{count:,} {text}", count))
+            verbs = ("is", "counts") if count == 1 else ("are", "count")
+            text = "such as infinity or a zero date {} no time in the years 1 to 9999, and {} as empty".format(*verbs)
+            self.notes.append(Note("coerced", f"{self.name}.{column}", f"{plural(count, 'value')} {text}", count))
         check_cells(frame, self.name)
         return frame
 
