@@ -84,7 +84,11 @@ class NetworkCredit:
         if network.partitioned:
             self._vectors["starts"] = network.initializer.vectors
         if network.join is not None:
-            self._vectors["features"] = network.features  # a slot that it does not read has stayed at zero
+            vectors = network.features.detach()  # a slot that it does not read has stayed at zero, or has no vector
+            for skipped in network.skipped:
+                zeros = vectors.new_zeros(len(skipped), vectors.shape[1])
+                vectors = torch.cat([vectors[: skipped.start], zeros, vectors[skipped.start :]])
+            self._vectors["features"] = vectors
         if network.labelled:
             self._vectors["labels"] = torch.eye(len(network.labels))
         self._by_group = {}  # [2, groups, width]
