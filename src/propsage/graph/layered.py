@@ -19,8 +19,9 @@ from propsage.kernels.overlay import find_in_overlay
 from propsage.kernels.rows import Layers, gather_bytes, locate
 from propsage.kernels.visibility import ALWAYS, NEVER, UNKNOWN, Rule, find_versions
 
-# A walk steps over the edges of replaced rows, so past this many the overlay is compacted into a new base.
+# A walk steps over the edges of replaced rows, so past this many a batch is quicker on a compacted graph.
 _MOST_REPLACED = 2048
+_FEW_RUNS = 1024  # room for so many is quicker to make than to count
 _MOST_UNINDEXED = 256  # rows at the end of an overlay, which a lookup reads one by one
 
 
@@ -198,7 +199,9 @@ class Graph:
 
     def runs(self, rule: Rule, nodes: np.ndarray, nows: np.ndarray, direct_limits: np.ndarray) -> Runs:
         """The edges into the nodes that a rule lets their examples see. `Visibility.children` calls this."""
-        most = self.layout.links_into[self.reader(nodes).get("table")].sum()
+        most = len(nodes) * len(self.layout.links)
+        if most > _FEW_RUNS:
+            most = self.layout.links_into[self.reader(nodes).get("table")].sum()
         table = np.empty((most, neighbors.RUN_COLUMNS), np.int64)
         return Runs(table[: neighbors.find_runs(self.layers, self.walk, rule, nodes, nows, direct_limits, table)])
 

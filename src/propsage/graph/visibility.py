@@ -10,9 +10,13 @@ from propsage.arrays.ragged import Ragged
 from propsage.graph.layered import Graph, Runs
 from propsage.graph.layout import Layout
 from propsage.kernels import visibility as rule
+from propsage.kernels.hops import shown_links
+from propsage.kernels.rows import Entries
 from propsage.schema.records import Period
 
 _PERIODS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo", "quarter": "1q", "year": "1y"}
+_USUAL_LINKS = 8  # of a row. If there are more, they are listed again with enough room
+_KEEP_ALL = np.empty(0, bool)
 _DAY = 86_400_000_000
 
 
@@ -73,10 +77,14 @@ class Visibility:
 
     def parents(self, graph: Graph, nodes: np.ndarray, nows: np.ndarray, keep: np.ndarray | None = None) -> Ragged:
         """The links that each row shows, as link -> parent. A row has none where `keep` is false."""
-        links = graph.reader(graph.versions_at(nodes, nows)).get("links", keep)
-        shown = np.empty(len(links.slots), bool)
-        rule.find_shown(self.rule, graph.layers, links.slots, links.values, nows.repeat(links.lengths), shown)
-        return links if shown.all() else links.filter(shown)
+        count = _USUAL_LINKS * len(nodes)
+        offsets = np.empty(len(nodes) + 1, np.int64)
+        arguments = self.rule, graph.layers, np.ascontiguousarray(nodes, np.int32), np.ascontiguousarray(nows)
+        while True:
+            links = Entries(offsets, np.empty(count, np.int32), np.empty(count, np.int32))
+            count = shown_links(*arguments, _KEEP_ALL if keep is None else keep, links)
+            if count <= len(links.slots):
+                return Ragged(offsets, links.slots[:count], links.values[:count])
 
     def known_labels(self, times: np.ndarray, label_times: np.ndarray, nows: np.ndarray) -> np.ndarray:
         """bool [rows]: whether the label of each visible row, other than the example's own, may be read."""

@@ -24,6 +24,7 @@ NO_RULES = (
     "derive as a table of the data."
 )
 
+_MANY = 64  # examples, which a network scores with other kernels than a few
 _MADE_UP: dict[ColumnType, Any] = {"key": "0", "time": "2000-01-01", "steps": 0}
 
 
@@ -92,5 +93,6 @@ def warm_up(state: State) -> None:
         graph = ingest.receive(description.ingest_plan, graph, frames, [], received=received).graph
     rows = graph.base if len(graph.base) else graph.overlay  # an exported model remembers none
     node = np.array([np.argmax(rows.table == description.table)], np.int32)
-    examples = questions.examples_of(graph, description.table, node)
-    evaluation.observe(model.bundle, graph, examples, scoring.score(model.bundle, graph, examples))
+    for count in (1, _MANY):
+        examples = questions.examples_of(graph, description.table, node.repeat(count))
+        evaluation.observe(model.bundle, graph, examples, scoring.score(model.bundle, graph, examples))

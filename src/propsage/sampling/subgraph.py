@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from propsage.arrays.digests import number_pairs
-from propsage.arrays.ragged import Ragged, group
+from propsage.arrays.ragged import Ragged
 from propsage.graph import ALWAYS, Graph, Layout, Runs, Visibility
+from propsage.kernels.hops import Met, Neighbors, add_hop
 from propsage.sampling.batch import Examples
 
 
@@ -61,27 +62,10 @@ def expand(
 
         links = visibility.parents(graph, frontier, nows[start:], keep=visible[start:])
         counts = _fan_out(runs, copies[start:], layout, scope, hop)
-        children, child_owners = graph.newest(runs, counts)
-        linking = links.rows
-        targets = np.concatenate([linking, runs.items.astype(np.int32).repeat(counts)])
-        offsets, order = group(targets, len(frontier))
-        targets = targets[order] + np.int32(start)
-        sources = np.concatenate([links.values, children])[order]
-        upward = runs.relations.astype(np.int32).repeat(counts)
-        relations = np.concatenate([layout.relation_of[0][links.slots], upward])[order]
-        owners.append(np.concatenate([frontier[linking], child_owners])[order])
-
-        numbers, firsts = number_pairs(np.concatenate([copies, copies[targets]]), np.concatenate([nodes, sources]))
-        edges.append(Ragged(offsets, numbers[stop:], relations))
-        first_edges = firsts[stop:] - stop  # the edge by which each new node is met
-        nodes = np.concatenate([nodes, sources[first_edges]])
-        copies = np.concatenate([copies, copies[targets[first_edges]]])
-        nows = np.concatenate([nows, nows[targets[first_edges]]])
-        limits = nows
-        if direct is not None:  # the far end of a row that is an edge is not linked directly
-            is_direct = ~layout.is_edge[layout.owner_of[relations]]
-            limits = nows.copy()
-            limits[numbers[stop:][is_direct]] = direct[targets[is_direct]]
+        found = Neighbors(links.arrays, runs.table, counts, *graph.newest(runs, counts))
+        (nodes, copies, nows, limits), hop_edges, hop_owners = _meet(layout, start, nodes, copies, nows, found, direct)
+        edges.append(hop_edges)
+        owners.append(hop_owners)
         visible = np.concatenate([visible, visibility.rows(graph, nodes[stop:], nows[stop:], limits[stop:])])
         sizes.append(len(nodes))
         start = stop
@@ -96,6 +80,31 @@ def expand(
         owners=np.concatenate([nodes[:0], *owners]),
         degrees=_padded(degrees, len(nodes), np.int64),
     )
+
+
+def _meet(
+    layout: Layout,
+    start: int,
+    nodes: np.ndarray,
+    copies: np.ndarray,
+    nows: np.ndarray,
+    found: Neighbors,
+    direct: np.ndarray | None,
+) -> tuple[Met, Ragged, np.ndarray]:
+    """The nodes with those that the ones from `start` on lead to; those nodes' edges; and the edges' owners."""
+    count = len(found.parents.slots) + len(found.children)
+    room = len(nodes) + count
+    met = Met(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int64), np.empty(room, np.int64))
+    for column, known in zip(met, (nodes, copies, nows), strict=False):
+        column[: len(nodes)] = known
+    edges = Ragged(np.empty(len(nodes) - start + 1, np.int64), np.empty(count, np.int32), np.empty(count, np.int32))
+    owners = np.empty(count, np.int32)
+    index = np.empty(1 << (room * 3 // 2).bit_length(), np.int32)
+    index.fill(-1)
+    is_direct = ~layout.is_edge[layout.owner_of]  # the far end of a row that is an edge is not linked directly
+    limits = nows[:0].copy() if direct is None else direct
+    size = add_hop(start, len(nodes), met, found, layout.relation_of[0], is_direct, limits, index, edges.arrays, owners)
+    return Met(*(column[:size] for column in met)), edges, owners
 
 
 def _fan_out(runs: Runs, copies: np.ndarray, layout: Layout, scope: Scope, hop: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from propsage.bundle import Bundle
 from propsage.graph import Graph
 from propsage.sampling import Examples
 
+_FEW = 32  # examples, for which plain loops are quicker than torch
 _AT_ONCE = 32_768  # examples whose summaries are held together
 
 
@@ -37,4 +38,6 @@ def run_networks(bundle: Bundle, graph: Graph, examples: Examples, *, embed: boo
 
     if bundle.description.settings.summaries and examples.summaries is None:
         examples = replace(examples, summaries=bundle.tree_inputs.summarize(graph, examples))
+    if 0 < len(examples) <= _FEW and not embed and (frozen := networks.frozen(bundle.weights)) is not None:
+        return frozen(bundle.description.sampler(graph).batch(examples))
     return networks.run(bundle.network, bundle.description, graph, examples, embed=embed).numpy()

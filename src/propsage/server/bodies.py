@@ -16,10 +16,11 @@ class Receiver:
         self._arriving = 0
 
     async def receive(self, request: Request) -> bytearray:
-        content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if content_type != "application/json":  # a page can post any other type without asking first
+        headers = dict(request.scope["headers"])
+        content_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
+        if content_type != b"application/json":  # a page can post any other type without asking first
             raise RequestError("Send the header Content-Type: application/json.", 415)
-        _check_size(int(request.headers.get("content-length", 0)))
+        _check_size(int(headers.get(b"content-length", 0)))
         content = bytearray()
         try:
             async for chunk in request.stream():

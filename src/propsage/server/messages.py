@@ -66,7 +66,9 @@ class Answer(BaseModel):
 
 
 class NotedAnswer(Answer):
-    notes: list[str] = Field(default=[], description="What was dropped or guessed. Absent if there is nothing to say.")
+    notes: list[str] = Field(
+        default_factory=list, description="What was dropped or guessed. Absent if there is nothing to say."
+    )
 
 
 class ScoreAnswer(NotedAnswer, Generic[Score]):

@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 
 import numpy as np
 import prometheus_client as prometheus
@@ -38,13 +39,14 @@ class Metrics:
         self._lock = threading.Lock()
         self._tally = _Tally("")
         prometheus.ProcessCollector(registry=self._registry)
-        self._requests = prometheus.Histogram(
+        requests = prometheus.Histogram(
             "propsage_request_seconds", "Time to answer.", ["path", "status"], buckets=_SECONDS, registry=self._registry
         )
+        self._requests = cache(requests.labels)
 
     def count(self, path: str, status: int, seconds: float) -> None:
         """Count one answered request."""
-        self._requests.labels(path, status).observe(seconds)
+        self._requests(path, status).observe(seconds)
 
     def watch(self, model: ServedModel, observed: Observed) -> None:
         """Count some scored rows."""

@@ -71,6 +71,8 @@ class Column:
 
     def read(self, value: object) -> Any:
         """The value as it is stored. Raises ValueError or OverflowError if it is not of the column's type."""
+        if type(value) is str and self.type in ("key", "text") and value.isascii() and value.isalnum():
+            return values.plain_value(value, self.format)  # the usual value, which the rest would leave as it is
         if self.type in ("key", "keys"):
             _check_digits(value)
         value = values.plain_value(value, self.format)

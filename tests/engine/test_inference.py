@@ -1,0 +1,66 @@
+"""The plain loops that score a few examples, against the network that they stand in for."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+import propsage
+from propsage import questions
+from propsage.bundle import build_network
+from propsage.example import make_shop
+from propsage.nn.inference import FrozenBlend
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    settings = {"width": 8, "max_epochs": 1, "study": False, "audit": False}
+    with warnings.catch_warnings(action="ignore"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("propsage.training.loop._SHARES", (0.5,))
+        return propsage.fit(make_shop(400), "payments.is_fraud", label_delay="1h", settings=settings)._bundle
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"width": 22, "rounds": 2, "layers": 1},
+        {"blend": True, "twins": 1},
+        {"rounds": 0, "layers": 3, "summaries": 0, "marks": False},
+        {"labels": False, "features": False},
+        {"tally": False},
+    ],
+    ids=str,
+)
+def test_the_loops_give_the_networks_outputs(bundle, changes):
+    settings = bundle.description.settings.model_copy(update=changes)
+    description = replace(bundle.description, settings=settings)
+    graph = bundle.graph
+    nodes = np.flatnonzero(graph.base.table == description.table).astype(np.int32)[[0, 200, 399, 399, 398]]
+    examples = questions.examples_of(graph, description.table, nodes)
+    summaries = bundle.tree_inputs.summarize(graph, examples)
+    batch = description.sampler(graph).batch(replace(examples, summaries=summaries))
+    assert len(batch.labels.entries.slots) and np.isnan(summaries).any()
+
+    blend = build_network(description).eval()
+    generator = torch.Generator().manual_seed(0)
+    for name, tensor in blend.state_dict().items():  # so that no weight is left at zero or one
+        if tensor.is_floating_point():
+            tensor += 0.3 * torch.randn(tensor.shape, generator=generator)
+        if name.endswith(".knots"):
+            tensor.copy_(tensor.sort().values * 10)
+        if name.endswith(".columns"):
+            tensor.copy_(torch.randint(summaries.shape[1], tensor.shape, generator=generator))
+    with torch.inference_mode():
+        wanted = blend(batch).numpy()
+    assert np.ptp(wanted) > 0.01
+    assert_allclose(FrozenBlend.of(blend, settings)(batch), wanted, atol=1e-5)
+
+
+def test_other_shapes_are_left_to_torch(bundle):
+    for changes in ({"encoder": "hetsage"}, {"residual": False}, {"aggregation": "sum"}, {"propagation": "mean"}):
+        settings = bundle.description.settings.model_copy(update={"rounds": 1} | changes)
+        assert FrozenBlend.of(bundle.network, settings) is None
