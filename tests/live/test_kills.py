@@ -25,11 +25,20 @@ from propsage.sources.stores import locate_store
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 
 
+@pytest.fixture(scope="module")
+def trees_alone(shop):
+    """A server of it starts in half the time, as it needs no torch."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("propsage.training.loop._SHARES", (1.0,))
+        settings = {"width": 4, "max_epochs": 1, "study": False, "audit": False}
+        return propsage.fit(shop[0], "payments.is_fraud", label_time="known_at", settings=settings)
+
+
 @pytest.mark.parametrize(("kills", "crashes"), [(3, 1), pytest.param(100, 10, marks=pytest.mark.slow)])
 @pytest.mark.usefixtures("postgres")  # for its skip
-def test_kills_of_servers_and_the_database_lose_no_row_and_store_no_half(shop, fit_quickly, tmp_path, kills, crashes):
+def test_kills_of_servers_and_the_database_lose_no_row_and_store_no_half(shop, trees_alone, tmp_path, kills, crashes):
     """Each request has a payment, a card and an id. It is sent to either server until one acknowledges it."""
-    model = fit_quickly(shop[0])
+    model = trees_alone
     model.save(tmp_path / "model")
     template = shop[1]["payments"].to_dicts()[0]
     chance = random.Random(0)
@@ -106,7 +115,8 @@ def is_running(process):
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it needs Linux's list of mapped files")
-def test_workers_share_a_sqlite_store_and_the_graphs_pages_and_one_that_dies_is_replaced(folder, saved, shop):
+def test_workers_share_a_sqlite_store_and_the_graphs_pages_and_one_that_dies_is_replaced(trees_alone, shop, tmp_path):
+    trees_alone.save(folder := tmp_path / "model")
     rows = shop[1]["payments"].head(40).to_dicts()
     with Server(folder, "--workers", 2) as server:
         workers = workers_of(server)
@@ -122,7 +132,7 @@ def test_workers_share_a_sqlite_store_and_the_graphs_pages_and_one_that_dies_is_
         served = [server.ask("POST", "/score?store=true", {"rows": {"payments": [row]}})[1] for row in rows[:20]]
         os.kill(workers[0], signal.SIGKILL)
         served += [server.ask("POST", "/score?store=true", {"rows": {"payments": [row]}})[1] for row in rows[20:]]
-        wanted = propsage.load(saved).predict({"payments": rows})["probability"]
+        wanted = trees_alone.predict({"payments": rows})["probability"]
         assert_allclose([answer["scores"][0]["probability"] for answer in served], wanted, atol=1e-5)
 
         def positions():
