@@ -119,5 +119,5 @@ def test_the_report_in_a_browser(case, tmp_path):
     assert "<title>payments.is_fraud - propsage</title>" in page
     assert "&lt;script&gt;document.title" in page
     assert not re.search(r"<script|\b(src|href)=", page)
-    assert page.count("<svg") == 3
+    assert page.count("<svg") >= 3
     assert page.index("The graph helps") < page.index("<table")

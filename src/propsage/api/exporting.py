@@ -38,11 +38,12 @@ def without_data(bundle: Bundle, report: Report) -> tuple[Bundle, Report]:
         logic=logic.pack(logic.RulesWithRows(program.rules, _no_rows(program.rows))) if program else {},
         id=hashlib.sha256(f"{model_id(bundle)} exported".encode()).hexdigest()[:12],
     )
-    # The fit's notes, and its evidence for what it hid, quote values and name files.
+    # The fit's command, its notes, and its evidence for what it hid quote values and name files.
     audit = report.audit
     if audit is not None:
         audit = replace(audit, hidden=tuple(replace(one, evidence="as the fit found") for one in audit.hidden))
-    return exported, replace(report, audit=audit, node_state=state, notes=notes)
+    provenance = report.provenance and replace(report.provenance, command="left out of an export")
+    return exported, replace(report, provenance=provenance, audit=audit, node_state=state, notes=notes)
 
 
 def _no_rows(frames: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
@@ -85,6 +86,7 @@ def _note_traces(bundle: Bundle) -> Iterator[Note]:
         "the text of the rules, with any facts in their files": bool(bundle.logic),
         "the weights": True,
         "the names of tables and columns": True,
+        "the means and quantiles that drift and reasons are measured against": True,
         "the report's counts, dates and averages": True,
     }
     yield Note("warning", _PLACE, f"it also holds {'; '.join(trace for trace, is_held in traces.items() if is_held)}")

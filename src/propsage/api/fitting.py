@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +13,7 @@ from propsage import interchange, live, logic, sources, training
 from propsage.api import bare_frames, problems, queries, returning
 from propsage.api.inspecting import as_list, check_logic
 from propsage.api.model import Model
+from propsage.api.provenance import record_provenance, spell_call
 from propsage.cluster import Cluster
 from propsage.config import request_settings
 from propsage.errors import Note, SettingError, argument
@@ -99,6 +101,7 @@ def fit(
     Example:
         `propsage.fit("shop/", target="payments.is_fraud", label_delay="3d").save("fraud.model")`
     """
+    call = spell_call(fit, locals())
     _check_options(labels, label_time, label_delay, epochs, folds, seed)
     written = _parse_query(query, data, as_of, others=(target, labels))
     data, target = bare_frames.for_target(data if written is None else bare_frames.for_query(data, written), target)
@@ -164,7 +167,9 @@ def fit(
             checkpoints=None if checkpoints is None else sources.local_path(checkpoints, "The folder of checkpoints"),
             cluster=cluster,
         )
-        return Model(*training.fit(job, notes, watcher))
+        provenance = record_provenance(call, problem, job.seed)
+        bundle, report = training.fit(job, notes, watcher)
+        return Model(bundle, replace(report, provenance=provenance))
 
 
 def _parse_query(query: Any, data: Any, as_of: Any, *, others: tuple[Any, ...]) -> Written | None:

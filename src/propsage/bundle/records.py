@@ -122,6 +122,12 @@ class Description:
     def spell_time(self, time: int) -> str:
         return str(time) if self.steps else f"{np.datetime64(time, 'us')} UTC".replace(".000000", "")
 
+    def spell_moment(self, time: int) -> str:
+        """A time for people to read: a step, a date, or a date and time to the second."""
+        if self.steps:
+            return f"step {time:,}"
+        return f"{np.datetime64(time, 'us').astype('datetime64[s]')}".replace("T", " ").removesuffix(" 00:00:00")
+
     def spell_span(self, span: float) -> str:
         """A length of time, given in the unit of times."""
         ticks = span / self.encoding.tick

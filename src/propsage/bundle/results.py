@@ -173,6 +173,27 @@ class DriftReference:
     unknown: dict[str, float]  # per link from it, the share of keys that no earlier row had
 
 
+@dataclass(frozen=True)
+class Part:
+    """The training, validation or test rows."""
+
+    rows: int
+    positives: int | None  # how many are yes
+    period: tuple[str, str] | None = None  # the times of the first and the last
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """How a model was made."""
+
+    date: str
+    version: str  # of propsage
+    seed: int
+    command: str  # or the Python call. It holds no password
+    fingerprint: str  # of the tables and any labels file, whatever the order of their rows
+    rows: dict[str, int]  # that were read, by table
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     """All that a fit found out. It is `Model.report`."""
@@ -185,6 +206,7 @@ class Report:
     split: str  # how rows were held out, in words
     cutoff: str | None  # the time of the last row that was fitted on
     training_rows: int
+    parts: dict[str, Part] = field(default_factory=dict)  # "training", "validation" and any "test"
     validation: Evaluation
     study: Study | None
     node_state: NodeState | None = None  # measured with the study
@@ -200,3 +222,4 @@ class Report:
     trees: TreeRun | None
     refitted: bool  # with the validation rows, whose scores are from before that
     notes: tuple[Note, ...]  # the worst first
+    provenance: Provenance | None = field(default=None, compare=False)  # the same fit may be made on another day

@@ -11,7 +11,7 @@ import typer.core
 import propsage
 from propsage.cli.options import AsOf, Labels, ModelPath, MoreData, Neg, Pos
 from propsage.cli.terminal import say
-from propsage.errors import Note
+from propsage.errors import Note, plural
 
 
 def evaluate(
@@ -42,4 +42,4 @@ def evaluate(
         return
     say([*note_lines(notes), *metric_lines({"model": evaluation}), *slice_lines(evaluation)])
     if evaluation.in_sample:
-        say([f"{evaluation.in_sample:,} of these rows are in-sample, so expect less on new ones."])
+        say([f"{plural(evaluation.in_sample, 'row is', 'rows are')} in-sample, so expect less on new ones."])

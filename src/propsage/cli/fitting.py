@@ -1,6 +1,7 @@
 """The `fit` command."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,7 @@ from propsage.cli.options import (
     assignments,
     check_paths,
 )
-from propsage.cli.terminal import say
+from propsage.cli.terminal import command_as_typed, say
 
 
 def fit(
@@ -67,7 +68,7 @@ def fit(
 ) -> None:
     """Train a model, and write it to a folder."""
     from propsage.bundle import check_destination
-    from propsage.report import summary
+    from propsage.report import facts, summary
     from propsage.report.audit import audit_lines
 
     settings = assignments("--set", "width=64", changes)
@@ -105,14 +106,15 @@ def fit(
         ray_storage=ray_storage,
         progress=True,
     )
-    model.save(output)
-    report = model.report
+    assert model.report.provenance is not None
+    report = replace(model.report, provenance=replace(model.report.provenance, command=command_as_typed()))
+    replace(model, report=report).save(output)
     at_option = "--at KEYS " if labels else "--at ATOMS "
     following = (
         f"propsage predict {shlex.quote(str(output))} NEW_DATA {'' if target or query else at_option}-o scores.csv"
     )
     say(["Will the figure hold?", *(f"  {line}" for line in audit_lines(report)), ""])
-    say([*summary.note_lines(report.notes, str(output / "report.html")), ""])
-    say([*summary.fact_lines(report), ""])
-    say([*summary.metric_lines(summary.held_out(report)), *summary.verdict_lines(report), ""])
-    say([f"Wrote {output}. Next: {following}"])
+    say(facts.fit_note_lines(report, model.schema, str(output / "report.html")))
+    say(["", *facts.fact_lines(report), ""])
+    say([*summary.metric_lines(summary.held_out(report)), *facts.baseline_lines(report)])
+    say([*summary.verdict_lines(report), "", f"Wrote {output}. Next: {following}"])

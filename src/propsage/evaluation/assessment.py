@@ -9,7 +9,7 @@ import polars as pl
 
 from propsage import scoring, tasks
 from propsage.arrays.ragged import Ragged
-from propsage.bundle import Bundle, Description, Evaluation, Slice
+from propsage.bundle import Bundle, Description, Evaluation, Part, Slice
 from propsage.bundle.results import FEWEST_TO_JUDGE
 from propsage.errors import DataError, Note, plural
 from propsage.evaluation.decisions import count_confusion, try_thresholds
@@ -139,6 +139,15 @@ def count_in_sample(bundle: Bundle, examples: Examples) -> int:
     return int(are_in_sample(bundle, examples).sum())
 
 
+def describe_part(description: Description, examples: Examples, truth: np.ndarray | None) -> Part:
+    """How many some examples are, how many are yes, and when they are from."""
+    positives = int(truth.sum()) if truth is not None and description.task.kind == "binary" else None
+    if not description.encoding.dated or not len(examples):
+        return Part(len(examples), positives)
+    first, last = (description.spell_moment(int(time)) for time in (examples.times.min(), examples.times.max()))
+    return Part(len(examples), positives, (first, last))
+
+
 def find_slices(scored: Scored) -> Iterator[tuple[str, np.ndarray]]:
     """Each period, and for each link the rows whose parent training had and had not met: a name, and the rows."""
     yield from _periods(scored.bundle.description, scored.rows.examples)
@@ -153,7 +162,7 @@ def _periods(description: Description, examples: Examples) -> Iterator[tuple[str
     starts = np.unique(times[np.arange(count) * len(times) // max(count, 1)])
     periods = starts.searchsorted(examples.times, "right") - 1
     for period, start in enumerate(starts if len(starts) > 1 else ()):
-        yield f"from {description.spell_time(int(start))}", np.flatnonzero(periods == period)
+        yield f"from {description.spell_moment(int(start))}", np.flatnonzero(periods == period)
 
 
 def _familiar(bundle: Bundle, links: Ragged) -> Iterator[tuple[str, np.ndarray]]:

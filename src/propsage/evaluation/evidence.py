@@ -71,7 +71,7 @@ def _spell_value(description: Description, encoder: Encoder, cells: Ragged, time
     if encoder.kind == "date":
         date = int(cells.values[0])
         if not description.encoding.dated:
-            return description.spell_time(date)
+            return description.spell_moment(date)
         return "empty" if date > now else description.spell_span((time if abs(time) < TIMELESS else now) - date)
     known = [encoder.vocabulary[slot - encoder.first - 2] for slot in cells.slots if slot > encoder.first + 1]
     tokens = [_WEEKDAYS[int(token)] for token in known] if encoder.calendar else known

@@ -83,6 +83,12 @@ class ExamplesQuestion(_FileQuestion):
     kind: ClassVar[str] = "listed examples"
     examples_are_events: ClassVar[bool] = False
 
+    @property
+    def place(self) -> str:
+        """The table of examples is our own, so its name would mean nothing to the user."""
+        about = [link.name for link in self.file.links] + ([self.file.time] if self.file.time else [])
+        return f"{self.column} for each {' and '.join(about)}"
+
     def graph_schema(self, schema: Schema) -> Schema:
         return Schema(tables=schema.tables | {self.table: self.file})
 

@@ -85,6 +85,10 @@ class TuplesQuestion(_AtomsQuestion, ExamplesQuestion):
 
     kind: ClassVar[str] = "atoms of several arguments"
 
+    @property
+    def place(self) -> str:
+        return self.table  # the predicate
+
 
 def program_question(file: TableSchema, schema: Schema, predicate: str) -> Question:
     """The question that a predicate's examples ask, given their schema as a labels file."""

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from propsage.errors import argument
+from propsage.errors import argument, plural
 from propsage.report.summary import headline_of, spell_metric
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ def audit_lines(report: "Report") -> list[str]:
         lines.append(_doubt(audit.doubt, metric))
     if report.validation.is_too_small:
         lines.append(
-            f"Only {report.validation.positives:,} of the {report.validation.rows:,} validation rows are yes, which "
-            f"is too lopsided to judge by. {argument('folds', 5)} measures on more rows."
+            f"Yes is the label of {report.validation.positives:,} of the {report.validation.rows:,} validation rows, "
+            f"which leaves too few of one answer to judge by. {argument('folds', 5)} measures on more rows."
         )
     lines.append(_split(report))
     for link, metrics in audit.new_entities.items():
@@ -37,7 +37,8 @@ def audit_lines(report: "Report") -> list[str]:
         if value is not None:
             rows = audit.new_entity_rows[link]
             lines.append(
-                f"For a {link} that training never met, the {metric} is {spell_metric(value)} ({rows:,} rows{how})."
+                f"For any {link} that training never met, the {metric} is {spell_metric(value)} "
+                f"({plural(rows, 'row')}{how})."
             )
     return lines + [f"Hidden: {hidden}" for hidden in audit.hidden]
 
@@ -63,8 +64,8 @@ def _split(report: "Report") -> str:
             f"The validation rows were drawn at random, as the examples {reason}, so nothing guards against the future."
         )
     gap = report.audit.gap_rows
-    between = f", after a gap of {gap:,} whose labels were not yet known" if gap else ""
-    return f"The validation rows are the newest{between}."
+    between = f" Training leaves out the {plural(gap, 'row')} just before them, whose labels came too late."
+    return f"The validation rows are the newest.{between if gap else ''}"
 
 
 def _listed(names: tuple[str, ...]) -> str:

@@ -24,6 +24,7 @@ class ProgressBar(Watcher):
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("", total=None)
         self._first_step: tuple[float, float] | None = None  # the clock and the epochs done, once compilation is over
+        self._stage = ""
         self._score = ""
         self._last_printed = -float(_SECONDS_BETWEEN_LINES)
 
@@ -40,14 +41,15 @@ class ProgressBar(Watcher):
         self._first_step = None
         self._score = ""
         self._bar.update(self._task, description=text)
-        if not self._console.is_terminal:
+        if not self._console.is_terminal and text != self._stage:
             self._console.print(text)
+        self._stage = text
 
     def say(self, lines: list[str]) -> None:
         self._console.print("\n".join("".join(filter(str.isprintable, line)) for line in lines))
 
     def warn(self, note: Note) -> None:
-        self._console.print(f"Warning: {note}.", style="yellow")
+        self._console.print("".join(filter(str.isprintable, f"Warning: {note}.")), style="yellow")
 
     def step(self, done: float, planned: int) -> None:
         raise_if_interrupted()
@@ -58,7 +60,9 @@ class ProgressBar(Watcher):
             return
         seconds_per_epoch = (now - start_time) / (done - start_epochs)
         left = timedelta(seconds=round(seconds_per_epoch * (planned - done)))
-        text = f"Epoch {int(done)} of {planned}{self._score}, {left} left"
+        text = f"Epoch {int(done)}{self._score}" + (
+            f"; about {left} left, or more if it keeps improving" if left else ""
+        )
         self._bar.update(self._task, description=text, completed=done, total=planned)
         if not self._console.is_terminal and self._score and now - self._last_printed >= _SECONDS_BETWEEN_LINES:
             self._last_printed = now

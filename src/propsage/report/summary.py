@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from propsage.errors import Note, worst_first
+from propsage.errors import Note, plural, worst_first
 
 if TYPE_CHECKING:
     from propsage.bundle import Evaluation, Report
@@ -26,7 +26,7 @@ METRIC_NAMES = {
     "total_ratio": "total over the true total",
     "coverage": "share from low to high",
 }
-_MOST_LINES = 12
+_MOST_LINES = {"dropped": 8, "coerced": 5, "unmatched": 3}  # of each kind, where the rest can be read elsewhere
 
 
 def spell_metric(value: float | None) -> str:
@@ -51,7 +51,7 @@ def metric_rows(parts: Mapping[str, "Evaluation"]) -> list[list[str]]:
     for name, part in parts.items():
         yes = "" if part.positives is None else f", {part.positives:,} yes"
         interval = f"95% interval, by {part.resampled}" if part.resampled else "95% interval"
-        header += f"{name} ({part.rows:,} rows{yes})", interval, "baseline"
+        header += f"{name} ({plural(part.rows, 'row')}{yes})", interval, "baseline"
     rows = [header]
     for metric in dict.fromkeys(metric for part in parts.values() for metric in part.metrics):
         rows.append([METRIC_NAMES[metric]])
@@ -67,12 +67,17 @@ def slice_rows(evaluation: "Evaluation") -> list[list[str]]:
 
 
 def metric_lines(parts: Mapping[str, "Evaluation"]) -> list[str]:
-    within = [
+    """A table for each part, one below the other, and how to read them."""
+    tables = [line for name, part in parts.items() for line in aligned(metric_rows({name: part}))]
+    return [*tables, *metric_remarks(parts)]
+
+
+def metric_remarks(parts: Mapping[str, "Evaluation"]) -> list[str]:
+    return [
         f"The {name} rows have {part.dates:,} dates. AUROC and average precision compare rows only within a date."
         for name, part in parts.items()
         if part.dates
     ]
-    return [*aligned(metric_rows(parts)), *within]
 
 
 def slice_lines(evaluation: "Evaluation") -> list[str]:
@@ -108,43 +113,14 @@ def by_kind(notes: Iterable[Note]) -> dict[str, list[Note]]:
 
 
 def note_lines(notes: Iterable[Note], rest: str | None = None) -> list[str]:
-    """Notes under their kinds. If the `rest` can be read somewhere, a long list is cut short."""
+    """Notes under their kinds. If the `rest` can be read somewhere, a long list is cut short, but not of warnings."""
     lines = []
     for kind, group in by_kind(notes).items():
-        shown = group[:_MOST_LINES] if rest and kind != "warning" else group
+        shown = group[: _MOST_LINES.get(kind)] if rest else group
         lines += [f"{'Warnings' if kind == 'warning' else kind.capitalize()}:", *(f"  {note}" for note in shown)]
         if len(shown) < len(group):
             lines.append(f"  and {len(group) - len(shown)} more, in {rest}")
     return lines
-
-
-def fact_lines(report: "Report") -> list[str]:
-    """What was fitted, on what, and each part's share of the answer."""
-    mode = "the whole graph" if report.mode == "whole" else "a sampled subgraph per example"
-    nodes = f"{sum(report.nodes.values()):,} nodes of {len(report.nodes)} types and {report.edges:,} edges"
-    baseline = "mean, median and interval" if report.task == "regression" else "class shares"
-    cutoff = f" The newest row that it was fitted on is from {report.cutoff}." if report.cutoff else ""
-    threshold = f" Yes means a probability of {report.threshold:.3g} or more." if report.threshold else ""
-    metric = headline_of(report.validation)[0]
-    networks_share = 1 - (report.trees.share if report.trees else 0)
-    parts = [
-        f"  {run.share * networks_share:4.0%} a network {run.name}, at epoch {run.best_epoch} of {len(run.epochs)}: "
-        f"{metric} {spell_metric(run.epochs[run.best_epoch - 1].score)} alone"
-        for run in report.networks
-    ]
-    if trees := report.trees:
-        parts.append(
-            f"  {trees.share:4.0%} trees on {trees.summaries} summaries: {metric} {spell_metric(trees.score)} alone"
-        )
-    if report.refitted:
-        parts.append("It was then refitted with the validation rows, whose scores are from before that.")
-    return [
-        f"{report.target}: {report.task}, on {nodes}, using {mode}.",
-        f"Trained on {report.training_rows:,} rows; split {report.split}.{cutoff}",
-        f"The model has {report.parameters:,} weights. The validation rows chose:",
-        *parts,
-        f"The baseline gives every row the training rows' {baseline}.{threshold}",
-    ]
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

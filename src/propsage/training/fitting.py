@@ -10,7 +10,7 @@ import torch
 
 from propsage import evaluation, scoring, tasks
 from propsage.arrays import spool
-from propsage.bundle import Bundle, Evaluation, NetworkRun, Report, TreeRun, Weights
+from propsage.bundle import Bundle, Evaluation, NetworkRun, Part, Report, TreeRun, Weights
 from propsage.errors import Note, worst_first
 from propsage.progress import Watcher
 from propsage.scoring import networks
@@ -71,6 +71,11 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
     )
     categories = [graph.layout.tables[link.parent] for link in graph.layout.links if link.category]
     sizes = zip(graph.layout.tables, graph.count_rows().tolist(), strict=True)
+    test = _test(bundle, dataset.test, notes)
+    parts = {
+        "training": evaluation.describe_part(description, rows.examples, rows.truth),
+        "validation": evaluation.describe_part(description, held.examples, held.truth),
+    }
     report = Report(
         target=description.question.text or description.question.place,
         question=job.problem.statement,
@@ -80,13 +85,14 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
         split=_SPLITS[dataset.split.method],
         cutoff=None if description.cutoff is None else description.spell_time(description.cutoff),
         training_rows=len(rows),
+        parts=parts | ({"test": Part(test.rows, test.positives)} if test else {}),
         validation=evaluation.assess(fitted.validated, graph, held, fitted.scores),
         study=study(fitted.validated, bundle, rows, held, fitted.scores) if description.settings.study else None,
         node_state=evaluation.measure_node_state(fitted.validated, held.examples, held, fitted.scores)
         if description.settings.study
         else None,
         usual=evaluation.drift_reference(bundle, held.examples, fitted.scores),
-        test=_test(bundle, dataset.test, notes),
+        test=test,
         folds=tuple(_test_fold(job, fold, watcher) for fold in range(job.folds)),
         threshold=task.threshold if task.kind in ("binary", "multilabel") else None,
         base=evaluation.base_scores(bundle),
@@ -107,7 +113,7 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     dataset = _dataset_without_leaks(job, fold, notes)
     settings = resolve_settings(job, dataset, notes)
     keys = dataset.kept_keys(job.problem.frames)
-    watcher.stage("Partitioning and encoding")
+    watcher.stage("Preparing the columns and links")
     description, graph = describe(job, dataset, settings, notes)
     for note in dict.fromkeys(notes):
         if note.kind == "warning" and fold is None:
@@ -133,7 +139,7 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     network, runs = job.cluster.together(partial(train, network_job, held), watcher)
     spool.release()
 
-    watcher.stage("Scoring held-out rows")
+    watcher.stage("Scoring the validation rows")
     validated = Bundle(description, Weights.of(description, network), graph, keys, job.problem.logic)
     outputs = networks.run(network, description, graph, held.examples, embed=False).numpy()
     final = validated

@@ -76,7 +76,8 @@ def train(
             _prepare(network, job)
             learner = Learner(network, description, steps, checkpoints.load(place))
             resumed = f", from the checkpoint of epoch {learner.epochs}" if learner.epochs else ""
-            watcher.stage(f"Training network {place + 1} of {blend.originals}{resumed}")
+            name = f"network {place + 1} of {blend.originals}" if blend.originals > 1 else "the network"
+            watcher.stage(f"Training {name}{resumed}")
             _train_one(learner, job, validation, watcher, partial(checkpoints.offer, place, learner.state))
             trained = learner.at_its_best()
             if blend.originals > 1:
