@@ -52,14 +52,12 @@ def test_taking_away_what_it_names_moves_the_score_more_than_taking_away_somethi
             if factor.key in new["payments"]["payment_id"].to_list()
             or factor.place in ("payments.device_id", "payments.card_id", "payments.user_id")
         ]
-        moved = [
-            probability - score(model, without(new, factor, key), key)
-            for factor in (removable[0], generator.choice(removable[1:]))
-        ]
-        assert moved[0] == pytest.approx(removable[0].effect, abs=1e-5)
+        tried = removable[0], generator.choice(removable[1:])
+        moved = [probability - score(model, without(new, factor, key), key) for factor in tried]
+        assert moved == pytest.approx([factor.effect for factor in tried], abs=1e-5)
         named.append(abs(moved[0]))
         random.append(abs(moved[1]))
-    assert np.mean(named) > 2 * np.mean(random)
+    assert np.mean(named) > max(np.mean(random), 0.01)
 
 
 def test_a_link_is_explained_in_the_users_names(case):

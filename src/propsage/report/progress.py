@@ -60,9 +60,7 @@ class ProgressBar(Watcher):
             return
         seconds_per_epoch = (now - start_time) / (done - start_epochs)
         left = timedelta(seconds=round(seconds_per_epoch * (planned - done)))
-        text = f"Epoch {int(done)}{self._score}" + (
-            f"; about {left} left, or more if it keeps improving" if left else ""
-        )
+        text = f"Epoch {int(done)}{self._score}" + (f", about {left} left" if left else "")
         self._bar.update(self._task, description=text, completed=done, total=planned)
         if not self._console.is_terminal and self._score and now - self._last_printed >= _SECONDS_BETWEEN_LINES:
             self._last_printed = now
