@@ -186,6 +186,14 @@ def test_a_table_that_predict_wrote_gains_the_new_columns(database, folder, tabl
     assert database.rows("SELECT count(*), count(model_id), count(scored_at) FROM scores") == [(100, 40, 40)]
 
 
+def test_reasons_are_appended_beside_their_scores(folder, tables, tmp_path):
+    model = propsage.load(folder)
+    output = f"sqlite:///{tmp_path}/out.db?table=scores"
+    payments = tables[1]["payments"]
+    assert [model.write(output, payments[:rows], reasons=2, append=True) for rows in (10, 20)] == [10, 10]
+    assert_same_scores(read_scores(output), model.predict(payments[:20], reasons=2))
+
+
 def test_a_model_that_was_never_saved_gives_the_id_that_it_would_have(fitted, folder, tables, tmp_path):
     fitted.write(tmp_path / "scores.csv", tables[1], append=True)
     assert set(read_scores(tmp_path / "scores.csv")["model_id"]) == {bundle.read_stamp(folder)[0]}

@@ -41,7 +41,7 @@ class Screen:
     def for_aggregates(self, aggregates: Sequence[Aggregate]) -> np.ndarray:
         """bool [aggregates, suspects]: whether each suspect may restate each of one table's aggregates."""
         passed = self._alike(aggregates) >= _ALIKE
-        counts = np.flatnonzero([aggregate.kind == "count" for aggregate in aggregates])
+        counts = [at for at, aggregate in enumerate(aggregates) if aggregate.kind == "count"]
         passed[counts] |= self._flag([aggregates[at] for at in counts])
         passed[:, self._is_date] = False
         for at in counts:
