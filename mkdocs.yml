@@ -14,7 +14,7 @@ plugins:
           options: {heading_level: 3, show_root_heading: true, show_root_full_path: false, show_source: false, filters: ["!^_"]}
 nav:
   - index.md
-  - Guides: [fraud.md, nightly.md, churn.md, notebooks.md, pyg.md, aleph.md]
+  - Guides: [fraud.md, nightly.md, churn.md, recommend.md, notebooks.md, pyg.md, aleph.md]
   - Using it: [usage.md, queries.md, data.md, databases.md, schema.md, time.md, evaluation.md, logic.md]
   - Running it: [serving.md, deployment.md, export.md, scale.md]
   - The model: [model.md, counts.md, structure.md, settings.md, propinit.md, hetsage.md]

@@ -52,6 +52,11 @@ def main(folder, query, as_of, output):
         asked = question.generate_prediction_table(snapshot, prediction_time=datetime.fromisoformat(as_of))
         scores = trainer.predict(asked, snapshot=snapshot).frame
     print(scores.head(), file=sys.stderr)
+    if "CLASS" in scores:  # a ranking, with a row for each place
+        ranks = scores.groupby(scores.columns[0])["SCORE"].rank("first", ascending=False).astype(int)
+        ranked = {"customer_id": scores.iloc[:, 0], "rank": ranks, "prediction": scores["CLASS"]}
+        pd.DataFrame(ranked).to_parquet(output)
+        return
     answer = next(name for name in ("True_PROB", "TARGET_PRED") if name in scores)
     pd.DataFrame({"customer_id": scores.iloc[:, 0], "score": scores[answer]}).to_parquet(output)
 

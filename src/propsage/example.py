@@ -115,6 +115,11 @@ def write_shop(folder: Path, payments: int, seed: int) -> None:
     new["payments"] = new["payments"].drop("is_fraud")
     files |= {f"history/{name}.csv": frame for name, frame in old.items()}
     files |= {f"new/{name}.csv": frame for name, frame in new.items()}
+    write_files(folder, files)
+
+
+def write_files(folder: Path, files: dict[str, pl.DataFrame]) -> None:
+    """Write frames as CSV files, by their paths in a folder. Nothing is written if that would change a file there."""
     contents = {
         folder / name: frame.write_csv(datetime_format="%Y-%m-%d %H:%M:%S").encode() for name, frame in files.items()
     }

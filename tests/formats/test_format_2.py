@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kinds_of_question import QUESTIONS
+from kinds_of_ranking import KINDS
 
 import propsage
 from propsage.example import make_shop
@@ -57,6 +58,9 @@ def test_the_files_and_entries_are_those_that_are_pinned(tmp_path):
     for number, arguments in enumerate(fits):
         propsage.fit(**arguments, settings=settings).save(tmp_path / str(number))
         lines |= contents(tmp_path / str(number))
+    for name, kind in KINDS.items():
+        kind.model.save(tmp_path / name)
+        lines |= contents(tmp_path / name)
     if os.environ.get("UPDATE_FORMAT"):
         PINNED.write_text("".join(f"{line}\n" for line in sorted(lines)))
     assert sorted(lines) == PINNED.read_text().splitlines()

@@ -11,7 +11,9 @@ from propsage import evaluation, scoring
 from propsage.bundle import Bundle
 from propsage.cluster import Cluster
 from propsage.errors import Note, SettingError, argument, nearest
+from propsage.evaluation.ranking_reasons import rank_with_reasons
 from propsage.questions import Asked
+from propsage.scoring import rankings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +34,18 @@ class Answering:
 
     def answer(self, bundle: Bundle, asked: Asked, notes: list[Note]) -> Iterator[pl.DataFrame]:
         """The answers, a piece at a time. Notes on drift are complete only once the last piece has been taken."""
-        make = partial(scoring.make_columns, self.wanted)
-        if self.reasons:
-            make = partial(evaluation.columns_with_reasons, self.reasons)
-        pieces = scoring.answer(bundle, asked, make, self.cluster)
+        pieces = self._scores(bundle, asked) if asked.shortlist is None else self._rankings(bundle, asked)
         if self.wanted != "scores" or asked.graph is bundle.graph:  # remembered rows come from no feed
             return pieces
         return evaluation.watched(bundle, asked, pieces, notes, fail=self.fail_on_drift)
+
+    def _scores(self, bundle: Bundle, asked: Asked) -> Iterator[pl.DataFrame]:
+        make = partial(scoring.make_columns, self.wanted)
+        if self.reasons:
+            make = partial(evaluation.columns_with_reasons, self.reasons)
+        return scoring.answer(bundle, asked, make, self.cluster)
+
+    def _rankings(self, bundle: Bundle, asked: Asked) -> Iterator[pl.DataFrame]:
+        if self.wanted != "scores":
+            raise SettingError(f"This model ranks items, and has no {self.wanted}. Use predict.")
+        return rankings.answer(bundle, asked, partial(rank_with_reasons, self.reasons), self.cluster)

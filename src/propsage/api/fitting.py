@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any
 
 from propsage import interchange, live, logic, sources, training
-from propsage.api import bare_frames, problems, queries, returning
+from propsage.api import bare_frames, problems, queries, rankings, returning
 from propsage.api.inspecting import as_list, check_logic
 from propsage.api.model import Model
 from propsage.api.provenance import record_provenance, spell_call
@@ -19,6 +19,7 @@ from propsage.config import request_settings
 from propsage.errors import Note, SettingError, argument
 from propsage.progress import Watcher
 from propsage.query import Written, parse
+from propsage.questions import RankingQuestion
 from propsage.report.progress import ProgressBar
 
 
@@ -68,7 +69,8 @@ def fit(
         data: A path or database URL, a list of those, a dict from table names to pandas, Polars or Arrow frames, or
             a PyG `HeteroData`. A bare frame is the target's table. Prolog files among the paths are a logic program,
             or rules over the tables.
-        target: The column to predict, as "TABLE.COLUMN". Rows where it is empty stay in the graph.
+        target: The column to predict, as "TABLE.COLUMN". Rows where it is empty stay in the graph. If it is a link,
+            the model ranks the rows that it could name.
         query: Instead of `target`, a question that makes its own labels: "PREDICT ... FOR EACH TABLE.KEY".
         as_of: The times that a query's examples are asked as of, instead of those that would be chosen.
         labels: Instead of `target`, a path or a frame with a key, `label`, and optionally a time and `split`.
@@ -153,6 +155,10 @@ def fit(
                 label_time=label_time,
                 notes=notes,
             )
+        ranks = isinstance(problem.question, RankingQuestion)
+        if ranks:
+            unused = {"preset": preset, "epochs": epochs, "folds": folds, "label_time": label_time}
+            rankings.check_options(problem.question, rules, **unused, positive=positive, weight=weight, amount=amount)
         if rules and tables:
             problem = problems.with_rules(problem, rules, limits, notes)
         if problem.statement is not None:
@@ -168,7 +174,7 @@ def fit(
             cluster=cluster,
         )
         provenance = record_provenance(call, problem, job.seed)
-        bundle, report = training.fit(job, notes, watcher)
+        bundle, report = (training.fit_ranker if ranks else training.fit)(job, notes, watcher)
         return Model(bundle, replace(report, provenance=provenance))
 
 

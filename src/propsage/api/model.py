@@ -14,6 +14,7 @@ from propsage.api import bare_frames
 from propsage.api.answering import Answering
 from propsage.api.comparing import compare_with
 from propsage.api.exporting import without_data
+from propsage.api.ranking_answers import evaluate_ranker
 from propsage.api.requests import conformed, is_plain_tables, receive
 from propsage.api.returning import Frame, like_given, table_in, tell, with_index
 from propsage.bundle import Bundle, Evaluation, Report
@@ -21,6 +22,7 @@ from propsage.cluster import Cluster
 from propsage.config import Settings
 from propsage.errors import DataError, Note, SettingError, argument, plural
 from propsage.evaluation import Explanation
+from propsage.evaluation.ranking_reasons import explain_pair
 from propsage.report.page import render_page
 from propsage.schema import Schema
 
@@ -67,6 +69,9 @@ class Model:
         *,
         at: Any = None,
         as_of: Any = None,
+        top: int | None = None,
+        among: Any = None,
+        repeats: bool = True,
         reasons: int = 0,
         fail_on_drift: bool = False,
         notes: list[Note] | None = None,
@@ -81,6 +86,9 @@ class Model:
             at: A path or a frame with the keys to score, and optionally the time to score each as of. For a logic
                 program, a file of atoms or a list of them as strings.
             as_of: For a forecast, a time or a list of them to ask as of. By default it is just after the newest data.
+            top: For a ranking, how many items each example gets. Popular ones fill any places beyond its candidates.
+            among: For a ranking, the only items that it may hold: a list of keys, a frame or a path.
+            repeats: For a ranking, whether it may hold items that the entity has linked to already.
             reasons: Also give this many reasons for each score, as `reason_1`, `effect_1` and so on, largest first.
                 All of a row's effects add up to its score less that of a typical row, which is `model.base`.
             fail_on_drift: Raise `DriftError`, and not only warn, if columns, links or scores are unlike the fit's.
@@ -89,14 +97,15 @@ class Model:
 
         Returns:
             The key, `prediction` and any probabilities. It is a pandas or Arrow frame if one was passed in, and
-            otherwise a Polars frame. A pandas frame has the index of the rows that were given.
+            otherwise a Polars frame. A pandas frame has the index of the rows that were given. A ranking has a row
+            for each place, with `rank`, `prediction` and `score`.
 
         Example:
             `model.predict({"payments": new_payments})`
         """
         collected: list[Note] = []
         answering = Answering(reasons=reasons, fail_on_drift=fail_on_drift)
-        request = self._request(data=data, at=at, as_of=as_of)
+        request = self._request(data=data, at=at, as_of=as_of, top=top, among=among, repeats=repeats)
         answers = pl.concat(self._answer(answering, request, collected))
         tell(collected, notes)
         return self._as_given(request, answers)
@@ -137,6 +146,9 @@ class Model:
         what: scoring.Wanted = "scores",
         at: Any = None,
         as_of: Any = None,
+        top: int | None = None,
+        among: Any = None,
+        repeats: bool = True,
         replace: bool = False,
         append: bool = False,
         reasons: int = 0,
@@ -154,6 +166,9 @@ class Model:
             what: "scores", "vectors" or "summaries".
             at: As for `predict`.
             as_of: As for `predict`.
+            top: As for `predict`.
+            among: As for `predict`.
+            repeats: As for `predict`.
             replace: Replace the rows of a database table that exists already.
             append: Score only what the output lacks, and add that with `model_id` and `scored_at`. It is safe to run
                 twice, or to stop. A model that was loaded from a folder keeps a cache beside that.
@@ -173,8 +188,10 @@ class Model:
         if append and what != "scores":
             raise SettingError(f"{argument('append', True)} adds scores, and not {what}.")
         schema = self._bundle.description.schema
-        destination = sources.check_output(output, replace=replace, append=append, inputs=[data, at], schema=schema)
-        request = self._request(data=data, at=at, as_of=as_of)
+        destination = sources.check_output(
+            output, replace=replace, append=append, inputs=[data, at, among], schema=schema
+        )
+        request = self._request(data=data, at=at, as_of=as_of, top=top, among=among, repeats=repeats)
         if append:
             night = nightly.Night(
                 bundle=self._bundle,
@@ -197,6 +214,9 @@ class Model:
         *,
         labels: Any = None,
         as_of: Any = None,
+        top: int | None = None,
+        among: Any = None,
+        repeats: bool = True,
         pos: Any = None,
         neg: Any = None,
         against: "Model | str | os.PathLike[str] | None" = None,
@@ -211,6 +231,9 @@ class Model:
                 makes its own from it.
             labels: A labels file, as a path or a frame. If it has test rows, only those are used.
             as_of: For a forecast, a time or a list of them. By default they start where the fitted data ends.
+            top: For a ranking, the K of its metrics.
+            among: As for `predict`. Only links to these items are to be found.
+            repeats: As for `predict`. Without repeats, only first links are to be found.
             pos: A logic program's positive examples: a path, or a list of paths or of atoms as strings.
             neg: Its negative examples, likewise.
             against: Another model of the same question, or its folder. The result's `against` then has the differences,
@@ -225,13 +248,18 @@ class Model:
         if other is not None:
             evaluation.check_same_task(self._bundle.description.task, other._bundle.description.task)
         atoms = {sign: given for sign, given in (("pos", pos), ("neg", neg)) if given is not None}
-        request = self._request(data=data, labels=labels, as_of=as_of, atoms=atoms)
+        request = self._request(
+            data=data, labels=labels, as_of=as_of, atoms=atoms, top=top, among=among, repeats=repeats
+        )
         asked, frame = self._question.ask_labelled(self._bundle.remembered, request, collected)
         evaluation.note_gaps(self._bundle, asked.graph, asked.examples, collected)
-        scored = evaluation.score_labelled(self._bundle, asked, frame, collected)
-        result = evaluation.evaluate_scored(scored)
-        if other is not None:
-            result = dataclasses.replace(result, against=compare_with(other._bundle, scored, request, collected))
+        if asked.shortlist is not None:
+            result = evaluate_ranker(self._bundle, asked, frame, request, other and other._bundle, collected)
+        else:
+            scored = evaluation.score_labelled(self._bundle, asked, frame, collected)
+            result = evaluation.evaluate_scored(scored)
+            if other is not None:
+                result = dataclasses.replace(result, against=compare_with(other._bundle, scored, request, collected))
         tell(self._news(collected), notes)
         return result
 
@@ -239,7 +267,8 @@ class Model:
         """Say which columns, links and nearby rows moved one score.
 
         Args:
-            key: The row's key; a tuple if it has several parts or a time. For a logic program, an atom.
+            key: The row's key; a tuple if it has several parts or a time. For a logic program, an atom. For a
+                ranking, the item's key comes before any time; with none, the best item is explained.
             data: As for `predict`. It must hold the row, unless the model remembers it.
             notes: As for `predict`.
 
@@ -250,6 +279,8 @@ class Model:
         parts = list(key) if isinstance(key, tuple | list) else [key]
         asked, received = self._question.ask_one(self._bundle.remembered, self._request(data=data), parts, collected)
         tell(self._news(collected), notes)
+        if asked.shortlist is not None:
+            return explain_pair(self._bundle, asked)
         find_keys = partial(questions.known_keys, self._bundle.keys.values(), received, self.schema)
         title = ", ".join(map(str, parts))
         return evaluation.explain(self._bundle, asked.graph, asked.examples.take(slice(1)), title, find_keys)
@@ -296,7 +327,9 @@ class Model:
         data = bare_frames.for_model(data, self._bundle.description)
         if data is None and self._bundle.is_exported:
             raise DataError("This model was exported, so it remembers no rows. Give it the data to score.")
-        return questions.Request(receive=partial(receive, self._bundle), data=data, **arguments)
+        request = questions.Request(receive=partial(receive, self._bundle), data=data, **arguments)
+        self._question.check_request(request)
+        return request
 
     def _as_given(self, request: questions.Request, answers: pl.DataFrame) -> Frame:
         """Answers in the library of the given frames and, for pandas, under their index."""

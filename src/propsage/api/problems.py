@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from propsage import discovery, interchange, logic, questions, values
-from propsage.api import queries
+from propsage.api import queries, rankings
 from propsage.api.inspecting import read_with_schema
 from propsage.arrays.digests import NO_TABLE, digest_keys
 from propsage.errors import DataError, Note, SettingError, argument, nearest
@@ -49,6 +49,19 @@ def from_tables(
     if target is not None:
         question = column = _column_question(tables, target, label_time)
         labelled = tables.frames[column.table]
+        given = {"ignore": ignore, "times": time, "keep": keep}
+        if linked := rankings.link_question(tables, stated, (column.table, column.column), given):
+            question, discovered = linked
+            notes += discovered.notes
+            return Problem(
+                frames=tables.frames,
+                schema=discovered.schema,
+                question=question,
+                labelled=labelled,
+                versions=tables.versions,
+                bookmark=tables.bookmark,
+                hidden=discovered.hidden,
+            )
         options: dict[str, Any] = {"target": (column.table, column.column), "label_time": column.label_time}
     else:
         labelled = questions.read_examples(labels, None, notes)

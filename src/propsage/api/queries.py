@@ -8,16 +8,31 @@ import numpy as np
 import polars as pl
 
 from propsage import discovery, ingest, query, questions
+from propsage.api import rankings
 from propsage.api.inspecting import read_with_schema
 from propsage.errors import DataError, Note, SettingError, argument
 from propsage.graph import NEVER
 from propsage.ingest import Received
 from propsage.query import Catalog, Query, Statement, Written, examples, outcomes, windows
 from propsage.query.extent import measure_extent
+from propsage.query.rankings import find_listed
 from propsage.query.times import as_column, spell_time
-from propsage.questions import NODE, ExpressionQuestion, ForecastQuestion
-from propsage.questions.query import KNOWN_AT
-from propsage.schema import STEPS, Discovery, Hidden, Kind, Link, PartialSchema, PartialTable, Schema, TableSchema
+from propsage.query.windows import Dated
+from propsage.questions import NODE, ExpressionQuestion, ForecastQuestion, WindowRanking
+from propsage.questions.query import KNOWN_AT, QueryQuestion
+from propsage.questions.ranking_queries import RankingQuery
+from propsage.schema import (
+    STEPS,
+    Discovery,
+    Hidden,
+    Kind,
+    Link,
+    ListOf,
+    PartialSchema,
+    PartialTable,
+    Schema,
+    TableSchema,
+)
 from propsage.tables import Tables, find_column, match_name
 
 _EXAMPLES = 100_000  # about how many are made at medium effort
@@ -50,13 +65,16 @@ class Posed:
     stated: PartialSchema | None
     schema: Schema
     hidden: tuple[Hidden, ...]
-    question: ForecastQuestion | ExpressionQuestion
+    question: QueryQuestion
+    built: Received  # a graph of the tables, with no features
     labelled: pl.DataFrame  # what a fit learns from
     statement: Statement
 
     def labels_file(self) -> pl.DataFrame:
-        """The examples that have a label: the key, any date, and the label."""
+        """The examples that have a label: the key, any date, and the label. A ranking's has a row for each link."""
         question = self.question
+        if isinstance(question, RankingQuery):
+            return rankings.links_file(question, self.built, self.schema, self.labelled)
         dates = [examples.AS_OF] if question.query.ahead else []
         labels = pl.col(question.column).alias(examples.LABEL)
         return self.labelled.select(question.query.key, *dates, labels).drop_nulls(examples.LABEL)
@@ -73,7 +91,7 @@ def pose(data: Any, written: Written, options: Options, notes: list[Note]) -> Po
     schema, unread, hidden = _hide(bound, discovered.schema, tables)
     examples.note_unread(bound, tables.frames, schema, notes)
     built = examples.bare_graph(bound, tables.frames, schema, tables.versions)
-    make = _forecast if bound.ahead else _expression
+    make = _forecast if bound.ahead else rankings.missing_links if bound.ranking else _expression
     question, labelled, statement = make(bound, built, schema, unread, options, notes)
     return Posed(
         tables=tables,
@@ -81,6 +99,7 @@ def pose(data: Any, written: Written, options: Options, notes: list[Note]) -> Po
         schema=schema,
         hidden=(*hidden, *(one for one in discovered.hidden if all(one.place != own.place for own in hidden))),
         question=question,
+        built=built,
         labelled=labelled,
         statement=statement,
     )
@@ -102,12 +121,15 @@ def _discover(
     if query.find_entity(catalog) is None:
         stated = _with_entity(stated, catalog)
         discovered, catalog = discover()
+    if written.top is not None and find_listed(catalog)[2] is None:
+        stated = _with_items(stated, catalog)
+        discovered, catalog = discover()
     bound = query.bind(catalog, kept, [])
-    if bound.ahead and options.label_time:
+    if (bound.ahead or bound.ranking) and options.label_time:
         raise SettingError(
             f"A window's label is known when it closes, so this query takes no {argument('label_time')}."
         )
-    if not bound.ahead:
+    if not bound.ahead and not bound.ranking:
         table = discovered.schema.tables[bound.entity]
         known = _outcome_dates(bound, table, tables, options.label_time)
         stated = _with_outcomes(stated, bound, table, known)
@@ -135,6 +157,16 @@ def _with_entity(stated: PartialSchema | None, catalog: Catalog) -> PartialSchem
     if not is_named and not series.has_nulls() and series.n_unique() == len(series):
         return _restated(stated, name, replace(own, key=(column,), columns=_without(own.columns, [column])))
     links = own.links | {(column,): _free_name(f"{column} values", catalog.tables)}
+    return _restated(stated, name, replace(own, links=links, columns=_without(own.columns, [column])))
+
+
+def _with_items(stated: PartialSchema | None, catalog: Catalog) -> PartialSchema:
+    """LIST_DISTINCT names a plain column, whose values become a table."""
+    name, column, _ = find_listed(catalog)
+    own = _stated_table(stated, name)
+    items = _free_name(f"{column} values", catalog.tables)
+    is_list = catalog.schema.tables[name].columns.get(column) == "list"
+    links = own.links | {(column,): ListOf(items) if is_list else items}
     return _restated(stated, name, replace(own, links=links, columns=_without(own.columns, [column])))
 
 
@@ -232,6 +264,8 @@ def _forecast(
         times = windows.check_dates(bound, questions.read_dates(options.as_of, steps=bound.steps), extent)
         spacing = windows.widest_spacing(bound, extent)
     dated = windows.label(bound, graph, nodes, times, notes)
+    if bound.ranking:  # no ranking is better than another for those who link to nothing
+        dated = [Dated(one.time, one.entities[one.labels > 0], one.labels[one.labels > 0]) for one in dated]
     labelled = examples.as_frame(bound, keys.to_series(), dated, built.frames)
     if labelled.is_empty():
         span = " to ".join(dict.fromkeys(spell_time(time, steps=bound.steps) for time in (times[0], times[-1])))
@@ -245,7 +279,7 @@ def _forecast(
         columns={examples.LABEL: bound.answer},
         formats=dict.fromkeys([examples.AS_OF, KNOWN_AT], STEPS) if bound.steps else {},
     )
-    question = ForecastQuestion(
+    question = (WindowRanking if bound.ranking else ForecastQuestion)(
         table=_free_name("examples", graph.layout.numbers),
         column=examples.LABEL,
         file=file,

@@ -2,6 +2,7 @@
 
 from propsage.bundle.committing import FORMAT, check_destination, read_stamp, sweep
 from propsage.bundle.folder import cache_folder, load, load_arrays, load_graph, model_id, save, save_arrays, save_graph
+from propsage.bundle.rankers import RankerDescription, describe_ranker
 from propsage.bundle.records import Bundle, Description, Weights, build_network
 from propsage.bundle.references import Baseline, Check, Profile, ShapeEffect
 from propsage.bundle.results import (
@@ -17,6 +18,7 @@ from propsage.bundle.results import (
     NodeState,
     Part,
     Provenance,
+    RankingFigures,
     Report,
     Slice,
     SliceDifference,
@@ -43,6 +45,8 @@ __all__ = [
     "Part",
     "Profile",
     "Provenance",
+    "RankerDescription",
+    "RankingFigures",
     "Report",
     "ShapeEffect",
     "Slice",
@@ -53,6 +57,7 @@ __all__ = [
     "build_network",
     "cache_folder",
     "check_destination",
+    "describe_ranker",
     "load",
     "load_arrays",
     "load_graph",

@@ -5,19 +5,21 @@ public types, and are stored as users see them. A change here needs a new format
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from propsage.arrays.ragged import Ragged
+from propsage.bundle.rankers import RankerDescription
 from propsage.bundle.records import Description
 from propsage.config import Settings
 from propsage.features import Encoder, Encoding, empty_rows
 from propsage.graph import Adjacency, Graph, Layout, Visibility
 from propsage.graph.layout import LinkLayout, Relation, TableLayout
 from propsage.questions import KINDS
+from propsage.ranking import RankerPlan
 from propsage.sampling import Scope
 from propsage.schema import RowType, Schema
 from propsage.tasks import Task
@@ -97,8 +99,10 @@ _EDGE_PARTS = "nodes", "offsets", "relations", "sources", "owners"
 def write_description(description: Description) -> Json:
     layout = description.layout
     encoding = description.encoding
+    ranker = {"ranker": description.plan.model_dump(mode="json")} if isinstance(description, RankerDescription) else {}
     return _MODEL.write(
         description,
+        **ranker,
         schema=description.schema.model_dump(mode="json"),
         question=description.question.stored(),
         task=_TASK.write(description.task),
@@ -127,8 +131,10 @@ def read_description(stored: Json) -> Description:
     )
     encoding = stored["encoding"]
     families = {family.kind: family for family in FAMILIES}
-    return _MODEL.read(
+    ranker = {"plan": RankerPlan.model_validate(stored["ranker"])} if "ranker" in stored else {}
+    return replace(_MODEL, kind=RankerDescription if ranker else Description).read(
         stored,
+        **ranker,
         schema=Schema.model_validate(stored["schema"]),
         question=KINDS[stored["question"]["kind"]].restored(stored["question"]),
         task=_TASK.read(stored["task"]),

@@ -104,6 +104,19 @@ class Comparison:
     decisions: ChangedDecisions | None  # a number has none
 
 
+@dataclass(frozen=True, kw_only=True)
+class RankingFigures:
+    """What is measured of a ranking beside its metrics. The evaluation's baseline ranks by popularity."""
+
+    top: int  # the K of every metric
+    links: int  # that were to be found
+    again: dict[str, float | None] | None  # the metrics of ranking each entity's own items first, if those may repeat
+    candidates: float  # that were scored for an example, on average
+    candidate_recall: float  # the share of the links whose item was among them
+    coverage: float  # the share of all items that are in some ranking
+    parts: dict[str, dict[str, float | None]]  # the metrics on repeats or first links, and on known or new ends
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """Scores on labelled rows, beside those of the trivial answer. It is what `Model.evaluate` returns."""
@@ -120,6 +133,7 @@ class Evaluation:
     confusion: Confusion | None = None
     thresholds: tuple[Cut, ...] = ()  # for yes or no, the highest first
     against: Comparison | None = None  # if another model was given
+    ranking: RankingFigures | None = None
 
     @property
     def is_too_small(self) -> bool:

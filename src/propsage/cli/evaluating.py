@@ -9,7 +9,7 @@ import typer
 import typer.core
 
 import propsage
-from propsage.cli.options import AsOf, Labels, ModelPath, MoreData, Neg, Pos
+from propsage.cli.options import Among, AsOf, Labels, ModelPath, MoreData, Neg, Pos, Repeats, Top
 from propsage.cli.terminal import say
 from propsage.errors import Note, plural
 
@@ -19,6 +19,9 @@ def evaluate(
     data: MoreData = None,
     labels: Labels = None,
     as_of: AsOf = None,
+    top: Top = None,
+    among: Among = None,
+    repeats: Repeats = True,
     pos: Pos = None,
     neg: Neg = None,
     against: Annotated[
@@ -32,7 +35,16 @@ def evaluate(
 
     notes: list[Note] = []
     evaluation = propsage.load(model).evaluate(
-        data or None, labels=labels, as_of=as_of or None, pos=pos, neg=neg, against=against, notes=notes
+        data or None,
+        labels=labels,
+        as_of=as_of or None,
+        top=top,
+        among=among,
+        repeats=repeats,
+        pos=pos,
+        neg=neg,
+        against=against,
+        notes=notes,
     )
     if as_json:
         say([json.dumps(asdict(evaluation) | {"notes": list(map(asdict, notes))}, indent=1)])

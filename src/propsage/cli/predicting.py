@@ -7,7 +7,20 @@ import typer
 import typer.core
 
 import propsage
-from propsage.cli.options import AsOf, At, ModelPath, MoreData, Output, RayAddress, RayStorage, Replace, Workers
+from propsage.cli.options import (
+    Among,
+    AsOf,
+    At,
+    ModelPath,
+    MoreData,
+    Output,
+    RayAddress,
+    RayStorage,
+    Repeats,
+    Replace,
+    Top,
+    Workers,
+)
 from propsage.cli.terminal import say
 from propsage.errors import Note, plural
 
@@ -34,6 +47,9 @@ def predict(
     data: MoreData = None,
     at: At = None,
     as_of: AsOf = None,
+    top: Top = None,
+    among: Among = None,
+    repeats: Repeats = True,
     replace: Replace = False,
     append: Annotated[bool, typer.Option("--append", help="Score only what the output lacks, and add it.")] = False,
     reasons: Annotated[int, typer.Option(metavar="N", help="Write each score's N largest reasons beside it.")] = 0,
@@ -53,6 +69,9 @@ def predict(
         data,
         at=at,
         as_of=as_of or None,
+        top=top,
+        among=among,
+        repeats=repeats,
         replace=replace,
         append=append,
         reasons=reasons,

@@ -130,6 +130,23 @@ def _leave_out_scores(database: Database) -> tuple[Database, list[Hidden]]:
     return replace(database, drafts=drafts), list(scores.values())
 
 
+def is_link(
+    tables: Tables,
+    given: PartialSchema | None,
+    place: tuple[str, str],
+    *,
+    ignore: Sequence[str],
+    times: Sequence[str],
+    keep: Sequence[str],
+) -> bool:
+    """Whether `discover`, with no target, would take a table's column for a link by itself."""
+    user = stated.user_statements(tables, read_schema({} if given is None else given), ignore, times, keep)
+    drafts = _drafts(tables, user, None, None)
+    _find_structure(drafts, user)
+    name, column = place
+    return name in drafts and any(link.columns == (column,) for link in drafts[name].all_links)
+
+
 def discover(
     tables: Tables,
     given: PartialSchema | Schema | Mapping[str, Any] | str | os.PathLike[str] | None = None,

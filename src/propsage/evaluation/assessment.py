@@ -12,6 +12,7 @@ from propsage.arrays.ragged import Ragged
 from propsage.bundle import Bundle, Description, Evaluation, Part, Slice
 from propsage.bundle.results import FEWEST_TO_JUDGE
 from propsage.errors import DataError, Note, plural
+from propsage.evaluation import rankings
 from propsage.evaluation.decisions import count_confusion, try_thresholds
 from propsage.evaluation.intervals import bootstrap, find_clusters
 from propsage.graph import UNPLACED, WHENEVER, Graph
@@ -43,6 +44,8 @@ class Scored:
 
 def evaluate(bundle: Bundle, asked: Asked, frame: pl.DataFrame, notes: list[Note]) -> Evaluation:
     """Score the examples that have a label in the frame, which has a row for each, and judge them."""
+    if asked.shortlist is not None:
+        return rankings.evaluate_outcome(bundle, asked, rankings.rank_labelled(bundle, asked, frame, notes))
     return evaluate_scored(score_labelled(bundle, asked, frame, notes))
 
 

@@ -137,6 +137,7 @@ def _is_one_dated_row(model: ServedModel, checked: _Checked) -> bool:
         and isinstance(question, questions.ColumnQuestion)
         and bool(model.validator.asked.key)
         and checked.ask.at is None
+        and not checked.ask.listing.is_given
         and not checked.ask.reasons
         and not checked.notes
         and len(checked.rows) == len(checked.rows.get(question.table, ())) == 1

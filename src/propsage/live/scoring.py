@@ -1,18 +1,21 @@
 """Scores for a request's rows or keys, each under its key as the caller spelt it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
+import polars as pl
 from pydantic import WithJsonSchema
 
 from propsage import evaluation, questions, tasks
 from propsage.errors import Note, RequestError
 from propsage.graph import Graph
 from propsage.ingest import Received
+from propsage.live.rankings import Listing, ranked_rows, shortlist
 from propsage.live.served import ServedModel
 from propsage.live.validation import as_list, json_types, typed_dict
+from propsage.questions import Shortlist
 from propsage.sampling import Examples
 from propsage.store import Row, columns_of
 from propsage.tables import match_name
@@ -28,6 +31,7 @@ class Ask:
     at: Any = None
     request_id: str | None = None
     reasons: int = 0  # for each score
+    listing: Listing = field(default_factory=Listing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +43,19 @@ class Wanted:
     keys: list[Row]
     reasons: int
     single_rows: Sequence[Row] = ()  # the examples as they are stored, if each came alone and by the short path
+    shortlist: Shortlist | None = None  # if the model ranks
 
 
 Observe = Callable[[ServedModel, Wanted, np.ndarray], None]
 
 
 def find_wanted(model: ServedModel, received: Received, ask: Ask, notes: list[Note]) -> Wanted:
-    """The keys in `at`, or else the rows that have come."""
+    """The keys in `at`, or else the rows that have come; and for a ranking, the items that it may hold."""
+    wanted = _find_examples(model, received, ask, notes)
+    return replace(wanted, shortlist=shortlist(model.bundle, received, ask.listing, len(wanted.keys), notes))
+
+
+def _find_examples(model: ServedModel, received: Received, ask: Ask, notes: list[Note]) -> Wanted:
     rows = ask.rows
     at = ask.at
     description = model.bundle.description
@@ -74,6 +84,12 @@ def find_wanted(model: ServedModel, received: Received, ask: Ask, notes: list[No
 def score(model: ServedModel, wanted: Wanted, watch: Observe | None) -> list[Row]:
     """For each example, its key and then the columns that `predict` has."""
     description = model.bundle.description
+    if wanted.shortlist is not None:
+        asked = questions.Asked(wanted.graph, wanted.examples, pl.DataFrame(), wanted.shortlist)
+        best_scores, places = ranked_rows(model.bundle, asked, wanted.reasons)
+        if watch is not None and len(wanted.examples):
+            watch(model, wanted, best_scores)
+        return [wanted.keys[example] | place for example, place in places]
     scores, reasons = evaluation.score_with_reasons(model.bundle, wanted.graph, wanted.examples, wanted.reasons)
     if watch is not None and len(wanted.examples):
         watch(model, wanted, scores)
@@ -89,8 +105,10 @@ def score_type(model: ServedModel) -> Any:
     fields: dict[str, Any] = {} if asked.key else {"row": int}
     for name, column in columns_of(asked).items():
         fields[name] = NotRequired[Annotated[Any, WithJsonSchema({"type": [*json_types(column), "null"]})]]
-    for output in tasks.score_columns(task, np.zeros((0, task.outputs))):
-        fields[output.name] = output.dtype.to_python()
+    if task.kind == "ranking":
+        fields |= {"rank": int, "prediction": str | int | float, "score": float}
+    else:
+        fields |= {one.name: one.dtype.to_python() for one in tasks.score_columns(task, np.zeros((0, task.outputs)))}
     for name, kind in evaluation.reason_types(_DESCRIBED_REASONS).items():
         fields[name] = NotRequired[kind.to_python() | None]
     return typed_dict("Score", fields, "ignore")

@@ -12,6 +12,7 @@ from propsage import bundle, evaluation, ingest, questions, scoring
 from propsage.bundle import Bundle, Report
 from propsage.errors import SettingError
 from propsage.graph import Graph
+from propsage.live import rankings
 from propsage.live.clock import Clock
 from propsage.live.replay import stored_tables
 from propsage.live.short_path import ShortPath
@@ -91,6 +92,9 @@ def warm_up(state: State) -> None:
     graph = state.graph
     for _ in ("added", "changed"):
         graph = ingest.receive(description.ingest_plan, graph, frames, [], received=received).graph
+    if isinstance(description.question, questions.RankingQuestion):
+        rankings.warm_up(model.bundle, graph)
+        return
     rows = graph.base if len(graph.base) else graph.overlay  # an exported model remembers none
     node = np.array([np.argmax(rows.table == description.table)], np.int32)
     for count in (1, _MANY):

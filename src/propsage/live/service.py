@@ -17,11 +17,12 @@ from propsage import evaluation, questions, sources
 from propsage.errors import DataError, Note, PropsageError, RequestError, SettingError, StoreUnavailable, argument
 from propsage.evaluation import Explanation
 from propsage.graph import Graph, Scratch
-from propsage.live import answering, writing
+from propsage.live import answering, rankings, writing
 from propsage.live.answering import Answer, Outcome, count_rows
 from propsage.live.follower import Follower
 from propsage.live.maintenance import Maintenance
 from propsage.live.observing import BatchingObserver, Observer, Watch
+from propsage.live.rankings import Listing
 from propsage.live.readers import notes_for_caller
 from propsage.live.scoring import Ask
 from propsage.live.served import ServedModel, State, load_model
@@ -29,7 +30,7 @@ from propsage.live.snapshots import Snapshots
 from propsage.live.tracking import Performance, Tracker
 from propsage.live.validation import Action
 from propsage.sources.stores import Location, locate_store, shown
-from propsage.store import as_identities, open_store
+from propsage.store import Row, as_identities, open_store
 
 WhenDown = Literal["stale", "refuse"]
 
@@ -151,19 +152,32 @@ class Live:
         self._tracker.update()
 
     def score(
-        self, rows: Any = None, *, at: Any = None, store: bool = False, request_id: str | None = None, reasons: int = 0
+        self,
+        rows: Any = None,
+        *,
+        at: Any = None,
+        top: int | None = None,
+        among: Any = None,
+        repeats: bool = True,
+        store: bool = False,
+        request_id: str | None = None,
+        reasons: int = 0,
     ) -> Answer:
         """Score the rows of the target table, or the keys in `at`.
 
         Args:
             rows: Rows of any tables. They see each other, and all that is stored.
             at: Keys to score instead, as a list of dictionaries or a frame, each with a time if you wish.
+            top: For a ranking, how many items each example gets.
+            among: For a ranking, a list of the keys of the only items that it may hold.
+            repeats: For a ranking, whether it may hold items that the entity has linked to already.
             store: Whether to keep the rows. No later write then reaches these examples, in a refit or a backtest.
             request_id: With `store`, makes a retry safe: the same id and rows are scored again, but stored only once.
             reasons: Also give this many reasons for each score, as `predict` does.
         """
         evaluation.check_reasons(reasons)
-        (outcome,) = self._answer([Ask({} if rows is None else rows, at, request_id, reasons=reasons)], store=store)
+        listing = Listing(top=top, among=among, repeats=repeats, find_stored=self._find_stored)
+        (outcome,) = self._answer([Ask({} if rows is None else rows, at, request_id, reasons, listing)], store=store)
         if isinstance(outcome, DataError):
             raise outcome
         return outcome
@@ -182,7 +196,8 @@ class Live:
             For each, what `score` would give, or the error that it would raise.
         """
         identified = zip(requests, request_ids or [None] * len(requests), strict=True)
-        return self._answer([Ask(rows, request_id=request_id) for rows, request_id in identified], store=store)
+        listing = Listing(find_stored=self._find_stored)
+        return self._answer([Ask(rows, request_id=name, listing=listing) for rows, name in identified], store=store)
 
     def add(self, rows: Any, *, request_id: str | None = None) -> Answer:
         """Store whole rows, all or none. Each replaces any with its key, but keeps that one's label if it has none.
@@ -248,6 +263,8 @@ class Live:
         if not all(isinstance(part, str | int | float | date) for part in parts):
             raise RequestError("key should be a key, or a list of its parts and perhaps a time.", field="key")
         received = writing.with_unstored(state, model.validator.check({} if rows is None else rows, "add", []), [])
+        if isinstance(description.question, questions.RankingQuestion):
+            return rankings.explain(model.bundle, received, [*map(str, parts)], self._find_stored)
         asked = description.question.ask_key(description.ingest_plan, received.graph, [*map(str, parts)], [])
 
         def find_keys(nodes: np.ndarray) -> dict[int, str]:
@@ -302,6 +319,14 @@ class Live:
             graph, count = writing.delete(update.state, update.log, checked, notes)
             update.finish(graph, receipt)
         return Removal(model.id, rows=count, notes=notes)
+
+    def _find_stored(self, table: str, identities: Sequence[bytes]) -> list[Row]:
+        """Those of some rows that the store has, or none while it is down."""
+        try:
+            with self._follower.store.reading() as log:
+                return [write.values for write in log.newest(table, identities) if write is not None]
+        except StoreUnavailable:
+            return []
 
     def _stored_keys(self, model: ServedModel, graph: Graph, nodes: np.ndarray) -> dict[int, str]:
         """The keys, as text, of those nodes that the store has a write for."""

@@ -10,8 +10,9 @@ from propsage.graph import dated_tables
 from propsage.ingest import RecordedColumn
 from propsage.query.expressions import Binder, Typed
 from propsage.query.names import Catalog
-from propsage.query.syntax import Operator
-from propsage.query.terms import Constant, Operation, Query, Term, fields_of
+from propsage.query.rankings import bind_ranking
+from propsage.query.syntax import conjuncts
+from propsage.query.terms import Constant, Operation, Query, Term, all_of, fields_of
 from propsage.query.times import DAY
 from propsage.schema import STEPS
 
@@ -37,33 +38,33 @@ def bind(catalog: Catalog, kept: Collection[tuple[str, str]], notes: list[Note])
     table, key, via = entity
     steps = any(one.formats.get(one.time) == STEPS for one in catalog.schema.tables.values() if one.time)
     binder = Binder(catalog=catalog, table=table, via=via, steps=steps, notes=notes)
-    target = replace(binder, looks_ahead=True).bind(written.target)
-    query = Query(text=written.text, entity=table, key=key, target=target.term, answer="number", steps=steps)
+    ranking = None
+    if written.top is None:
+        target = replace(binder, looks_ahead=True).bind(written.target)
+    else:
+        target, ranking = bind_ranking(binder)
+    query = Query(
+        text=written.text, entity=table, key=key, target=target.term, answer="number", steps=steps, ranking=ranking
+    )
     query = _with_answer(catalog, query, target)
-    if not query.ahead:
+    if not query.ahead and ranking is None:
         query = _with_outcomes(catalog, query, kept)
     if written.condition is None:
         return query
 
-    whole = written.condition
-    parts = whole.operands if isinstance(whole, Operator) and whole.name == "and" else (whole,)
     beforehand: list[Term] = []
     afterwards: list[Term] = []
-    for term in map(binder.condition, parts):
+    for term in map(binder.condition, conjuncts(written.condition)):
         reads_outcome = any(
             field.column.table == table and field.column.column in query.outcomes for field in fields_of(term)
         )
         (afterwards if reads_outcome else beforehand).append(term)
-    return _changed(query, condition=_all_of(beforehand), hindsight=_all_of(afterwards))
+    return _changed(query, condition=all_of(beforehand), hindsight=all_of(afterwards))
 
 
 def _changed(query: Query, **changes: Any) -> Query:
     """A copy that has none of the original's cached properties."""
     return Query(**{name: getattr(query, name) for name in Query.model_fields} | changes)
-
-
-def _all_of(terms: list[Term]) -> Term | None:
-    return Operation(operator="and", operands=tuple(terms)) if len(terms) > 1 else next(iter(terms), None)
 
 
 def _with_answer(catalog: Catalog, query: Query, target: Typed) -> Query:

@@ -12,7 +12,18 @@ from propsage.graph import dated_tables
 from propsage.ingest import RecordedColumn
 from propsage.query import paths
 from propsage.query.names import Catalog
-from propsage.query.syntax import Call, Expression, Literal, Name, Operator, QueryError, Span, Word, parts_of
+from propsage.query.syntax import (
+    Call,
+    Expression,
+    Literal,
+    Name,
+    Operator,
+    QueryError,
+    Span,
+    Word,
+    lists_items,
+    parts_of,
+)
 from propsage.query.terms import COMPARISONS, Aggregate, Constant, Field, Function, Operation, Path, Term, fields_of
 from propsage.query.times import DAY, LENGTHS, UNITS, rough_length
 
@@ -107,9 +118,10 @@ class Binder:
         recorded = self.catalog.read_as(table, column, name.span, ordered=ordered)
         date = schema.known.get(column, column if recorded.type == "time" and column != schema.time else None)
         known = None if date is None else RecordedColumn(table=table, column=date, type="time")
-        return Typed(Field(column=recorded, path=self._choose(routes, name.span), known=known), recorded.type)
+        return Typed(Field(column=recorded, path=self.choose(routes, name.span), known=known), recorded.type)
 
-    def _choose(self, routes: list[Path], span: Span) -> Path:
+    def choose(self, routes: list[Path], span: Span) -> Path:
+        """The only route, or the one that FOR EACH named."""
         named = [path for path in routes if path and (path[0].table, path[0].link) == self.via]
         first, *others = named or routes
         if others:
@@ -206,9 +218,11 @@ class Binder:
     def _aggregate(self, call: Call, *, ordered: bool) -> Typed:
         functions: tuple[Function, ...] = get_args(Function)
         function = next((name for name in functions if name == call.function.text.upper()), None)
+        if lists_items(call):
+            raise self._error("LIST_DISTINCT must stand alone after PREDICT, followed by RANK TOP.", call.function.span)
         if function is None:
-            problem = f"There is no function {call.function.text!r}. {nearest(call.function.text, functions)}"
-            raise self._error(problem, call.function.span)
+            hint = nearest(call.function.text, [*functions, "LIST_DISTINCT"])
+            raise self._error(f"There is no function {call.function.text!r}. {hint}", call.function.span)
         if self.in_window:
             raise self._error("One aggregate cannot be inside another.", call.span)
         table = self._rows_of(call)
@@ -218,7 +232,7 @@ class Binder:
             if table == self.table:
                 problem = f"{table} is what FOR EACH names. An aggregate is of rows that link to it."
             raise self._error(problem, call.argument.span)
-        start, end, unit = self._window(call, table)
+        start, end, unit = self.window(call, table)
         inner = replace(self, table=table, via=None, looks_ahead=end > 0, in_window=True)
         value = None
         if not (function == "COUNT" and isinstance(call.argument, Name) and call.argument.is_star):
@@ -226,7 +240,7 @@ class Binder:
             value = inner.bind(call.argument, ordered=needs_order)
         aggregate = Aggregate(
             function=function,
-            path=self._choose(routes, call.argument.span),
+            path=self.choose(routes, call.argument.span),
             value=None if value is None else value.term,
             condition=None if call.condition is None else inner.condition(call.condition),
             start=start,
@@ -251,7 +265,7 @@ class Binder:
         schema = self.catalog.schema
         return next((one for one in named if all(paths.paths_up(schema, one, other) for other in named)), named[0])
 
-    def _window(self, call: Call, table: str) -> tuple[int | None, int, str]:
+    def window(self, call: Call, table: str) -> tuple[int | None, int, str]:
         """With none written, it is all the past."""
         unit = ("steps" if self.steps else "days") if call.unit is None else self._unit(call.unit)
         if call.start is None or call.end is None:

@@ -7,7 +7,18 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 from lark.tree import Meta
 
 from propsage.errors import SettingError, argument, nearest
-from propsage.query.syntax import Call, Expression, Literal, Name, Operator, QueryError, Span, Word, Written, parts_of
+from propsage.query.syntax import (
+    Call,
+    Expression,
+    Literal,
+    Name,
+    Operator,
+    QueryError,
+    Span,
+    Word,
+    Written,
+    lists_items,
+)
 from propsage.query.times import UNITS
 
 _GRAMMAR = r"""
@@ -51,8 +62,8 @@ _ARITHMETIC = {"PLUS": "+", "MINUS": "-", "STAR": "*", "SLASH": "/"}
 _SPELLINGS = {"<>": "!=", "==": "="}
 _DEEPEST = 40
 _LONGEST = 100_000
+_MOST_RANKED = 1000
 _EXAMPLE = "PREDICT COUNT(orders.*, 0, 30, days) = 0 FOR EACH customers.customer_id"
-_NO_RANKINGS = "Rankings (LIST_DISTINCT and RANK TOP) are not supported. Ask for a number, a class, or a yes or no."
 
 
 def parse(text: object) -> Written:
@@ -72,10 +83,14 @@ def parse(text: object) -> Written:
         level = [child for node in level for child in getattr(node, "children", ()) if child is not None]
     if level:
         raise QueryError(f"The query is nested more than {_DEEPEST} deep.", text, Span(0, len(text)))
-    target, ranking, entity, condition = _Builder().transform(tree).children
-    if span := _find_ranking(target) or ranking:
-        raise QueryError(_NO_RANKINGS, text, span)
-    return Written(text, target, entity, condition)
+    target, top, entity, condition = _Builder().transform(tree).children
+    if lists_items(target) and top is None:
+        raise QueryError("Say how many to rank after this, as in RANK TOP 10.", text, target.span)
+    if top is not None and not lists_items(target):
+        raise QueryError("RANK TOP needs a LIST_DISTINCT(...) here, with nothing around it.", text, target.span)
+    if top is not None and not (top.text.isdigit() and len(top.text) < 10 and 1 <= int(top.text) <= _MOST_RANKED):
+        raise QueryError(f"RANK TOP takes a whole number from 1 to {_MOST_RANKED:,}.", text, top.span)
+    return Written(text, target, entity, condition, top)
 
 
 @cache
@@ -109,12 +124,6 @@ def _unexpected(error: UnexpectedToken, text: str) -> QueryError:
     return QueryError(f"{str(error.token)!r} was not expected here. {advice}", text, _word(error.token).span)
 
 
-def _find_ranking(expression: Expression) -> Span | None:
-    if isinstance(expression, Call) and expression.function.text.upper() == "LIST_DISTINCT":
-        return expression.function.span
-    return next(filter(None, map(_find_ranking, parts_of(expression))), None)
-
-
 def _span(meta: Meta) -> Span:
     return Span(meta.start_pos, meta.end_pos)
 
@@ -134,8 +143,8 @@ def _negated_if(negated: bool | None, test: Operator) -> Operator:
 class _Builder(Transformer[Token, Any]):
     """A method for each rule of the grammar."""
 
-    def ranking(self, meta: Meta, *_: Token) -> Span:
-        return _span(meta)
+    def ranking(self, meta: Meta, _: Token, number: Token) -> Word:
+        return _word(number)
 
     def any_of(self, meta: Meta, *operands: Expression) -> Operator:
         return Operator(_span(meta), "or", operands)

@@ -76,6 +76,7 @@ class Written:
     target: Expression
     entity: Name
     condition: Expression | None
+    top: Word | None = None  # the number after RANK TOP
 
     @property
     def names(self) -> list[Name]:
@@ -96,3 +97,12 @@ def parts_of(expression: Expression) -> tuple[Expression, ...]:
     if isinstance(expression, Call):
         return (expression.argument,) if expression.condition is None else (expression.argument, expression.condition)
     return expression.operands if isinstance(expression, Operator) else ()
+
+
+def lists_items(expression: Expression) -> bool:
+    return isinstance(expression, Call) and expression.function.text.upper() == "LIST_DISTINCT"
+
+
+def conjuncts(condition: Expression) -> tuple[Expression, ...]:
+    """The parts that AND joins, or else the whole."""
+    return condition.operands if isinstance(condition, Operator) and condition.name == "and" else (condition,)

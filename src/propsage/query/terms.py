@@ -89,6 +89,20 @@ def fields_of(*terms: Term | None) -> list[Field]:
     return [term for term in walk(*terms) if isinstance(term, Field)]
 
 
+def all_of(terms: list[Term]) -> Term | None:
+    return Operation(operator="and", operands=tuple(terms)) if len(terms) > 1 else next(iter(terms), None)
+
+
+class Ranking(_Record):
+    """What LIST_DISTINCT ranks. The query's target then counts the rows that make the links."""
+
+    top: int
+    entities: Path  # up from such a row to whoever is asked about
+    items: Path  # and up to the item
+    counted: Term | None = None  # the part of the inner WHERE that reads that row alone
+    allowed: Term | None = None  # the part that reads the item alone, as a term about items
+
+
 class Query(_Record):
     text: str
     entity: str  # the table whose rows are asked about
@@ -101,10 +115,13 @@ class Query(_Record):
     steps: bool = False  # times are whole numbers
     outcomes: tuple[str, ...] = ()  # with no window ahead: the entity's columns that the answer is made from
     late_dates: tuple[RecordedColumn, ...] = ()  # its dates that are filled in later, and by which those are known
+    ranking: Ranking | None = None
 
     @cached_property
     def aggregates(self) -> list[Aggregate]:
-        return [term for term in walk(self.target, self.condition, self.hindsight) if isinstance(term, Aggregate)]
+        terms = walk(self.target, self.condition, self.hindsight)
+        # A ranking of a list in the entity's own row leads to no other rows.
+        return [term for term in terms if isinstance(term, Aggregate) and term.path]
 
     @cached_property
     def ahead(self) -> list[Aggregate]:
@@ -114,7 +131,7 @@ class Query(_Record):
     @cached_property
     def horizon(self) -> int:
         """About how long the answer takes to be known."""
-        return max(rough_length(aggregate.end, aggregate.unit) for aggregate in self.ahead)
+        return max(rough_length(aggregate.end, aggregate.unit) for aggregate in self.ahead) if self.ahead else 0
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -130,6 +147,7 @@ class Query(_Record):
     def links(self) -> set[tuple[str, str]]:
         """Those that it follows, each with the table that holds it."""
         paths = [field.path for field in self.fields] + [aggregate.path for aggregate in self.aggregates]
+        paths += [self.ranking.items] if self.ranking else []
         return {(step.table, step.link) for path in paths for step in path}
 
     def closes(self, time: int) -> int:
@@ -139,3 +157,4 @@ class Query(_Record):
 
 Operation.model_rebuild()
 Aggregate.model_rebuild()
+Ranking.model_rebuild()

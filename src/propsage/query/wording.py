@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from propsage.query.paths import spell_path
-from propsage.query.terms import Aggregate, Constant, Field, Operation, Query, Term
+from propsage.query.terms import Aggregate, Constant, Field, Operation, Query, Ranking, Term
 
 _FUNCTIONS = {
     "COUNT": "the number of values of",
@@ -74,7 +74,9 @@ class Statement:
 def say(query: Query) -> list[str]:
     """What is predicted, and then, in a sentence of its own, who is asked about."""
     target = query.target
-    if query.answer_unit and isinstance(target, Operation):
+    if query.ranking is not None and isinstance(target, Aggregate):
+        question = _ranking(query.ranking, target)
+    elif query.answer_unit and isinstance(target, Operation):
         question = f"{_words(target.operands[0])}, in {query.answer_unit}"
     else:
         question = f"whether {_claim(target)}" if query.answer == "boolean" else _words(target)
@@ -90,6 +92,14 @@ def say(query: Query) -> list[str]:
             "scored too, and the figures do not cover them."
         )
     return sentences
+
+
+def _ranking(ranking: Ranking, rows: Aggregate) -> str:
+    items = f"the {ranking.top:,} likeliest values of {ranking.items[-1].table}.{ranking.items[-1].link}"
+    when = _window(rows) if rows.looks_ahead else "that it has no link to yet"
+    if rows.condition is None:
+        return f"{items} {when}"
+    return f"{items} {when} (counting only {ranking.items[0].table} where {_claim(rows.condition)})"
 
 
 def _claim(term: Term) -> str:

@@ -1,13 +1,15 @@
 """What a model is asked. Each kind of question is one module, with a subclass of `Question` that `KINDS` lists."""
 
 from propsage.questions.arguments import name_of, read_dates, read_examples
-from propsage.questions.base import Asked, Question, Remembered, Request
+from propsage.questions.base import Asked, Question, Remembered, Request, Shortlist
 from propsage.questions.column import ColumnQuestion
 from propsage.questions.examples import TEST, VALIDATION, Labelled, examples_of, read_split
 from propsage.questions.keys import NODE, keyed_nodes, known_keys
 from propsage.questions.labels_file import ExamplesQuestion, LabelsQuestion, labels_question
 from propsage.questions.program import ConstantsQuestion, TuplesQuestion, program_question
 from propsage.questions.query import ExpressionQuestion, ForecastQuestion
+from propsage.questions.ranking import LinkQuestion, RankingQuestion
+from propsage.questions.ranking_queries import MissingLinks, WindowRanking
 
 KINDS: dict[str, type[Question]] = {
     question.kind: question
@@ -19,6 +21,9 @@ KINDS: dict[str, type[Question]] = {
         TuplesQuestion,
         ForecastQuestion,
         ExpressionQuestion,
+        LinkQuestion,
+        WindowRanking,
+        MissingLinks,
     )
 }
 
@@ -34,9 +39,14 @@ __all__ = [
     "ForecastQuestion",
     "Labelled",
     "LabelsQuestion",
+    "LinkQuestion",
+    "MissingLinks",
     "Question",
+    "RankingQuestion",
     "Remembered",
     "Request",
+    "Shortlist",
+    "WindowRanking",
     "examples_of",
     "keyed_nodes",
     "known_keys",

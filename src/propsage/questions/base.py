@@ -61,7 +61,7 @@ class Shortlist:
     top: int
     among: np.ndarray | None = None  # int32: only these nodes
     repeats: bool = True  # items that the entity has linked to already
-    find_keys: Callable[[], pl.DataFrame] | None = None  # gives every item's key, and NODE
+    find_keys: Callable[[np.ndarray], pl.Series] | None = None  # gives some items' keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,6 +203,14 @@ class Question(ABC):
         return None
 
     # What to score.
+
+    def check_request(self, request: Request) -> None:
+        """Refuse, before any data is read, the arguments that are for another kind of question."""
+        if request.top is not None or request.among is not None or not request.repeats:
+            raise SettingError(
+                f"{argument('top')}, {argument('among')} and {argument('repeats')} are for a model that ranks items, "
+                f"and this one predicts {self.text or self.place}."
+            )
 
     def ask(self, model: Remembered, request: Request, notes: list[Note], *, only_unlabelled: bool) -> Asked:
         """The examples that `predict` or `embed` means: those in `at`, or else the data's, or else remembered ones."""

@@ -49,10 +49,19 @@ def every_key(
     arrivals = (one for one in (received.before, received) if one is not None)
     new = [keyed_nodes(one, schema, name, (key,)) for one in arrivals]
     parts = [part.rename({part.columns[0]: key}) for part in (kept[name], *new) if part is not None]
-    keys = _stacked(parts).unique(NODE, keep="first", maintain_order=True)
+    keys = stacked(parts).unique(NODE, keep="first", maintain_order=True)
     if name in schema.tables:
         keys = keys.filter(received.graph.has_rows(keys[NODE].to_numpy(writable=True)))
     return keys
+
+
+def keys_of(keys: pl.DataFrame, nodes: np.ndarray) -> pl.Series:
+    """Each node's key or null, from a frame of one column of keys that is in order of NODE."""
+    known = keys[NODE].to_numpy()
+    places = known.searchsorted(nodes)
+    is_found = places < len(known)
+    is_found[is_found] = known[places[is_found]] == nodes[is_found]
+    return keys.to_series().gather(places if is_found.all() else pl.Series(places).set(pl.Series(~is_found), None))
 
 
 def known_keys(kept: Iterable[pl.DataFrame], received: Received, schema: Schema, wanted: np.ndarray) -> dict[int, str]:
@@ -87,7 +96,7 @@ def _key_columns(table: str, schema: Schema) -> tuple[str, tuple[str, ...]]:
     return next(((name, link.columns) for name, link in links), (table, ()))
 
 
-def _stacked(parts: list[pl.DataFrame]) -> pl.DataFrame:
+def stacked(parts: list[pl.DataFrame]) -> pl.DataFrame:
     """Keys from several sources, in the type that the first gives them if the others fit it."""
     if len(parts) == 1:
         return parts[0]

@@ -34,6 +34,7 @@ def audit_lines(report: "Report") -> list[str]:
     for link, metrics in audit.new_entities.items():
         value = next(iter(metrics.values()), None)
         how = ", as estimated by quick trees with entities held out" if link in audit.estimated else ""
+        how = ", as estimated with their history hidden" if how and report.validation.ranking else how
         if value is not None:
             rows = audit.new_entity_rows[link]
             lines.append(

@@ -100,7 +100,9 @@ def _schema_lines(schema: "Schema") -> list[str]:
 def _parts(report: "Report") -> Iterator[tuple[float, str, float | None]]:
     """Each part's share, its name, and its headline metric alone."""
     trees = report.trees
-    if trees:
+    if trees and report.validation.ranking:
+        yield 1, f"boosted trees on {trees.summaries} features of an example and each of its candidates", trees.score
+    elif trees:
         yield (
             trees.share,
             f"boosted trees on {plural(trees.summaries, 'summary', 'summaries')} of the graph",

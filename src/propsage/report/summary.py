@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from propsage.errors import Note, plural, worst_first
+from propsage.report import rankings
 
 if TYPE_CHECKING:
     from propsage.bundle import Evaluation, Report
@@ -20,6 +21,9 @@ METRIC_NAMES = {
     "amount_recall": "recall by amount",
     "micro_f1": "micro-F1",
     "macro_f1": "macro-F1",
+    "map": "MAP",
+    "mrr": "MRR",
+    "ndcg": "NDCG",
     "mae": "mean absolute error",
     "rmse": "root mean squared error",
     "r2": "R squared",
@@ -52,16 +56,22 @@ def metric_rows(parts: Mapping[str, "Evaluation"]) -> list[list[str]]:
         yes = "" if part.positives is None else f", {part.positives:,} yes"
         interval = f"95% interval, by {part.resampled}" if part.resampled else "95% interval"
         header += f"{name} ({plural(part.rows, 'row')}{yes})", interval, "baseline"
+        header += ["the same again"] if part.ranking and part.ranking.again else []
     rows = [header]
     for metric in dict.fromkeys(metric for part in parts.values() for metric in part.metrics):
         rows.append([METRIC_NAMES[metric]])
         for part in parts.values():
             interval = " to ".join(map(spell_metric, part.intervals.get(metric, [None])))
             rows[-1] += spell_metric(part.metrics.get(metric)), interval, spell_metric(part.baseline.get(metric))
+            rows[-1] += [spell_metric(part.ranking.again[metric])] if part.ranking and part.ranking.again else []
     return rows
 
 
 def slice_rows(evaluation: "Evaluation") -> list[list[str]]:
+    if evaluation.ranking and evaluation.slices:
+        parts = evaluation.ranking.parts
+        rows = [[one.name, f"{one.rows:,}", *map(spell_metric, parts[one.name].values())] for one in evaluation.slices]
+        return [["", "rows", *(METRIC_NAMES[name] for name in evaluation.metrics)], *rows]
     rows = [[part.name, f"{part.rows:,}", spell_metric(part.score)] for part in evaluation.slices]
     return [["", "rows", headline_of(evaluation)[0]], *rows] if rows else []
 
@@ -73,7 +83,8 @@ def metric_lines(parts: Mapping[str, "Evaluation"]) -> list[str]:
 
 
 def metric_remarks(parts: Mapping[str, "Evaluation"]) -> list[str]:
-    return [
+    ranked = [line for part in parts.values() if part.ranking for line in rankings.figure_lines(part.ranking)]
+    return ranked + [
         f"The {name} rows have {part.dates:,} dates. AUROC and average precision compare rows only within a date."
         for name, part in parts.items()
         if part.dates

@@ -6,7 +6,17 @@ At run time they are left open, and `Live` checks rows against the very same typ
 
 from typing import Any, Generic, Literal, TypeVar, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    ValidationError,
+    create_model,
+)
 from pydantic_core import from_json
 
 from propsage.errors import RequestError, nearest
@@ -47,6 +57,9 @@ class RetriableBody(Body):
 class ScoreRequest(RetriableBody, Generic[Rows, At]):
     rows: Rows | None = Field(default=None, description="Rows of any tables. Those of the target table are scored.")
     at: At | None = Field(default=None, description="Keys to score instead, each with a time if you wish.")
+    top: StrictInt | None = Field(default=None, ge=1, description="For a ranking: how many items each example gets.")
+    among: list[KeyPart] | None = Field(default=None, description="For a ranking: the only items that it may hold.")
+    repeats: StrictBool = Field(default=True, description="For a ranking: whether items that are linked already may.")
     reasons: StrictInt = Field(default=0, ge=0, le=MOST_REASONS, description=_REASONS)
 
 
@@ -104,6 +117,8 @@ class Refusal(BaseModel):
 Message = TypeVar("Message", bound=BaseModel)
 
 _EXPECTED = {
+    "top": "a whole number of at least 1",
+    "among": "a list of keys",
     "reasons": f"a whole number from 0 to {MOST_REASONS}",
     "request_id": "text",
     "key": "a key, or a list of its parts and perhaps a time",

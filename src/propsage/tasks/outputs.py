@@ -58,6 +58,8 @@ def score_names(task: Task) -> list[str]:
     """The columns that follow the key in an answer."""
     if task.kind == "regression":
         return list(task.estimates)
+    if task.kind == "ranking":  # which follow the rank
+        return ["prediction", "score"]
     return [
         "prediction",
         *(["probability"] if task.kind == "binary" else (f"probability_{name}" for name in task.classes)),

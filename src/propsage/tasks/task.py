@@ -11,7 +11,7 @@ from propsage import values
 from propsage.arrays.ragged import Ragged
 from propsage.errors import Note, plural
 
-TaskKind = Literal["binary", "multiclass", "multilabel", "regression"]
+TaskKind = Literal["binary", "multiclass", "multilabel", "regression", "ranking"]
 
 # What a model of a number gives, in this order. `prediction` is the mean, and the others are quantiles.
 ESTIMATES = "prediction", "median", "low", "high"

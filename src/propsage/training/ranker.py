@@ -1,0 +1,237 @@
+"""A ranker's fit from start to finish."""
+
+from concurrent.futures import Future
+from dataclasses import replace
+
+import numpy as np
+
+from propsage import evaluation, tasks
+from propsage.bundle import (
+    Audit,
+    Baseline,
+    Bundle,
+    Evaluation,
+    NodeState,
+    Part,
+    Report,
+    Study,
+    TreeRun,
+    describe_ranker,
+)
+from propsage.errors import DataError, Note, worst_first
+from propsage.evaluation import rankings as judging
+from propsage.evaluation.ranking_reasons import find_effects
+from propsage.kernels.launch import threads
+from propsage.progress import Watcher
+from propsage.questions import WindowRanking
+from propsage.ranking import Draw, Linked, Split
+from propsage.sampling import Examples
+from propsage.training import losses
+from propsage.training.job import Job
+from propsage.training.needs import check_needs
+from propsage.training.ranker_examples import prepare
+from propsage.training.ranker_pairs import Pairs, Sampling, plan_sampling, search_for, whole_shortlist, with_quotas
+from propsage.trees import Trees, check_lightgbm, lightgbm_started
+from propsage.trees.trainer import Booster, boost
+
+_EXAMPLES = 40_000  # that are drawn at medium effort
+_MOST_ROUNDS = 150  # likewise. Every candidate of every answer passes through all the trees
+_PATIENCE = 20
+_FEWEST_NEW = 30  # validation examples of new entities, for their figure to be measured and not estimated
+_ESTIMATED_ON = 1000
+_STUDIED_PAIRS = 2000
+_NEARLY_PERFECT = 0.98
+_SPLITS = {"time": "by time, with the newest held out", "random": "at random, with the links to be found hidden"}
+
+
+def fit_ranker(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
+    """Fit a model that ranks, and report on it."""
+    with lightgbm_started():
+        check_needs(job, watcher)
+        watcher.stage("Building the graph")
+        scale = job.settings.effort_scale
+        draw = Draw(most=round(_EXAMPLES * scale), validation=job.settings.settings.validation, seed=job.seed)
+        bundle, split = prepare(job, draw, notes)
+        for note in dict.fromkeys(notes):
+            if note.kind == "warning":
+                watcher.warn(note)
+        check_lightgbm()
+
+        watcher.stage("Finding candidates")
+        bundle, candidates = with_quotas(bundle, split, draw)
+        sampling, split = plan_sampling(bundle, split, draw, candidates, scale)
+        training = sampling.pairs(bundle, split.training, forgetting=True)
+        held = sampling.pairs(bundle, [split.validation], forgetting=False)
+        if not training.labels.any():
+            place = bundle.description.question.place
+            raise DataError(
+                f"{place} has no link that could have been foreseen: each is to an item that was not there."
+            )
+
+        watcher.stage("Training trees")
+        booster = _boost(job, training, round(_MOST_ROUNDS * max(scale, 0.5)), held).result()
+        validated = _with_trees(bundle, booster, held, sampling)
+        refitting = None
+        if job.settings.settings.refit and split.method == "time":
+            later = sampling.pairs(bundle, [split.gap] if split.gap else [], forgetting=True)
+            refitting = _boost(job, Pairs.join([training, later, held]), round(1.1 * booster.best_iteration), None)
+        del training
+
+        watcher.stage("Ranking for held-out examples")
+        search = search_for(bundle, split.validation)
+        outcome = judging.rank_all(validated, search, split.validation, whole_shortlist(bundle))
+        validation = judging.assess(validated, search, outcome)
+        study = _study(validated, held) if len(held.labels) else None
+        audit = _audit(job, validated, split, validation, study)
+        final = validated if refitting is None else _refitted(validated, refitting.result(), split)
+    watcher.stage("Writing the report")
+    return _reported(job, final, split, outcome, validation, audit, study, notes, refitted=refitting is not None)
+
+
+def _boost(job: Job, pairs: Pairs, rounds: int, held: Pairs | None) -> Future[Booster]:
+    """Each pair is judged alone. That ranked as well as LambdaMART on validation data, in a third of the time."""
+    is_large = len(pairs.labels) > 100_000
+    # Each link is then the answer of several examples. With random thresholds, trees cannot single out its entity.
+    windows_overlap = is_large and isinstance(job.problem.question, WindowRanking)
+    params = {
+        "objective": "binary",
+        "learning_rate": 0.1,
+        "num_leaves": 31,
+        "min_data_in_leaf": int(np.clip(pairs.labels.sum() // 50, 5, 100)),
+        "lambda_l2": 10,
+        "feature_fraction": 0.3 if windows_overlap else 0.5,
+        "extra_trees": windows_overlap,
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 50_000,
+        "force_col_wise": True,
+        "deterministic": True,
+        "seed": job.seed % 2**31,
+        "num_threads": threads() if is_large else 1,
+    }
+    check = (held.features, held.labels, held.weights, None) if held is not None and held.labels.any() else None
+    return boost(params, pairs.features, pairs.labels, rounds, weights=pairs.weights, check=check, patience=_PATIENCE)
+
+
+def _with_trees(bundle: Bundle, booster: Booster, held: Pairs, sampling: Sampling) -> Bundle:
+    """The model with its trees, and with their outputs scaled to be chances on the validation examples."""
+    trees = Trees(share=1, columns=tuple(range(held.features.shape[1])), boosters=((booster.text,),))
+    weights = np.where(held.labels > 0, 1, 1 / sampling.negatives).astype(np.float32)
+    prior = float(held.labels.sum() / max(weights.sum(), 1))
+    task = replace(bundle.description.task, prior=(prior,), shift=float(np.log(sampling.negatives)))
+    if bundle.description.settings.calibrate and held.labels.any():
+        outputs = trees.outputs(held.features) + task.shift
+        fitted = losses.calibrate(tasks.Task(kind="binary", prior=(0.0,)), outputs, held.labels[:, None], weights)
+        task = replace(task, slope=fitted.slope, shift=fitted.slope * task.shift + fitted.shift)
+    return replace(bundle, trees=trees, description=replace(bundle.description, task=task))
+
+
+def _refitted(bundle: Bundle, booster: Booster, split: Split) -> Bundle:
+    assert bundle.trees is not None
+    description = replace(bundle.description, cutoff=int(split.validation.examples.times.max()))
+    return replace(bundle, description=description, trees=replace(bundle.trees, boosters=((booster.text,),)))
+
+
+def _audit(job: Job, bundle: Bundle, split: Split, validation: Evaluation, study: Study | None) -> Audit:
+    """With too few new entities to judge by, some validation examples are ranked as if they had no history."""
+    assert validation.ranking is not None
+    audit = Audit(
+        split=split.method,
+        gap_rows=len(split.gap or ()),
+        doubt=None,
+        near_perfect=(),
+        new_entities={},
+        hidden=job.problem.hidden,
+    )
+    if study and (tasks.headline(validation.metrics)[1] or 0) >= _NEARLY_PERFECT:
+        audit = replace(audit, near_perfect=tuple(study.reasons)[:2])
+    column = judging.entity_column(bundle)
+    if column is None or not bundle.description.settings.audit:
+        return audit
+    count = next((part.rows for part in validation.slices if part.name == judging.NEW_ENTITIES), 0)
+    if count >= _FEWEST_NEW:
+        metrics = validation.ranking.parts[judging.NEW_ENTITIES]
+        return replace(audit, new_entities={column: metrics}, new_entity_rows={column: count})
+    linked = split.validation.take(np.arange(0, len(split.validation), -(-len(split.validation) // _ESTIMATED_ON)))
+    search = replace(search_for(bundle, linked), has_history=False)
+    items = judging.rank_all(bundle, search, linked, whole_shortlist(bundle)).items
+    metrics = judging.mean_metrics(describe_ranker(bundle).question.headline, judging.measure(linked, items))
+    return replace(audit, new_entities={column: metrics}, new_entity_rows={column: len(linked)}, estimated=(column,))
+
+
+def _study(bundle: Bundle, held: Pairs) -> Study:
+    """The mean size of each reason's effect on the scores of validation pairs."""
+    effects = find_effects(bundle, held.features[:: -(-len(held.labels) // _STUDIED_PAIRS)])
+    sizes = np.abs(effects.values).mean(0).tolist()
+
+    def totals(names: list[str]) -> dict[str, float]:
+        summed: dict[str, float] = {}
+        for name, size in zip(names, sizes, strict=True):
+            summed[name] = summed.get(name, 0) + size
+        return dict(sorted(summed.items(), key=lambda named: -named[1]))
+
+    return Study(
+        own_columns=None,
+        precision_recall=(),
+        calibration=(),
+        tables=totals([topic.place.rpartition(".")[0] for topic in effects.topics]),
+        columns=totals([topic.place for topic in effects.topics]),
+        reasons=totals([topic.text for topic in effects.topics]),
+    )
+
+
+def _part(bundle: Bundle, sets: list[Linked]) -> Part:
+    description = bundle.description
+    times = np.concatenate([one.examples.times for one in sets])
+    if description.cutoff is None:
+        return Part(len(times), None)
+    return Part(len(times), None, (description.spell_time(int(times.min())), description.spell_time(int(times.max()))))
+
+
+def _reported(
+    job: Job,
+    bundle: Bundle,
+    split: Split,
+    outcome: judging.Outcome,
+    validation: Evaluation,
+    audit: Audit,
+    study: Study | None,
+    notes: list[Note],
+    *,
+    refitted: bool,
+) -> tuple[Bundle, Report]:
+    """The model with its drift checks, which are of columns and links alone, and its report."""
+    description = bundle.description
+    question = describe_ranker(bundle).question
+    graph = bundle.graph
+    parts = ((one.examples.nodes, one.examples.times) for one in (*split.training, split.validation))
+    asked = question.as_asked(bundle.remembered, Examples(*map(np.concatenate, zip(*parts, strict=True))))
+    profile = evaluation.fit_profile(description, asked.graph, asked.examples, np.empty((0, 1)))
+    bundle = replace(bundle, profile=profile, baseline=Baseline(outputs=()))  # reasons start from the trees' own mean
+    held = asked.examples.take(slice(-len(split.validation), None))
+    assert bundle.trees is not None
+    sizes = zip(graph.layout.tables, graph.count_rows().tolist(), strict=True)
+    return bundle, Report(
+        target=question.text or question.place,
+        question=job.problem.statement,
+        task=description.task.kind,
+        audit=audit,
+        mode=description.settings.mode,
+        split=_SPLITS[split.method],
+        cutoff=None if description.cutoff is None else description.spell_time(description.cutoff),
+        training_rows=sum(map(len, split.training)),
+        parts={"training": _part(bundle, split.training), "validation": _part(bundle, [split.validation])},
+        validation=validation,
+        study=study,
+        node_state=NodeState(kept=()),
+        usual=evaluation.drift_reference(replace(bundle, graph=asked.graph), held, outcome.best_scores[:, None]),
+        test=None,
+        folds=(),
+        threshold=None,
+        nodes={table.name: size for table, size in sizes if size},
+        edges=graph.count_edges(),
+        parameters=0,
+        networks=(),
+        trees=TreeRun(1, len(bundle.trees.columns), tasks.headline(validation.metrics)[1]),
+        refitted=refitted,
+        notes=tuple(worst_first(notes)),
+    )
