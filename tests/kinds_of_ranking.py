@@ -15,7 +15,7 @@ MISSING = "PREDICT LIST_DISTINCT(purchases.product_id) RANK TOP 5 FOR EACH custo
 
 
 def quick_fit(data, **arguments):
-    with patch("propsage.training.ranker._MOST_ROUNDS", 40):
+    with patch("propsage.training.ranker_trees._MOST_ROUNDS", 40):
         return propsage.fit(data, **arguments)
 
 

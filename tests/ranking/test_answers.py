@@ -202,7 +202,7 @@ def test_other_mistakes_say_what_is_wrong(tmp_path):
 
 def test_the_guide_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("propsage.training.ranker._MOST_ROUNDS", 10)
+    monkeypatch.setattr("propsage.training.ranker_trees._MOST_ROUNDS", 10)
     monkeypatch.setattr("propsage.training.ranker._EXAMPLES", 500)
     follow("recommend.md")
     assert pl.read_csv("top.csv").columns == ["customer_id", "as_of", "rank", "prediction", "score"]

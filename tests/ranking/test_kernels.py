@@ -22,11 +22,13 @@ from propsage.sampling import Examples
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 
 
-@numba.njit
-def copy_of_newest(lists, key, view, room):
-    """A kernel's slices cannot be returned to Python as they are."""
+@numba.njit(_nrt=False)
+def copy_newest(lists, key, view, room, out):
+    """A kernel counts no references, so its slices cannot be returned to Python."""
     entries, count = link_lists.newest(lists, key, view, room)
-    return entries.copy(), count
+    for at in range(len(entries)):
+        out[at] = entries[at].other
+    return len(entries), count
 
 
 def layer(keys, entries):
@@ -50,8 +52,9 @@ def test_layered_lists_read_as_one_sorted_list(instants):
         view = View(now, int(generator.integers(100)) if instants == 1 else NO_ROW)
         own = np.sort(entries[(keys == key) & ~removed], order=["visible", "tie"])
         seen = own[(own["visible"] < now) & (own["tie"] >> TIE_BITS != view.own)]
-        newest, count = copy_of_newest(lists, key, view, np.zeros(most, ENTRY))
-        assert (newest["other"].tolist(), count) == (seen["other"][-most:].tolist(), len(seen))
+        newest = np.zeros(most, np.int64)
+        taken, count = copy_newest(lists, key, view, np.zeros(most, ENTRY), newest)
+        assert (newest[:taken].tolist(), count) == (seen["other"][-most:].tolist(), len(seen))
         recent = seen["visible"][seen["visible"] >= since]
         assert link_lists.count_since(lists, key, since, view) == len(recent)
         assert link_lists.first_instant(lists, key, since, view) == min(recent, default=NEVER)

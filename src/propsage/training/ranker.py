@@ -1,6 +1,5 @@
 """A ranker's fit from start to finish."""
 
-from concurrent.futures import Future
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +20,7 @@ from propsage.bundle import (
 from propsage.errors import DataError, Note, worst_first
 from propsage.evaluation import rankings as judging
 from propsage.evaluation.ranking_reasons import find_effects
-from propsage.kernels.launch import threads
 from propsage.progress import Watcher
-from propsage.questions import WindowRanking
 from propsage.ranking import Draw, Linked, Split
 from propsage.sampling import Examples
 from propsage.training import losses
@@ -31,12 +28,11 @@ from propsage.training.job import Job
 from propsage.training.needs import check_needs
 from propsage.training.ranker_examples import prepare
 from propsage.training.ranker_pairs import Pairs, Sampling, plan_sampling, search_for, whole_shortlist, with_quotas
+from propsage.training.ranker_trees import choose_recipe
 from propsage.trees import Trees, check_lightgbm, lightgbm_started
-from propsage.trees.trainer import Booster, boost
+from propsage.trees.trainer import Booster
 
 _EXAMPLES = 40_000  # that are drawn at medium effort
-_MOST_ROUNDS = 150  # likewise. Every candidate of every answer passes through all the trees
-_PATIENCE = 20
 _FEWEST_NEW = 30  # validation examples of new entities, for their figure to be measured and not estimated
 _ESTIMATED_ON = 1000
 _STUDIED_PAIRS = 2000
@@ -69,12 +65,13 @@ def fit_ranker(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, R
             )
 
         watcher.stage("Training trees")
-        booster = _boost(job, training, round(_MOST_ROUNDS * max(scale, 0.5)), held).result()
+        recipe = choose_recipe(job, training)
+        booster = recipe.train(training, held).result()
         validated = _with_trees(bundle, booster, held, sampling)
         refitting = None
         if job.settings.settings.refit and split.method == "time":
             later = sampling.pairs(bundle, [split.gap] if split.gap else [], forgetting=True)
-            refitting = _boost(job, Pairs.join([training, later, held]), round(1.1 * booster.best_iteration), None)
+            refitting = recipe.retrain(Pairs.join([training, later, held]), booster)
         del training
 
         watcher.stage("Ranking for held-out examples")
@@ -86,30 +83,6 @@ def fit_ranker(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, R
         final = validated if refitting is None else _refitted(validated, refitting.result(), split)
     watcher.stage("Writing the report")
     return _reported(job, final, split, outcome, validation, audit, study, notes, refitted=refitting is not None)
-
-
-def _boost(job: Job, pairs: Pairs, rounds: int, held: Pairs | None) -> Future[Booster]:
-    """Each pair is judged alone. That ranked as well as LambdaMART on validation data, in a third of the time."""
-    is_large = len(pairs.labels) > 100_000
-    # Each link is then the answer of several examples. With random thresholds, trees cannot single out its entity.
-    windows_overlap = is_large and isinstance(job.problem.question, WindowRanking)
-    params = {
-        "objective": "binary",
-        "learning_rate": 0.1,
-        "num_leaves": 31,
-        "min_data_in_leaf": int(np.clip(pairs.labels.sum() // 50, 5, 100)),
-        "lambda_l2": 10,
-        "feature_fraction": 0.3 if windows_overlap else 0.5,
-        "extra_trees": windows_overlap,
-        "max_bin": 63,
-        "bin_construct_sample_cnt": 50_000,
-        "force_col_wise": True,
-        "deterministic": True,
-        "seed": job.seed % 2**31,
-        "num_threads": threads() if is_large else 1,
-    }
-    check = (held.features, held.labels, held.weights, None) if held is not None and held.labels.any() else None
-    return boost(params, pairs.features, pairs.labels, rounds, weights=pairs.weights, check=check, patience=_PATIENCE)
 
 
 def _with_trees(bundle: Bundle, booster: Booster, held: Pairs, sampling: Sampling) -> Bundle:

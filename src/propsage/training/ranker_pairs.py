@@ -30,7 +30,8 @@ _FORGETTING, _FORGOTTEN, _NEGATIVES = range(200, 203)  # salts
 class Pairs:
     features: np.ndarray  # float32 [pairs, features]
     labels: np.ndarray  # float32 [pairs]
-    weights: np.ndarray  # float32 [pairs]
+    weights: np.ndarray  # float32 [pairs], by how many links the example has
+    times: np.ndarray  # int64 [pairs], the example's
 
     @classmethod
     def join(cls, parts: Sequence["Pairs"]) -> "Pairs":
@@ -45,7 +46,7 @@ class Sampling:
     def pairs(self, bundle: Bundle, sets: Sequence[Linked], *, forgetting: bool) -> Pairs:
         """With `forgetting`, some examples lose links, so that the trees learn about new entities and items."""
         width = len(describe_ranker(bundle).ranker.features)
-        parts = [Pairs(np.empty((0, width), np.float32), *np.empty((2, 0), np.float32))]
+        parts = [Pairs(np.empty((0, width), np.float32), *np.empty((2, 0), np.float32), np.empty(0, np.int64))]
         for linked in sets:
             whole = search_for(bundle, linked)
             for search, own in self._forgetful(whole, linked) if forgetting else [(whole, linked)]:
@@ -77,7 +78,10 @@ class Sampling:
         sampled = pair_history.Pairs(offsets_of(np.bincount(owners[kept], minlength=len(linked))), items[kept])
         weights = 1 / np.maximum(np.bincount(owners[hits], minlength=len(linked)) / _FULL_WEIGHT_LINKS, 1)
         features = search.describe(replace(batch, pairs=sampled))
-        return Pairs(features, hits[kept].astype(np.float32), weights[owners[kept]].astype(np.float32))
+        owners = owners[kept]
+        return Pairs(
+            features, hits[kept].astype(np.float32), weights[owners].astype(np.float32), linked.examples.times[owners]
+        )
 
 
 def with_quotas(bundle: Bundle, split: Split, draw: Draw) -> tuple[Bundle, float]:
