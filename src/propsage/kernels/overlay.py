@@ -79,7 +79,7 @@ def merge_edges(old: Edges, new: ndarray, out: Edges) -> int:
     _copy_edges(old, old_edges, len(old.owners), out, new.shape[1])
     targets += len(old.nodes) - old_targets
     out.offsets[targets] = len(out.owners)
-    return targets
+    return int(targets)
 
 
 @kernel

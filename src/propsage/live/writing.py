@@ -86,6 +86,7 @@ def put(
     appended = model.short_path.receive(state.graph, rows, {name: [arrival] * len(rows[name]) for name in rows})
     digests = _identify(model, frames) if appended is None else appended.digests
     pending = {name: _next_writes(model, log, name, rows[name], digests[name], arrival, "add") for name in rows}
+    result: Received
     if appended is not None and all(all(own.is_news) for own in pending.values()):
         result = ShortPathRows(appended.graph, frames, appended.nodes)
     else:

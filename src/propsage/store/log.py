@@ -183,7 +183,7 @@ class Store(Protocol):
         """A view that holds up no writer."""
 
     def writing(self, *, slow: bool = False) -> AbstractContextManager[Transaction]:
-        """Unless it is `slow`, a transaction that stalls may be ended, so that other servers can go on."""
+        """A transaction that stalls may be ended, so that other servers can go on. A `slow` one gets longer."""
 
     def scrub(self) -> bool:
         """Clear the last copies of deleted values from the disk. False if a reader still needs them."""

@@ -20,6 +20,7 @@ from propsage.store.sql import FORMAT, READ_HEAD, Head, create_tables
 from propsage.store.sql_log import Descriptions, SqlLog
 
 _STALLED_SECONDS = 10  # a writer that is silent for this long loses its turn
+_SLOW_SECONDS = 600  # or this long, if it may be giving every stored row a new identity
 
 _BEGIN_READING = (
     f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0; {READ_HEAD}"
@@ -88,7 +89,7 @@ class PostgresStore:
     @contextmanager
     def writing(self, *, slow: bool = False) -> Iterator[Transaction]:
         def begin(connection: Connection) -> list[Any]:
-            return connection.run_script(_BEGIN_WRITING.format(0 if slow else _STALLED_SECONDS))
+            return connection.run_script(_BEGIN_WRITING.format(_SLOW_SECONDS if slow else _STALLED_SECONDS))
 
         with self._mutex, self._using(self._idle_writer, "written to", begin) as (connection, rows):
             if self._epoch is None or self._epoch[0] is not connection:

@@ -1,10 +1,11 @@
 """The queries that read and write a store, in either engine."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -141,7 +142,7 @@ class SqlLog:
         identities = as_identities(digests[-1][1])
         run_among(self._sql, f"{self._sql.ERASE} WHERE name = ? AND identity IN {{}}", identities, newest.name)
         for number, own in self._look_up(identities)[1].items():
-            self._edit(number, lambda writes, own=own: writes.filter(~_among(newest.name, own)))  # type: ignore[misc]
+            self._edit(number, methodcaller("filter", ~_among(newest.name, own)))
         positions = self._take_positions(len(identities))
         for table, own_digests in digests:
             number = self._number_of(table)
@@ -219,6 +220,9 @@ class SqlLog:
         for start in range(0, len(identities), MOST_LISTED):
             piece = identities[start : start + MOST_LISTED]
             prefixes = segments.prefixes(piece)
+            named = defaultdict(list)
+            for prefix, identity in zip(prefixes, piece, strict=True):
+                named[prefix].append(identity)
             listed = marks(len(piece))
             query = (
                 f"{_READ_LOG} AND identity IN {listed} UNION ALL "
@@ -229,8 +233,7 @@ class SqlLog:
                 if record[1] is not None:
                     records.append(record)
                 else:
-                    named = (own for own, prefix in zip(piece, prefixes, strict=True) if prefix == record[3])
-                    numbers.setdefault(record[0], []).extend(named)
+                    numbers.setdefault(record[0], []).extend(named[record[3]])
         return records, numbers
 
     def _edit(self, number: int, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
