@@ -193,7 +193,7 @@ def test_with_a_token_and_a_full_disk_writes_are_refused_scores_go_on_and_the_lo
 
 
 def test_drift_shows_beside_the_training_figures(folder, row):
-    strangers = [row | {"payment_id": at, "device_id": f"new{at}", "user_id": "u1"} for at in range(20)]
+    strangers = [row | {"payment_id": at, "device_id": f"new{at}", "user_id": "u1", "amount": 1e6} for at in range(20)]
     with Server(folder) as server:
         server.ask("POST", "/score", {"rows": {"payments": strangers}})
         families = text_string_to_metric_families(server.ask("GET", "/metrics")[1])
@@ -208,6 +208,10 @@ def test_drift_shows_beside_the_training_figures(folder, row):
         > 0
     )
     assert found["propsage_score_drift",] > 1
+    assert (found["propsage_drift_alarm", "payments.amount"], found["propsage_drift_alarm", "payments.card_id"]) == (
+        1,
+        0,
+    )
     assert found["propsage_request_seconds_count", "/score", "200"] == 1
 
 

@@ -42,6 +42,12 @@ def test_ordinary_later_rows_raise_no_alarm(model, rows):
     assert model.predict(data, fail_on_drift=True).height == rows
 
 
+def test_the_fits_own_rows_raise_no_alarm_and_hide_none(model):
+    assert alarms(model, OLD | {"payments": OLD["payments"].head(300)}) == {}
+    night = NEW["payments"].head(100).with_columns(pl.col("amount") * 100)
+    assert list(alarms(model, NEW | {"payments": pl.concat([OLD["payments"], night])})) == ["payments.amount"]
+
+
 @pytest.mark.parametrize(
     ("table", "column", "broken", "words"),
     [

@@ -14,6 +14,7 @@ import polars as pl
 from propsage import tasks
 from propsage.bundle import Bundle, Check, DriftReference, Profile
 from propsage.errors import DriftError, Note
+from propsage.evaluation.assessment import are_in_sample
 from propsage.evaluation.profiling import FEWEST_ROWS
 from propsage.evaluation.readings import EMPTY
 from propsage.evaluation.references import profile_of, readings_of
@@ -108,29 +109,30 @@ def watched(
     Columns and links are checked before the first piece, and scores after the last. So a writer that commits only once
     it has had them all leaves its output as it was.
     """
-    count = len(asked.examples)
-    if count < FEWEST_ROWS:
+    if len(asked.examples) < FEWEST_ROWS:
         yield from pieces
         return
     profile = profile_of(bundle)
     readings = readings_of(bundle)
-    step = -(-count // min(_MOST_ROWS, _MOST_READINGS // (readings.score + len(profile.checks))))
-    taken = _take(bundle, asked.graph, asked.examples.take(np.arange(0, count, step)))
+    is_fitted = are_in_sample(bundle, asked.examples)
+    later = np.flatnonzero(~is_fitted)  # the fit's own rows would only hide what has happened to these
+    picks = _sample(bundle, later if len(later) >= FEWEST_ROWS else np.arange(len(is_fitted)))
+    taken = _take(bundle, asked.graph, asked.examples.take(picks))
+    taken[np.ix_(is_fitted[picks], [*readings.new, *readings.old])] = np.nan  # every key was new once
     _sound(find_drift(bundle, _count(profile, taken)), notes, fail=fail)
     scores = []
     for piece in pieces:
-        scores.append(piece[tasks.output_names(bundle.description.task)].to_numpy()[::step].max(1))
+        scores.append(piece[tasks.output_names(bundle.description.task)].to_numpy().max(1))
         yield piece
-    leading = np.concatenate(scores)
-    taken = readings.blank(len(leading))
-    taken[:, readings.score] = leading
+    taken = readings.blank(len(picks))
+    taken[:, readings.score] = np.concatenate(scores)[picks]
     _sound(find_drift(bundle, _count(profile, taken)), notes, fail=fail)
 
 
 def drift_reference(bundle: Bundle, examples: Examples, scores: np.ndarray) -> DriftReference:
     """What the server's metrics are shown beside, from the validation rows."""
-    step = -(-len(examples) // min(_MOST_ROWS, _MOST_READINGS // readings_of(bundle).score))
-    observed = observe(bundle, bundle.graph, examples.take(np.arange(0, len(examples), step)), scores[::step])
+    picks = _sample(bundle, np.arange(len(examples)))
+    observed = observe(bundle, bundle.graph, examples.take(picks), scores[picks])
     leading = tasks.leading_scores(bundle.description.task, scores)
     bounds = np.unique(np.quantile(leading, [*np.arange(1, 10) / 10, 0.95, 0.99]))
     shares = np.bincount(bounds.searchsorted(leading), minlength=len(bounds) + 1) / len(examples)
@@ -140,6 +142,12 @@ def drift_reference(bundle: Bundle, examples: Examples, scores: np.ndarray) -> D
         unseen={name: count / len(observed.scores) for name, count in observed.unseen.items()},
         unknown={name: count / len(observed.scores) for name, count in observed.unknown.items()},
     )
+
+
+def _sample(bundle: Bundle, places: np.ndarray) -> np.ndarray:
+    """As many of the places as can be checked at once, evenly spread."""
+    most = min(_MOST_ROWS, _MOST_READINGS // (readings_of(bundle).score + len(profile_of(bundle).checks)))
+    return places[:: -(-len(places) // most)]
 
 
 def _take(bundle: Bundle, graph: Graph, examples: Examples) -> np.ndarray:

@@ -40,7 +40,8 @@ def _cells(own: float | None, other: float | None, interval: tuple[float, float]
 
 
 def _signed(value: float) -> str:
-    return f"{value:+.3f}" if 0.001 <= abs(value) < 1e6 or not value else f"{value:+.1e}"
+    """A small value gets a digit more, so that the end of an interval is not mistaken for zero."""
+    return f"{value:+.3f}" if 0.001 <= abs(value) < 1e6 or not value else f"{value:+.1g}"
 
 
 def _decisions(decisions: "ChangedDecisions", rows: int) -> str:

@@ -1,7 +1,7 @@
 """Searches through the graph, as records; the names of their results; and the way to run them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -139,7 +139,7 @@ def _ring_results(context: Context, search: Search) -> Iterator[Result]:
     if search.window:
         count, unit = (search.window, "step") if context.encoding.tick == 1 else (search.window // DAY, "day")
         title += f", last {unit}" if count == 1 else f", last {count} {unit}s"
-    source = _source(context, search)
+    source = _source(context.layout, search)
     yield Result(kernel.SIZE, f"{title}: entities", source)
     if not all(connection.is_flow(context.layout) for connection in search.connections):
         table = context.layout.tables[end_table(context, search.ends[0])]
@@ -147,7 +147,7 @@ def _ring_results(context: Context, search: Search) -> Iterator[Result]:
     yield Result(kernel.DEPTH, f"{title}: steps to the furthest", source)
     yield Result(kernel.DEGREE, f"{title}: mean neighbours", source)
     if context.visibility.labels and context.encoding.dated and len(context.outputs) == 1:
-        source = replace(source, table=context.visibility.table, column=context.label)
+        source = Source(context.visibility.table, context.label)
         yield Result(kernel.LABELS, f"{title}: known labels", source)
         yield Result(kernel.LABEL_TOTAL, f"{title}: total of known {context.outputs[0]}", source)
         yield Result(kernel.LABEL_MEAN, f"{title}: known {context.outputs[0]}", source)
@@ -155,7 +155,7 @@ def _ring_results(context: Context, search: Search) -> Iterator[Result]:
 
 def _closing_results(context: Context, search: Search) -> Iterator[Result]:
     title = f"paths {_ends_name(context, search)} by {_route_name(context.layout, search)}"
-    source = _source(context, search)
+    source = _source(context.layout, search)
     is_pair = len(search.ends) > 1
     has_direction = search.direction != "either"
     shortest = 1 if is_pair else 2 if has_direction else 3
@@ -175,11 +175,11 @@ def _closing_results(context: Context, search: Search) -> Iterator[Result]:
 def _newest_results(context: Context, search: Search) -> Iterator[Result]:
     title = "newest path" if search.direction == "either" else "newest path back in time"
     title += f" {_ends_name(context, search)} by {_route_name(context.layout, search)}"
-    source = _source(context, search)
+    source = _source(context.layout, search)
     if search.similar >= 0:
         column = next(one.column for one in context.encoding.encoders if one.first + 1 == search.similar)
         title += f", of similar {column}"
-        source = replace(source, column=column)
+        source = Source(source.table, column)
         yield Result(kernel.DIFFERENCE, f"{title}: greatest difference", source)
     yield Result(kernel.STEPS, f"{title}: steps", source)
     yield Result(kernel.AGE, f"{title}: time since its oldest row", source)
@@ -192,16 +192,21 @@ def end_table(context: Context, end: int) -> int:
     return context.visibility.table if end == ITSELF else context.layout.links[end].parent
 
 
-def _source(context: Context, search: Search) -> Source:
+def _source(layout: Layout, search: Search) -> Source:
     """A search through several tables is put down to an undated one, if it has any, as those are most in doubt."""
+    tables = [layout.links[connection.second].table for connection in search.connections]
+    return Source(min(tables, key=lambda table: layout.tables[table].dated))
+
+
+def title_of(context: Context, search: Search, searches: Sequence[Search]) -> str:
+    """What reasons call a search's rows. To a person, all of a model's rings are the one around the example."""
     layout = context.layout
-    links = [layout.links[link] for connection in search.connections for link in connection if link != ITSELF]
-    names = ", ".join(dict.fromkeys(layout.tables[link.table].name for link in links))
-    if search.kind == "ring":
-        title = f"the ring of {names} around it ({', '.join(dict.fromkeys(link.name for link in links))})"
-    else:
-        title = f"the paths {_ends_name(context, search)} through {names}"
-    return Source(min((link.table for link in links), key=lambda table: layout.tables[table].dated), title=title)
+    alike = [other for other in searches if other.kind == "ring"] if search.kind == "ring" else [search]
+    numbers = sorted({link for one in alike for connection in one.connections for link in connection} - {ITSELF})
+    tables = ", ".join(dict.fromkeys(layout.tables[layout.links[link].table].name for link in numbers))
+    if search.kind != "ring":
+        return f"the paths {_ends_name(context, search)} through {tables}"
+    return f"the ring of {tables} around it ({', '.join(dict.fromkeys(layout.links[link].name for link in numbers))})"
 
 
 def _ends_name(context: Context, search: Search) -> str:

@@ -1,7 +1,7 @@
 """Summaries of the graph's shape around an example: its ring, the paths that close, and shared neighbours."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from propsage.graph import Graph
 from propsage.sampling import Examples
 from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.search_plan import choose_searches
-from propsage.trees.searches import Connection, Search, as_arrays, results_of, run_searches
+from propsage.trees.searches import Connection, Search, as_arrays, results_of, run_searches, title_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class StructureSummaries:
         label = Source(context.visibility.table, context.label)
         labelled = {search for search, result in chosen if result.source == label}
         self.names = [result.name for _, result in chosen]
-        self.sources = [result.source for _, result in chosen]
+        self.sources = [replace(result.source, title=title_of(context, search, searches)) for search, result in chosen]
         self._context = context
         self._searches = as_arrays(context, needed, labelled=[search in labelled for search in needed])
         self._search_of = [needed.index(search) for search, _ in chosen]
