@@ -17,7 +17,7 @@ from propsage.sampling import Batch, Examples, Scope, hide_labels
 from propsage.trees import Source
 
 # Examples that share the whole graph have no gradients of their own, so each is given a sample of its surroundings.
-_AROUND_EACH = Scope(hops=3, whole_graph=False, fanout=(24, 6, 2), budget=40)
+_AROUND_EACH = Scope(hops=3, whole_graph=False, fanout=(16, 4, 1), budget=24)
 _ANY_EDGES, _LOG_EDGES = -2, -1  # the measures of a shape that are no attribute's slot
 _PENALTY = 0.01  # of the lines through the shapes, per row
 
