@@ -3,14 +3,12 @@
 python benchmarks/features.py [start] [kernel] [SHAPE]...
 """
 
-import os
 import statistics
 import sys
 import tempfile
 import time
 import warnings
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -104,25 +102,12 @@ def shapes(names):
 
 
 def start():
-    """With kernels cached, as the median of five; and the README's commands with none."""
+    """With kernels cached, as the median of five."""
 
     def median(command):
         return statistics.median(watched(command, quiet=True)["seconds"] for _ in range(sized(5, 1)))
 
-    with tempfile.TemporaryDirectory() as name:
-        demo = Path(name)
-        model = Path(name, "model")
-        scores = Path(name, "scores.csv")
-        steps = [
-            ["example", demo, *sized([], ["--payments", 600])],
-            ["fit", demo / "history", "--target", "payments.is_fraud", "--label-delay", "3d", "-o", model],
-            ["predict", model, demo / "new", "-o", scores],
-            ["evaluate", model, demo / "new", "--labels", demo / "truth.csv"],
-        ]
-        with patch.dict(os.environ, sized({"NUMBA_CACHE_DIR": str(demo / "kernels")}, {})):
-            timings = {"The README's first run": sum(watched(propsage_command(*step))["seconds"] for step in steps)}
-            pl.read_csv(demo / "new" / "payments.csv").head(1).write_csv(one := demo / "payments.csv")
-            timings["`predict` for one row"] = median(propsage_command("predict", model, one, "-o", scores))
+    timings = {}
     timings["`inspect` on flights"] = median(propsage_command("inspect", data("tasks", "flights", "history")))
     timings["`--help`"], timings["`import propsage`"] = map(
         median, (propsage_command("--help"), [sys.executable, "-c", "import propsage"])

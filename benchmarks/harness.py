@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 from unittest.mock import patch
@@ -165,7 +166,7 @@ def mean_and(spread: str, values: Iterable[float], scale: float = 100) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in [header, ["---", *["--:"] * (len(header) - 1)], *rows]:
+    for row in chain([header, ["---", *["--:"] * (len(header) - 1)]], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
 

@@ -17,6 +17,7 @@ from propsage import questions
 from propsage.cluster import Cluster, WorkerGroup
 from propsage.cluster.session import connected, private_home
 from propsage.progress import Watcher
+from propsage.training import sharing
 from propsage.training.learner import find_gradients
 from propsage.training.steps import Step, own_part
 
@@ -76,6 +77,24 @@ def test_two_workers_fit_the_model_of_one(shop, cluster, tmp_path):
     assert shared.report.networks[0].epochs[0].loss == pytest.approx(alone.report.networks[0].epochs[0].loss, abs=1e-5)
     got, wanted = (model.predict(shop[1])["probability"].to_numpy() for model in (shared, alone))
     assert got == pytest.approx(wanted, abs=1e-3) and np.ptp(wanted) > 1e-2
+
+
+def test_two_workers_make_the_summaries_and_trees_of_one(model, cluster, monkeypatch):
+    monkeypatch.setattr(sharing, "_WORTH_SHARING", 0)
+    bundle = model._bundle
+    description = bundle.description
+    nodes = np.flatnonzero(bundle.graph.base.table == description.table).astype(np.int32)
+    examples = questions.examples_of(bundle.graph, description.table, nodes)
+    results = []
+    for workers in (cluster, Cluster()):
+        summaries = sharing.summarize(workers, description.summarizer, bundle.graph, examples)
+        labels = np.arange(len(nodes)) % 3
+        with sharing.boosters(workers, len(nodes)) as boost:
+            futures = [boost({"objective": objective}, summaries, labels, 3) for objective in ("l1", "l2", "huber")]
+        results.append((summaries, [future.result().text for future in futures]))
+    np.testing.assert_array_equal(results[0][0], results[1][0])
+    assert results[0][1] == results[1][1]
+    assert len(set(results[0][1])) == 3
 
 
 @pytest.mark.parametrize("command", ["predict", "embed"])

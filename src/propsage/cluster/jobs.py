@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -52,6 +52,10 @@ class Cluster:
     def alone(self) -> bool:
         """Whether this process does all the work."""
         return self.workers == 1 and self.address is None
+
+    def kept_open(self) -> AbstractContextManager[object]:
+        """A block in which Ray is started or joined once, however many pieces of work it is given."""
+        return nullcontext() if self.alone else connected(self.address, int(self.workers))
 
     def together(self, work: Callable[[Watcher, WorkerGroup, Path | None], T], watcher: Watcher) -> T:
         """Run `work` on every worker, and return the first one's result.

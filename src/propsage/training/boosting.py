@@ -4,17 +4,19 @@ Three forests are averaged. One is greedy. One draws its thresholds at random, w
 one more reads no summary that drifts, so that the model depends less on values that later rows will have left behind.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from propsage.bundle import Bundle, Description
+from propsage.cluster import Cluster
 from propsage.graph import Graph
 from propsage.progress import Watcher
 from propsage.questions import Labelled
 from propsage.tasks import Task
-from propsage.training import selection
+from propsage.training import selection, sharing
 from propsage.training.forests import Growing, Params, Sample, as_trees, grow
 from propsage.training.steps import draw
 from propsage.trees import Family, Start, Summarizer, Trees, fit_start
@@ -58,7 +60,9 @@ class Boosted:
     forests: tuple[tuple[Params, list[int]], ...]  # each one's parameters, and its rounds for each head
 
 
-def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labelled, watcher: Watcher) -> Boosted:
+def fit_trees(
+    description: Description, graph: Graph, rows: Labelled, held: Labelled, cluster: Cluster, watcher: Watcher
+) -> Boosted:
     """Choose the summaries, and train each forest until the validation rows stop gaining."""
     task = description.task
     watcher.stage("Summarising the rows around each example")
@@ -69,16 +73,13 @@ def fit_trees(description: Description, graph: Graph, rows: Labelled, held: Labe
     columns = np.union1d(columns, description.summarizer.linear_scores)
     useful = np.argsort(-gains[columns], kind="stable")
     summarizer = description.summarizer.only(columns.tolist())
-    train = _sample(summarizer, graph, rows)
-    check = _sample(summarizer, graph, held)
+    train, check = (
+        _sample(sharing.summarize(cluster, summarizer, graph, part.examples), part) for part in (rows, held)
+    )
 
     watcher.stage("Training trees")
     variants = _variants(description, rows, useful, drifting[columns])
-    start = _start(task, summarizer, train)
-    forests = [
-        grow(task, params, train, _MOST_ROUNDS, check, heads=_heads(task, place), start=start)
-        for place, params in enumerate(variants)
-    ]
+    forests = _grow_all(task, summarizer, [(params, _MOST_ROUNDS) for params in variants], train, check, cluster)
     trees = as_trees(forests, columns.tolist())
     return Boosted(
         trees=trees,
@@ -112,7 +113,9 @@ class Refit:
         )
 
 
-def start_refit(description: Description, graph: Graph, boosted: Boosted, trained: Labelled, gap: Labelled) -> Refit:
+def start_refit(
+    description: Description, graph: Graph, boosted: Boosted, trained: Labelled, gap: Labelled, cluster: Cluster
+) -> Refit:
     """Start growing the trees again, in the same way, with the rows of the gap and the validation rows too."""
     task = description.task
     rows = trained.then(gap).then(boosted.held)
@@ -120,26 +123,31 @@ def start_refit(description: Description, graph: Graph, boosted: Boosted, traine
     graph = summarizer.attach(graph, rows.examples, rows.truth)
     summarizer = summarizer.only(boosted.trees.columns)
     gap, held = (_tree_rows(description, part, boosted.no_share) for part in (gap, boosted.held))
-    inputs = np.concatenate([_renewed(summarizer, graph, part) for part in (boosted.rows, gap, held)])
-    read = boosted.rows.then(gap).then(held)
-    read = replace(read, examples=replace(read.examples, summaries=inputs))
-    read = read.take(slice(-description.settings.tree_rows, None))
-    train = Sample(inputs[-len(read) :], read)
-    start = _start(task, summarizer, train)
-    forests = [
-        grow(
-            task,
-            params,
-            train,
-            [round(count * _MORE_ROUNDS) for count in rounds],
-            heads=_heads(task, place),
-            start=start,
-        )
-        for place, (params, rounds) in enumerate(boosted.forests)
-    ]
+    inputs = np.concatenate([_renewed(summarizer, graph, part, cluster) for part in (boosted.rows, gap, held)])
+    newest = slice(-description.settings.tree_rows, None)
+    train = _sample(inputs[newest], boosted.rows.then(gap).then(held).take(newest))
+    plans = [(params, [round(count * _MORE_ROUNDS) for count in rounds]) for params, rounds in boosted.forests]
+    forests = _grow_all(task, summarizer, plans, train, None, cluster)
     cutoff = int(rows.examples.times.max()) if description.encoding.dated else None
-    newest = read.take(slice(-2 * (len(gap) + len(held)), None)) if description.encoding.dated else read
-    return Refit(families=summarizer.families, graph=graph, cutoff=cutoff, forests=tuple(forests), newest=newest)
+    recent = train.rows.take(slice(-2 * (len(gap) + len(held)), None)) if description.encoding.dated else train.rows
+    return Refit(families=summarizer.families, graph=graph, cutoff=cutoff, forests=tuple(forests), newest=recent)
+
+
+def _grow_all(
+    task: Task,
+    summarizer: Summarizer,
+    plans: Sequence[tuple[Params, int | list[int]]],
+    train: Sample,
+    check: Sample | None,
+    cluster: Cluster,
+) -> list[Growing]:
+    """Start a forest for each plan, which has its parameters and its rounds."""
+    start = _start(task, summarizer, train)
+    with sharing.boosters(cluster, len(train.rows)) as boost:
+        return [
+            grow(task, params, train, rounds, check, heads=_heads(task, place), start=start, boost=boost)
+            for place, (params, rounds) in enumerate(plans)
+        ]
 
 
 def _no_share(task: Task, rows: Labelled) -> float:
@@ -158,17 +166,17 @@ def _tree_rows(description: Description, rows: Labelled, no_share: float) -> Lab
     return rows.take(np.arange(len(rows))[-description.settings.tree_rows :])
 
 
-def _renewed(summarizer: Summarizer, graph: Graph, rows: Labelled) -> np.ndarray:
+def _renewed(summarizer: Summarizer, graph: Graph, rows: Labelled, cluster: Cluster) -> np.ndarray:
     """The rows' summaries. Of any that they carry, only those that a refit has changed are made again."""
     assert summarizer.columns is not None
     if rows.examples.summaries is None:
-        return summarizer.summarize(graph, rows.examples)
+        return sharing.summarize(cluster, summarizer, graph, rows.examples)
     stale = np.isin(summarizer.columns, summarizer.learned)
     if not stale.any():
         return rows.examples.summaries
     summaries = rows.examples.summaries.copy()
     columns = np.compress(stale, summarizer.columns).tolist()
-    summaries[:, stale] = summarizer.only(columns).summarize(graph, rows.examples)
+    summaries[:, stale] = sharing.summarize(cluster, summarizer.only(columns), graph, rows.examples)
     return summaries
 
 
@@ -176,7 +184,8 @@ def _scout(description: Description, graph: Graph, rows: Labelled, held: Labelle
     """How useful each summary is, and whether it drifts. No validation label is read."""
     summarizer = description.summarizer
     generator = np.random.default_rng(description.seed)
-    sample = _sample(summarizer, graph, draw(rows, _SCOUT_ROWS, description.task, generator))
+    drawn = draw(rows, _SCOUT_ROWS, description.task, generator)
+    sample = Sample(summarizer.summarize(graph, drawn.examples), drawn)
     gains = selection.measure_columns(description.task, sample, description.seed % 2**31)
     if not description.encoding.dated:
         return gains, np.zeros(len(gains), bool)
@@ -189,8 +198,8 @@ def _spread_over(rows: Labelled, count: int = 2000) -> Labelled:
     return rows.take(np.arange(0, len(rows), max(1, len(rows) // count)))
 
 
-def _sample(summarizer: Summarizer, graph: Graph, rows: Labelled) -> Sample:
-    summaries = summarizer.summarize(graph, rows.examples)
+def _sample(summaries: np.ndarray, rows: Labelled) -> Sample:
+    """The rows carry their summaries too, for a network to read."""
     return Sample(summaries, replace(rows, examples=replace(rows.examples, summaries=summaries)))
 
 

@@ -48,7 +48,7 @@ def fit(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     """Fit a model and report on it. `notes` holds those from reading and discovery, and the report has them all."""
     asked = job.settings.settings
     may_boost = asked.audit or (job.settings.epochs is None and (asked.trees or asked.study))
-    with lightgbm_started() if may_boost else nullcontext():
+    with lightgbm_started() if may_boost else nullcontext(), job.cluster.kept_open():
         return _fit_and_report(job, notes, watcher)
 
 
@@ -124,13 +124,13 @@ def _fit(job: Job, fold: int | None, notes: list[Note], watcher: Watcher) -> _Fi
     split = dataset.split
     rows = dataset.rows.take(split.train)
     held = dataset.rows.take(split.validation)
-    boosted = fit_trees(description, graph, rows, held, watcher) if settings.trees else None
+    boosted = fit_trees(description, graph, rows, held, job.cluster, watcher) if settings.trees else None
     if boosted is not None and settings.summaries > len(boosted.gains):
         settings = settings.model_copy(update={"summaries": len(boosted.gains)})
         description = replace(description, settings=settings)
     refit = None
     if boosted is not None and settings.refit:  # it runs on the cores that the networks leave idle
-        refit = start_refit(description, graph, boosted, rows, dataset.rows.take(split.gap))
+        refit = start_refit(description, graph, boosted, rows, dataset.rows.take(split.gap), job.cluster)
     training_graph = graph if dataset.plan.dated else without_labels(graph, held.examples.nodes)
     network_job = NetworkJob(description, training_graph, rows, job.settings.epochs, job.checkpoints)
     if boosted is not None and settings.summaries:

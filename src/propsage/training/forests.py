@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from propsage import trees
 from propsage.questions import Labelled
 from propsage.tasks import Task
 from propsage.tasks.task import QUANTILES
-from propsage.trees import Booster, Start, Trees, boost
+from propsage.training.sharing import Boost
+from propsage.trees import Booster, Start, Trees
 
 MOST_CLASSES = 16  # each class costs a forest
 
@@ -71,6 +73,7 @@ def grow(
     categorical: Sequence[int] = (),
     patience: int = 25,
     start: Start | None = None,
+    boost: Boost = trees.boost,
 ) -> Growing:
     """Start training the first `heads` boosters, or all. With rows to `check` on, each stops when it is best."""
     trained = _heads(task, train.rows)[:heads]
