@@ -156,6 +156,7 @@ def assert_same_graph(found, wanted):
 
 def test_odd_spellings_give_the_graph_that_the_batchs_parser_does(model, monkeypatch):
     monkeypatch.setattr("propsage.graph.layered._MOST_UNINDEXED", 10)
+    monkeypatch.setattr("propsage.live.short_path._MOST_ODD_VALUES", 1000)
     chance = random.Random(0)
     plan = model.bundle.description.ingest_plan
     graph = model.bundle.graph
@@ -201,3 +202,12 @@ def test_graphs_that_grow_from_one_do_not_share_their_new_rows(model):
     digests = np.concatenate([one.digests["tills"] for one in (first, second, other)])
     found = [(one.graph.find(digests) >= 0).tolist() for one in (first, second, other)]
     assert found == [[True, False, False], [True, True, False], [True, False, True]]
+
+
+def test_many_values_that_are_not_plain_are_left_to_the_batchs_parser(model):
+    def receive(spelling):
+        rows = [{"shop": "s", "till": spelling.format(number)} for number in range(40)]
+        return model.short_path.receive(model.bundle.graph, {"tills": rows})
+
+    assert receive("till {}") is not None
+    assert receive("caisse n° {}") is None

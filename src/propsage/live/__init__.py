@@ -1,10 +1,11 @@
 """A model whose graph follows a store: rows are checked, scored, stored durably, and erased when they are deleted."""
 
 from propsage.live.answering import Answer
+from propsage.live.locations import locate
 from propsage.live.replay import replay_store
 from propsage.live.scoring import score_type
 from propsage.live.served import NO_RULES, ServedModel, State, load_model
-from propsage.live.service import Live, Removal, ServerLive, WhenDown, locate
+from propsage.live.service import Live, Removal, ServerLive, WhenDown
 from propsage.live.tracking import Performance
 
 __all__ = [

@@ -4,6 +4,7 @@ Only the plainest values are read here: a float, a time as the store spells it, 
 other goes through the batch's own functions as a column of one, so every rule about spellings has one home.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -32,6 +33,17 @@ class Unusual(Exception):
     """These rows need the general path: for a note, for an error, or for something that only it does."""
 
 
+class Allowance(threading.local):
+    """How many more values this thread may read as columns of one, before whole columns would be quicker."""
+
+    left = 0.0
+
+    def spend(self) -> None:
+        self.left -= 1
+        if self.left < 0:
+            raise Unusual
+
+
 @dataclass(frozen=True)
 class ColumnReaders:
     """Makes the functions for one column. Each takes a stored value or None, and may raise `Unusual`."""
@@ -39,6 +51,7 @@ class ColumnReaders:
     table: str
     name: str
     column: Column
+    allowance: Allowance
 
     def time(self) -> Callable[[Any], int | None]:
         """The time on the graph's clock."""
@@ -139,6 +152,7 @@ class ColumnReaders:
 
         @lru_cache(_REMEMBERED, typed=True)
         def read_one(value: Any) -> T:
+            self.allowance.spend()
             notes: list[Note] = []
             row = {self.name: list(value) if isinstance(value, tuple) else value}
             try:

@@ -1,6 +1,5 @@
 """`propsage.Live`: what the server does, for Python programs too."""
 
-import hashlib
 import os
 import threading
 import time
@@ -13,13 +12,14 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from propsage import evaluation, questions, sources
+from propsage import evaluation, questions
 from propsage.errors import DataError, Note, PropsageError, RequestError, SettingError, StoreUnavailable, argument
 from propsage.evaluation import Explanation
 from propsage.graph import Graph, Scratch
 from propsage.live import answering, rankings, writing
 from propsage.live.answering import Answer, Outcome, count_rows
 from propsage.live.follower import Follower
+from propsage.live.locations import locate, snapshot_folder
 from propsage.live.maintenance import Maintenance
 from propsage.live.observing import BatchingObserver, Observer, Watch
 from propsage.live.rankings import Listing
@@ -29,7 +29,6 @@ from propsage.live.served import ServedModel, State, load_model
 from propsage.live.snapshots import Snapshots
 from propsage.live.tracking import Performance, Tracker
 from propsage.live.validation import Action
-from propsage.sources.stores import Location, locate_store, shown
 from propsage.store import Row, as_identities, open_store
 
 WhenDown = Literal["stale", "refuse"]
@@ -47,21 +46,6 @@ class Removal(Answer):
     """
 
     erased: bool = False
-
-
-def locate(model: str | os.PathLike[str], store: str | os.PathLike[str] | None) -> tuple[Path, Location]:
-    """A model's folder, and its store. The folder is not resolved, since a link may be pointed at a new model."""
-    folder = Path(os.path.abspath(sources.local_path(model, "A model")))  # noqa: PTH100
-    location = locate_store(folder.with_name(f"{folder.name}.store") if store is None else store)
-    if isinstance(location, Path) and location.is_relative_to(folder.resolve()):
-        raise SettingError(f"The store {location} is inside the model's folder, which a refit replaces. Put it beside.")
-    return folder, location
-
-
-def _snapshot_folder(folder: Path, location: Location) -> Path:
-    if isinstance(location, Path):
-        return location.with_name(f"{location.name}.graph")
-    return folder.with_name(f"{folder.name}.{hashlib.sha256(shown(location).encode()).hexdigest()[:8]}.graph")
 
 
 class _Thread(threading.local):
@@ -108,7 +92,7 @@ class Live:
             opened = open_store(location, as_worker=self._is_worker)
             stack.callback(opened.close)
             self._follower = follower = Follower(opened)
-            snapshots = Snapshots(_snapshot_folder(folder, location), is_shared=opened.is_shared)
+            snapshots = Snapshots(snapshot_folder(folder, location), is_shared=opened.is_shared)
             self._maintenance = Maintenance(folder, served, follower, snapshots)
             stack.callback(self._maintenance.close)
             self._tracker = Tracker(lambda: follower.state, opened)

@@ -4,6 +4,7 @@
 the very same graph, or else declines: rows that replace others, and tables that need more than a row's own values.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -19,11 +20,12 @@ from propsage.graph import ALWAYS, NEVER, UNKNOWN, Graph, Rows, Scratch
 from propsage.graph.layout import TableLayout
 from propsage.graph.visibility import latest_reading, visible_times
 from propsage.ingest import IngestPlan
-from propsage.live.readers import ColumnReaders, Entries, Unusual, category_cells
+from propsage.live.readers import Allowance, ColumnReaders, Entries, Unusual, category_cells
 from propsage.schema import STEPS
 from propsage.store import Column, Row
 
 MOST_ROWS = 128  # past this, columns are quicker
+_MOST_ODD_VALUES = 8  # and past this many that are not plain, and have not been met lately
 
 
 class Appended(NamedTuple):
@@ -55,11 +57,11 @@ class _Link(NamedTuple):
 class _TablePlan:
     """How one table's rows are read."""
 
-    def __init__(self, plan: IngestPlan, name: str, columns: Mapping[str, Column]) -> None:
+    def __init__(self, plan: IngestPlan, name: str, columns: Mapping[str, Column], allowance: Allowance) -> None:
         assert plan.encoding is not None
         table = plan.schema.tables[name]
         layout = plan.layout
-        readers = {column: ColumnReaders(name, column, stored_as) for column, stored_as in columns.items()}
+        readers = {column: ColumnReaders(name, column, stored_as, allowance) for column, stored_as in columns.items()}
         self.number = layout.numbers[name]
         self._table = table
         self._readers = readers
@@ -158,14 +160,18 @@ class _TablePlan:
 class ShortPath:
     plan: IngestPlan
     tables: Mapping[str, _TablePlan]  # those that it suits, in the layout's order
+    allowance: Allowance
 
     @classmethod
     def of(cls, plan: IngestPlan, columns: Mapping[str, Mapping[str, Column]]) -> "ShortPath":
         """`columns` says how each table's values are stored."""
-        names = [
-            name for name in plan.layout.numbers if name in columns and _TablePlan.suits(plan, name, columns[name])
-        ]
-        return cls(plan, {name: _TablePlan(plan, name, columns[name]) for name in names})
+        allowance = Allowance()
+        tables = {
+            name: _TablePlan(plan, name, columns[name], allowance)
+            for name in plan.layout.numbers
+            if name in columns and _TablePlan.suits(plan, name, columns[name])
+        }
+        return cls(plan, tables, allowance)
 
     def receive(
         self,
@@ -178,10 +184,11 @@ class ShortPath:
     ) -> Appended | None:
         """What `ingest.receive` gives for stored rows, or None. It has nothing to note but new keys and categories.
 
-        With `as_copies`, the rows get keys that no other row has.
+        With `as_copies`, for rows that it has taken before, they get keys that no other row has.
         """
         if not rows or not rows.keys() <= self.tables.keys() or sum(map(len, rows.values())) > MOST_ROWS:
             return None
+        self.allowance.left = math.inf if as_copies else _MOST_ODD_VALUES
         try:
             return self._receive(graph, rows, received or {}, scratch, as_copies=as_copies)
         except Unusual:
