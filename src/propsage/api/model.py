@@ -254,7 +254,7 @@ class Model:
         asked, frame = self._question.ask_labelled(self._bundle.remembered, request, collected)
         evaluation.note_gaps(self._bundle, asked.graph, asked.examples, collected)
         if asked.shortlist is not None:
-            result = evaluate_ranker(self._bundle, asked, frame, request, other and other._bundle, collected)
+            result = evaluate_ranker(self._bundle, asked, frame, request, other._bundle if other else None, collected)
         else:
             scored = evaluation.score_labelled(self._bundle, asked, frame, collected)
             result = evaluation.evaluate_scored(scored)

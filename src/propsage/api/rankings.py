@@ -20,7 +20,7 @@ from propsage.tables import Tables
 
 
 def link_question(
-    tables: Tables, stated: PartialSchema | None, target: tuple[str, str], options: Mapping[str, Sequence[str]]
+    tables: Tables, stated: PartialSchema | None, target: tuple[str, str], options: Mapping[str, Any]
 ) -> tuple[LinkQuestion, Discovery] | None:
     """The question and the schema, if the target is a link that has more than two values. `options` are discovery's."""
     name, column = target

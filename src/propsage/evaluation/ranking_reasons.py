@@ -70,7 +70,8 @@ def rank_with_reasons(count: int, bundle: Bundle, examples: Examples, wanted: Sh
             order = np.argsort(-np.abs(own.values), axis=1, kind="stable")[:, :count]
             largest = np.take_along_axis(own.values, order, 1)
             places = slice(done, done + len(features)), slice(order.shape[1])
-            names[places] = np.where(largest != 0, np.array([topic.text for topic in own.topics], object)[order], None)
+            texts = np.array([*(topic.text for topic in own.topics), None], object)
+            names[places] = texts[np.where(largest != 0, order, -1)]
             effects[places] = np.where(largest != 0, largest, np.nan)
             done += len(features)
     return replace(ranked, more=list(_reason_columns(names, effects, is_scored[ranked.items >= 0])))

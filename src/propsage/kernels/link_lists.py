@@ -41,8 +41,8 @@ class Lists(NamedTuple):
 class View(NamedTuple):
     """What one example sees: the entries that became visible before `now`, less those of its own row."""
 
-    now: int
-    own: int  # the upper bits of that row's ties, or NO_ROW. Only undated lists need it, and they are in order of ties
+    now: int | np.int64
+    own: int | np.int64  # the upper bits of that row's ties, or NO_ROW. Only undated lists, in order of ties, need it
 
 
 @kernel
@@ -146,7 +146,7 @@ def newest(lists: Lists, key: int, view: View, room: ndarray) -> tuple[ndarray, 
 
 
 @kernel
-def first_instant(lists: Lists, key: int, since: int, view: View) -> int:
+def first_instant(lists: Lists, key: int, since: int | np.int64, view: View) -> np.int64:
     """When the first of a key's entries that are seen became visible, from `since` on; NEVER if there is none."""
     while True:
         instant = np.int64(NEVER)

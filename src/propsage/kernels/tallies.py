@@ -20,7 +20,7 @@ class Tally(NamedTuple):
 
 
 @kernel
-def slot_of(tally: Tally, id_: int) -> int:
+def slot_of(tally: Tally, id_: int) -> np.int64:
     """An id's slot. A new one starts with sums of zero."""
     slot = np.int64(tally.slots[id_])
     if slot or tally.size[0] + 1 == len(tally.ids):

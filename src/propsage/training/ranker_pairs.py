@@ -46,7 +46,8 @@ class Sampling:
     def pairs(self, bundle: Bundle, sets: Sequence[Linked], *, forgetting: bool) -> Pairs:
         """With `forgetting`, some examples lose links, so that the trees learn about new entities and items."""
         width = len(describe_ranker(bundle).ranker.features)
-        parts = [Pairs(np.empty((0, width), np.float32), *np.empty((2, 0), np.float32), np.empty(0, np.int64))]
+        nothing = np.empty(0, np.float32)
+        parts = [Pairs(nothing.reshape(0, width), nothing, nothing, np.empty(0, np.int64))]
         for linked in sets:
             whole = search_for(bundle, linked)
             for search, own in self._forgetful(whole, linked) if forgetting else [(whole, linked)]:
