@@ -13,7 +13,7 @@ import polars as pl
 
 from propsage import sources
 from propsage.arrays import spool
-from propsage.arrays.digests import NO_TABLE, digest_keys
+from propsage.arrays.digests import NO_TABLE, digest_keys, mix_bits
 from propsage.arrays.ragged import offsets_of
 from propsage.bundle import Provenance
 from propsage.training import Problem
@@ -71,7 +71,7 @@ def fingerprint(frames: Mapping[str, pl.DataFrame]) -> str:
         for span in spool.spans(frame.height):
             rows = np.zeros(span.stop - span.start, np.uint64)
             for column in columns:
-                rows = _mixed(rows + _hashes(frame[column][span]))
+                rows = mix_bits(rows + _hashes(frame[column][span]))
             total += int(rows.sum())
         whole.update(repr((name, columns, total % 2**64)).encode())
         spool.release()
@@ -86,7 +86,7 @@ def _hashes(series: pl.Series) -> np.ndarray:
         lengths = lists.list.len().fill_null(0).to_numpy()
         offsets = offsets_of(lengths)
         places = (np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)).astype(np.uint64)
-        items = _mixed(_hashes(lists.filter(lengths > 0).explode()[: len(places)]) + _mixed(places))
+        items = mix_bits(_hashes(lists.filter(lengths > 0).explode()[: len(places)]) + mix_bits(places))
         hashes = np.diff(np.append(np.uint64(0), items.cumsum())[offsets])
     elif dtype.is_float():
         hashes = series.cast(pl.Float64).fill_null(0).to_numpy().view(np.uint64)
@@ -96,10 +96,3 @@ def _hashes(series: pl.Series) -> np.ndarray:
         texts = series.bin.encode("hex") if dtype == pl.Binary else series.cast(pl.String)
         hashes = digest_keys(texts.fill_null(""), NO_TABLE)[:, 0]
     return np.where(series.is_null().to_numpy(), _EMPTY, hashes)
-
-
-def _mixed(bits: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser."""
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)

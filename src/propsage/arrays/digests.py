@@ -113,3 +113,10 @@ def find(index: np.ndarray, digests: np.ndarray, wanted: np.ndarray) -> np.ndarr
     rows = np.empty(len(wanted), np.int32)
     launch(look_up, len(wanted), index, digests, wanted, rows, cost=8)
     return rows
+
+
+def mix_bits(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser, for an array of uint64."""
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)

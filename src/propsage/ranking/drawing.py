@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from propsage.arrays.digests import mix_bits
 from propsage.graph import Graph
 from propsage.sampling import Examples
 
@@ -20,9 +21,7 @@ class Draw:
 
     def chances(self, digests: np.ndarray, salt: int) -> np.ndarray:
         """float64 from 0 to 1 for each uint64 digest, which depends on it, the seed and the salt alone."""
-        bits = digests + np.random.SeedSequence([self.seed, salt]).generate_state(1, np.uint64)
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # as in SplitMix64
-            bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+        bits = mix_bits(digests + np.random.SeedSequence([self.seed, salt]).generate_state(1, np.uint64))
         return (bits >> np.uint64(11)) / 2.0**53
 
     def of_examples(self, graph: Graph, examples: Examples, salt: int) -> np.ndarray:
