@@ -50,7 +50,8 @@ def main(folder, query, as_of, output):
         plan = TrainingTableGenerationPlan(split=CDNOW_SPLIT) if "purchases" in frames else None
         trainer.fit(question.generate_training_table(snapshot, plan), snapshot=snapshot)
         asked = question.generate_prediction_table(snapshot, prediction_time=datetime.fromisoformat(as_of))
-        scores = trainer.predict(asked, snapshot=snapshot).frame
+        threshold = 0.5 if query.startswith("PREDICT COUNT") else None
+        scores = trainer.predict(asked, snapshot=snapshot, binary_classification_threshold=threshold).frame
     print(scores.head(), file=sys.stderr)
     if "CLASS" in scores:  # a ranking, with a row for each place
         ranks = scores.groupby(scores.columns[0])["SCORE"].rank("first", ascending=False).astype(int)
