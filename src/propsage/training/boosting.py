@@ -227,6 +227,10 @@ def _variants(description: Description, rows: Labelled, useful: np.ndarray, drif
         **_forest_size(description.task, rows, size),
     }
     smooth = greedy | {"extra_trees": True}
+    if (
+        description.task.kind == "regression"
+    ):  # a mean may draw no thresholds, and must still differ from the greedy one
+        smooth["seed"] = (description.seed + 2) % 2**31
     lean = greedy
     if drifting.any() and not drifting.all():
         steady = (~drifting).astype(float)
@@ -243,8 +247,10 @@ def _variants(description: Description, rows: Labelled, useful: np.ndarray, drif
 
 def _shrinkage(task: Task, rows: Labelled) -> float:
     """LightGBM measures it in second derivatives of the loss, which are small where a class is rare."""
+    if task.kind == "regression":  # the few rows in a number's tail need their full step
+        return 1.0
     shares = np.array(task.prior[: task.outputs])
-    curvature = 0.25 if task.kind == "regression" else float(np.mean(shares * (1 - shares)))
+    curvature = float(np.mean(shares * (1 - shares)))
     return max(1.0, min(_SHRINKING_ROWS, len(rows) / 50) * curvature)
 
 

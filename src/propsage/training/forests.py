@@ -21,7 +21,9 @@ Params = Mapping[str, Any]
 # Repeatable results; and bins from fewer rows than LightGBM's 200,000, whose sorting takes as long as 40 rounds.
 _ALWAYS = {"deterministic": True, "force_col_wise": True, "bin_construct_sample_cnt": 40_000}
 _RARE = 0.05
-_TWEEDIE_POWER = 1.3  # between a count's variance and that of an amount, with room for many zeros
+# A power just above a count's leaves room for many zeros, and still weighs large values as totals do. Thresholds that
+# are drawn at random would seldom set those few apart.
+_TWEEDIE = {"objective": "tweedie", "tweedie_variance_power": 1.1, "max_delta_step": 2, "extra_trees": False}
 
 
 class Sample(NamedTuple):
@@ -137,8 +139,7 @@ def _heads(task: Task, rows: Labelled) -> list[_Head]:
         return [median]
     mean = _Head({"objective": "l2"}, numbers)
     if (floor := _log_floor(task)) is not None:
-        tweedie = {"objective": "tweedie", "tweedie_variance_power": _TWEEDIE_POWER, "max_delta_step": 2}
-        mean = _Head(tweedie, (numbers - np.float32(floor)).clip(min=0))
+        mean = _Head(_TWEEDIE, (numbers - np.float32(floor)).clip(min=0))
     return [mean, median, *(_Head({"objective": "quantile", "alpha": share}, numbers) for share in QUANTILES[1:])]
 
 
