@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib import import_module
@@ -16,7 +17,7 @@ from propsage.errors import Note, SettingError, argument
 from propsage.graph import Graph
 from propsage.ingest import Received
 from propsage.nightly.cache import Cache, Held, Origin, load_cache, save_cache
-from propsage.nightly.history import MOST_PENDING, is_worth_saving, read_history
+from propsage.nightly.history import MOST_PENDING, Compared, is_worth_saving, read_history
 from propsage.nightly.scored import Identity, Scored
 from propsage.questions import Asked
 from propsage.sources.marks import MODEL_ID, SCORED_AT
@@ -104,8 +105,15 @@ def _receive(
         if schemes != {name: held.scheme for name, held in cache.tables.items()}:
             cache = Cache(tables={name: Held(scheme) for name, scheme in schemes.items()})
         graph = cache.graph or bundle.graph
-        scored = Scored.read(appender, by_key, graph, cache.scored) if by_key else None
-        received, changed = read_history(bundle, cache, tables, _named(night, graph, scored), conform, notes)
+
+        def read_scored() -> Scored | None:
+            return Scored.read(appender, by_key, graph, cache.scored) if by_key else None
+
+        with ThreadPoolExecutor(1) as beside:  # the output has a connection of its own
+            reading = beside.submit(copy_context().run, read_scored)
+            compared = {name: Compared.of(rows, cache.tables[name]) for name, rows in tables.items()}
+        scored = reading.result()
+        received, changed = read_history(bundle, cache, compared, _named(night, graph, scored), conform, notes)
 
     if scored is not None and (changed or _gains(scored, cache)):
         changed = replace(changed or cache, scored=scored.held_by((changed or cache).graph or bundle.graph))

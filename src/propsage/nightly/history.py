@@ -76,7 +76,7 @@ class Fetched(NamedTuple):
 def read_history(
     bundle: Bundle,
     cache: Cache,
-    tables: Mapping[str, Fingerprinted],
+    tables: Mapping[str, Compared],
     named: np.ndarray,
     conform: Conform,
     notes: list[Note],
@@ -86,15 +86,14 @@ def read_history(
     Args:
         bundle: The model.
         cache: What an earlier run left of these same tables.
-        tables: By the model's names for them.
+        tables: By the model's names for them, each beside that cache.
         named: bool [the cached graph's nodes]: those that answers may name, so that the frames must hold their keys.
         conform: Gives fetched rows the model's columns.
         notes: Collects what there is to say of the rows that are fetched.
     """
     start = cache.graph or bundle.graph
     fetched = {}
-    for name, rows in tables.items():
-        table = Compared.of(rows, cache.tables[name])
+    for name, table in tables.items():
         if len(table.gone) and not bundle.description.schema.tables[name].key:
             table = table.afresh()  # equal rows with no key are numbered, and a loss changes their numbers
         fetched[name] = table.also_wanting(_naming_rows(bundle, start, table.held.nodes, named)).fetch()
