@@ -99,11 +99,14 @@ def test_a_gap_that_training_never_saw_acts_as_a_typical_value(model, options):
     assert ("coerced", "payments.signup_time", 1600) in [(note.kind, note.place, note.count) for note in notes]
 
 
-def test_a_parent_that_is_missing_for_the_first_time_does_not_flag_every_row():
+def test_a_parent_that_is_missing_for_the_first_time_flags_no_row_and_its_time_is_checked():
     old, new = planted_shop("parent's sign-up gap", 3000)
     model = propsage.fit(old, "payments.is_fraud", settings=QUICK)
     assert model.predict({"payments": new["payments"]})["prediction"].mean() < 0.01
     assert model.predict(new)["prediction"].mean() > 0.04
+    assert alarms(model, new) == {}
+    for broken in (EMPTY, pl.col("signed_up_at") + pl.duration(days=400)):
+        assert "users.signed_up_at" in alarms(model, new | {"users": new["users"].with_columns(signed_up_at=broken)})
 
 
 def test_gaps_that_training_saw_keep_their_meaning():

@@ -120,6 +120,9 @@ def watched(
     taken = _take(bundle, asked.graph, asked.examples.take(picks))
     taken[np.ix_(is_fitted[picks], [*readings.new, *readings.old])] = np.nan  # every key was new once
     _sound(find_drift(bundle, _count(profile, taken)), notes, fail=fail)
+    if not any(check.reading == readings.score for check in profile.checks):  # as for a ranking
+        yield from pieces
+        return
     scores = []
     for piece in pieces:
         scores.append(piece[tasks.output_names(bundle.description.task)].to_numpy().max(1))
@@ -146,7 +149,7 @@ def drift_reference(bundle: Bundle, examples: Examples, scores: np.ndarray) -> D
 
 def _sample(bundle: Bundle, places: np.ndarray) -> np.ndarray:
     """As many of the places as can be checked at once, evenly spread."""
-    most = min(_MOST_ROWS, _MOST_READINGS // (readings_of(bundle).score + len(profile_of(bundle).checks)))
+    most = min(_MOST_ROWS, _MOST_READINGS // (len(readings_of(bundle)) + len(profile_of(bundle).checks)))
     return places[:: -(-len(places) // most)]
 
 

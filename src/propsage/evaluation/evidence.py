@@ -67,7 +67,9 @@ def _spell_value(description: Description, encoder: Encoder, cells: Ragged, time
         return plural(encoder.size - 1, "number")
     if encoder.kind == "number":
         value = float(cells.values[0])
-        return "{:02}:{:02}".format(*divmod(int(value * 60 + 1e-6), 60)) if encoder.calendar else f"{value:,.6g}"
+        return (
+            "{:02}:{:02}".format(*divmod(int(value * 60 + 1e-6), 60)) if encoder.calendar else _spell_number(value, 6)
+        )
     if encoder.kind == "date":
         date = int(cells.values[0])
         if not description.encoding.dated:
@@ -77,6 +79,10 @@ def _spell_value(description: Description, encoder: Encoder, cells: Ragged, time
     tokens = [_WEEKDAYS[int(token)] for token in known] if encoder.calendar else known
     rare = ["something rare"] if len(known) < len(cells.slots) else []
     return ", ".join([*tokens, *rare][:_MOST_TOKENS]) or "nothing"
+
+
+def _spell_number(value: float, digits: int) -> str:
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:,.{digits}g}"
 
 
 def _of_windows(description: Description, graph: Graph, example: Examples) -> Iterator[tuple[Source, str]]:
@@ -107,4 +113,4 @@ def _of_windows(description: Description, graph: Graph, example: Examples) -> It
             elif measure.kind == "label" and description.task.kind == "binary":
                 yield source, f"{value:.0%} of those known are yes{among}"
             elif measure.series == CELL and measure.statistic == MEAN:
-                yield source, f"a mean of {value:,.4g}{among if is_ordered else ''}"
+                yield source, f"a mean of {_spell_number(value, 4)}{among if is_ordered else ''}"

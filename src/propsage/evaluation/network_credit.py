@@ -206,14 +206,12 @@ class NetworksCredit:
         types[of_nodes] = batch.topology.types
         pools = Pools(of_nodes, types, is_example=paths == 0)
 
-        summaries = np.zeros((count, 0 if examples.summaries is None else examples.summaries.shape[1]))
         pooled: dict[str, np.ndarray] = {}
         for share, network in zip(self._shares, self._networks, strict=True):
             for name, credit in network.credit(batch, pools, share * direction).items():
-                if name == "summaries":
-                    summaries[:, network.network.summaries.columns.numpy()] += credit  # type: ignore[union-attr]
-                else:
-                    pooled[name] = pooled.get(name, 0) + credit
+                pooled[name] = pooled.get(name, 0) + credit
+        unread = np.zeros((count, 0 if examples.summaries is None else examples.summaries.shape[1]))
+        summaries = pooled.pop("summaries", unread)
 
         sources = list(self._shape_sources)
         blocks = [self._of_shapes(subgraphs, direction)]

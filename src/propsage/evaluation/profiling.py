@@ -55,7 +55,12 @@ def fit_profile(description: Description, graph: Graph, examples: Examples, scor
         taken = [_read_periods(readings, graph, population, size, horizon) for population in populations]
         every = np.concatenate(taken)
         later = np.concatenate([periods[len(periods) // 2 :] for periods in taken]) if dated else every
-        for share in (*_of_columns(readings, every), *_of_links(readings, horizon), *_of_ages(readings, every)):
+        for share in (
+            *_of_columns(readings, every),
+            *_of_links(readings, horizon),
+            *_of_ages(readings, every),
+            *_of_times(readings),
+        ):
             checks.append(_measured(share, (later if share.settles else every)[:, :, share.reading]))
     leading = tasks.leading_scores(description.task, scores)
     periods = _periods(len(leading), _period_size(len(leading)))
@@ -182,6 +187,16 @@ def _of_ages(readings: Readings, taken: np.ndarray) -> Iterator[_Share]:
             bound = float(np.quantile(ages, 0.9))
             what = f"scored rows' newest row of it is over {readings.description.spell_span(bound)} old"
             yield _Share(table.name, what, reading, (bound + 1, _LARGEST))
+
+
+def _of_times(readings: Readings) -> Iterator[_Share]:
+    """A row with no time, or with one that is too late, is hidden from dated examples with all its columns."""
+    description = readings.description
+    for name, table in description.schema.tables.items():
+        if table.time and description.encoding.dated:
+            reading = int(readings.times[description.layout.numbers[name]])
+            yield _Share(f"{name}.{table.time}", "rows have it empty", reading, None)
+            yield _Share(f"{name}.{table.time}", "rows are later than the scored row", reading, (1, 1))
 
 
 def _of_scores(readings: Readings, scores: np.ndarray) -> Iterator[_Share]:

@@ -11,6 +11,7 @@ from propsage.arrays.ragged import offsets_of
 from propsage.bundle import Bundle, describe_ranker
 from propsage.errors import DataError, plural
 from propsage.evaluation.explaining import Explanation, Factor, Node
+from propsage.evaluation.reasons import largest_effects
 from propsage.evaluation.references import once_per_model
 from propsage.kernels.pair_history import Pairs
 from propsage.kernels.ranking import LONG_AGO
@@ -67,12 +68,8 @@ def rank_with_reasons(count: int, bundle: Bundle, examples: Examples, wanted: Sh
         )
         if len(features):
             own = find_effects(bundle, features)
-            order = np.argsort(-np.abs(own.values), axis=1, kind="stable")[:, :count]
-            largest = np.take_along_axis(own.values, order, 1)
-            places = slice(done, done + len(features)), slice(order.shape[1])
-            texts = np.array([*(topic.text for topic in own.topics), None], object)
-            names[places] = texts[np.where(largest != 0, order, -1)]
-            effects[places] = np.where(largest != 0, largest, np.nan)
+            places = slice(done, done + len(features))
+            names[places], effects[places] = largest_effects([topic.text for topic in own.topics], own.values, count)
             done += len(features)
     return replace(ranked, more=list(_reason_columns(names, effects, is_scored[ranked.items >= 0])))
 

@@ -12,7 +12,7 @@ import numpy as np
 from propsage.arrays.ragged import Ragged
 from propsage.bundle import Description
 from propsage.features import Encoder
-from propsage.graph import Graph, Runs
+from propsage.graph import UNKNOWN, Graph, Runs
 from propsage.graph.visibility import known_dates
 from propsage.kernels.visibility import TIMELESS
 from propsage.sampling import Examples
@@ -53,11 +53,19 @@ class Readings:
 
     @property
     def score(self) -> int:
-        """It comes last, and is left for the caller to fill in."""
+        """It is left for the caller to fill in."""
         return int(self.ages[-1]) + 1
 
+    @cached_property
+    def times(self) -> np.ndarray:
+        """For each table: 1 if the row is later than the example, so that it cannot be read. It may lack its time."""
+        return self.score + 1 + np.arange(len(self.ages))
+
+    def __len__(self) -> int:
+        return int(self.times[-1]) + 1
+
     def blank(self, count: int) -> np.ndarray:
-        return np.full((count, self.score + 1), np.nan)
+        return np.full((count, len(self)), np.nan)
 
     def take(self, graph: Graph, examples: Examples, horizon: int, remembered: int) -> np.ndarray:
         """float64 [examples, readings]. The first `remembered` nodes are those that the model was fitted with."""
@@ -119,9 +127,11 @@ class Readings:
         description = self.description
         rows = graph.reader(nodes)
         tables = rows.get("table")
-        is_read = ~rows.get("stub") & (rows.get("visible") <= examples.times[owners])
-        is_read[-len(examples) :] = ~rows.get("stub")[-len(examples) :]
-        picks = np.flatnonzero(is_read)[::-1]
+        is_row = ~rows.get("stub")
+        is_later = rows.get("visible") > examples.times[owners]
+        is_later[-len(examples) :] = False  # an example reads its own row
+        out[owners[is_row], self.times[tables[is_row]]] = np.where(rows.get("time") == UNKNOWN, EMPTY, is_later)[is_row]
+        picks = np.flatnonzero(is_row & ~is_later)[::-1]
         picks = picks[np.unique(owners[picks] * len(self.ages) + tables[picks], return_index=True)[1]]
         owners = owners[picks]
         nows = examples.times[owners]
@@ -148,7 +158,9 @@ class Readings:
     @cached_property
     def _tables(self) -> np.ndarray:
         """The table of each column and link."""
-        return np.array([one.table for one in (*self.encoders, *self.description.layout.links)], np.int64)
+        return np.array(
+            [one.table for one in self.encoders] + [link.table for link in self.description.layout.links], np.int64
+        )
 
     @cached_property
     def _defaults(self) -> np.ndarray:

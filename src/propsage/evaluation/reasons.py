@@ -65,14 +65,21 @@ def score_with_reasons(
     scores = []
     for effects in find_effects(bundle, graph, examples):
         scores.append(effects.scores)
-        values = np.pad(effects.values, ((0, 0), (0, count)))
-        names = np.array([topic.name for topic in effects.topics] + [None] * count, object)
-        order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
-        largest = np.take_along_axis(values, order, 1)
-        chosen = np.stack([np.where(largest != 0, part, None) for part in (names[order], largest)], 2)
-        for column, more in zip(columns.values(), chosen.reshape(len(order), -1).T.tolist(), strict=True):
+        names, largest = largest_effects([topic.name for topic in effects.topics], effects.values, count)
+        chosen = np.stack([names, largest], 2)
+        chosen[np.isnan(largest)] = None
+        for column, more in zip(columns.values(), chosen.reshape(len(names), -1).T.tolist(), strict=True):
             column += more
     return np.concatenate(scores), columns
+
+
+def largest_effects(names: list[str], values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """From [rows, names], the names and the values of each row's `count` largest; None and NaN where it has fewer."""
+    values = np.pad(values, ((0, 0), (0, count)))
+    order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
+    largest = np.take_along_axis(values, order, 1)
+    chosen = np.array([*names, None], object)[np.where(largest != 0, order, -1)]
+    return chosen, np.where(largest != 0, largest, np.nan)
 
 
 def columns_with_reasons(count: int, bundle: Bundle, graph: Graph, examples: Examples) -> list[pl.Series]:

@@ -68,7 +68,7 @@ class Topics:
         reached = link.table if self._layout.relations[rest[0]].upward else link.parent
         which = self._which_rows(to_one, rest[0])
         if len(rest) > 1 or source.table != reached:
-            name = f"{place}, reached through {self._layout.tables[reached].name} {which}"
+            name = f"{column or f'rows of {table.name}'}, reached through {self._layout.tables[reached].name} {which}"
         elif source.column:
             name = f"{place} of rows {which}"
             if source.is_relative:

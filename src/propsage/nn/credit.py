@@ -123,8 +123,8 @@ class NetworkCredit:
             read["summaries"] = network.summaries.pieces(batch.summaries).requires_grad_()
         if not read:
             return {}
-        starts = None if network.partitioned else network.starting_vectors(batch)
-        inputs = Inputs(read.get("starts", starts), read.get("features"), read.get("labels"), read.get("summaries"))
+        starts = read["starts"] if network.partitioned else network.starting_vectors(batch)
+        inputs = Inputs(starts, read.get("features"), read.get("labels"), read.get("summaries"))
         outputs = network.decoder(network.encode(inputs, batch))[:, : direction.shape[1]]
         wanted = [*read.values(), *weights.values()]
         gradients = torch.autograd.grad(outputs, wanted, torch.from_numpy(direction).float(), materialize_grads=True)
@@ -135,7 +135,10 @@ class NetworkCredit:
             by_entry = (at_weights * weights[name].detach()).numpy()
             credit[name] = self._pooled(name, matrices[name].entries, by_entry, at_inputs[name], pools)
         if network.summaries is not None:
-            credit["summaries"] = (at_inputs["summaries"] * (read["summaries"].detach() - self._pieces)).sum(2).numpy()
+            assert batch.summaries is not None
+            own = at_inputs["summaries"] * (read["summaries"].detach() - self._pieces)
+            credit["summaries"] = np.zeros(batch.summaries.shape)
+            credit["summaries"][:, network.summaries.columns.numpy()] = own.sum(2).numpy()
         return credit
 
     def _typical(self, name: str, batch: Batch) -> Tensor:
