@@ -82,6 +82,7 @@ def test_reasons_add_up_to_the_score_of_a_pair(kind):
     key, *time = kind.at(asked).row(0)
     explanation = kind.model.explain((key, second["prediction"], *time), new)
     assert explanation.score == pytest.approx(second["score"])
+    assert kind.model.base == {"score": pytest.approx(explanation.base, abs=1e-5)}
     assert explanation.base + sum(factor.effect for factor in explanation.factors) == pytest.approx(second["score"])
     assert (explanation.factors[0].reason, explanation.factors[0].effect) == (
         second["reason_1"],

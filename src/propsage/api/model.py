@@ -22,7 +22,7 @@ from propsage.cluster import Cluster
 from propsage.config import Settings
 from propsage.errors import DataError, Note, SettingError, argument, plural
 from propsage.evaluation import Explanation
-from propsage.evaluation.ranking_reasons import explain_pair
+from propsage.evaluation.ranking_reasons import base_score, explain_pair
 from propsage.report.page import render_page
 from propsage.schema import Schema
 
@@ -61,6 +61,8 @@ class Model:
     @property
     def base(self) -> dict[str, float]:
         """The score of a typical row, from which effects add up, by the column of answers that holds such a score."""
+        if self._bundle.description.task.kind == "ranking":
+            return {"score": base_score(self._bundle)}
         return evaluation.base_scores(self._bundle)
 
     def predict(

@@ -53,6 +53,12 @@ def find_effects(bundle: Bundle, features: np.ndarray) -> Effects:
     return Effects(scores, bases, topics, credit * steepness[:, None])
 
 
+def base_score(bundle: Bundle) -> float:
+    """The score of a typical candidate. Any pair's effects lead back to it."""
+    features = np.zeros((1, len(describe_ranker(bundle).ranker.features)), np.float32)
+    return float(find_effects(bundle, features).bases[0])
+
+
 def rank_with_reasons(count: int, bundle: Bundle, examples: Examples, wanted: Shortlist) -> Ranked:
     """`rankings.rank`, with the largest `count` effects on each place as more columns."""
     ranked = rankings.rank(bundle, examples, wanted)
