@@ -84,7 +84,7 @@ def draw():
             axis.grid(alpha=0.3)
             print(name, setting, {choice: round(mean, 1) for choice, mean in zip(choices, means, strict=True)})
     figure.suptitle("PropInit's ablations on stand-in data: means and standard errors of five runs")
-    figure.savefig(sized(HERE.parent / "docs", RUNS) / "propinit-ablations.png", dpi=90)
+    figure.savefig(sized(HERE.parent / "docs" / "images", RUNS) / "propinit-ablations.png", dpi=90)
 
 
 if __name__ == "__main__":

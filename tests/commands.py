@@ -33,11 +33,14 @@ def run(*arguments):
 
 
 def follow(page, **variables):
-    """Runs the commands of a page of the manual, each of which must succeed."""
+    """Runs the commands of a page of the manual, each of which must succeed, and returns all that they printed."""
     text = (Path(__file__).parents[1] / "docs" / page).read_text()
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "").splitlines()
     assert lines
+    printed = []
     for line in lines:
         program, *arguments = (Template(word).substitute(variables) for word in shlex.split(line))
         result = run(*arguments)
         assert (program, result.status) == ("propsage", 0), (line, result.error)
+        printed += [result.out, result.error]
+    return "".join(printed)

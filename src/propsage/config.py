@@ -24,55 +24,103 @@ Propagation = Literal["gat", "sum", "mean"]
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    width: int = Field(64, ge=1, le=2048, description="The size of every vector.")
-    partitions: Partitions = Field((4, 16, 64), max_length=16, description="PropInit's P, or one P per level.")
-    nested: bool = Field(False, description="Make each level split the parts of the one before.")
-    rounds: int = Field(1, ge=0, le=32, description="PropInit's K: rounds of propagation.")
-    propagation: Propagation = Field("gat", description="How a round combines neighbours.")
-    encoder: Literal["rgcn", "gat", "mlp", "hetsage"] = Field("rgcn", description="The kind of layer that follows.")
-    layers: int = Field(3, ge=0, le=16, description="How many such layers.")
+    width: int = Field(64, ge=1, le=2048, description="The length of the vector that a network keeps for each node.")
+    partitions: Partitions = Field(
+        (4, 16, 64),
+        max_length=16,
+        description="How many partitions the graph is cut into, at each level. It is PropInit's P.",
+    )
+    nested: bool = Field(False, description="Make each level of partitions split those of the level before.")
+    rounds: int = Field(
+        1, ge=0, le=32, description="How many rounds mix each starting vector with its neighbours'. It is PropInit's K."
+    )
+    propagation: Propagation = Field("gat", description="How each of those rounds combines a node's neighbours.")
+    encoder: Literal["rgcn", "gat", "mlp", "hetsage"] = Field(
+        "rgcn", description="The kind of layer that follows those rounds."
+    )
+    layers: int = Field(3, ge=0, le=16, description="How many such layers there are. Each sees one link further.")
     aggregation: Literal["mean", "sum"] = Field("mean", description="How a layer combines neighbours' messages.")
-    residual: bool = Field(True, description="Give each round and layer a skip connection, and layers a norm.")
+    residual: bool = Field(True, description="Give rounds and layers a skip connection, and normalise layers.")
     features: bool = Field(True, description="Read the tables' columns.")
     curves: bool = Field(True, description="Give each number a learned piecewise-linear curve.")
-    context: bool = Field(True, description="Read degrees, rows' ages, and the hour and weekday of their times.")
+    context: bool = Field(True, description="Read each row's number of links, its age, and its hour and weekday.")
     labels: bool = Field(True, description="Read neighbours' labels, where they were known.")
-    tally: bool = Field(True, description="Also give each node its neighbours' label shares and count, by relation.")
+    tally: bool = Field(True, description="Also give each node the count and the mean of its neighbours' labels.")
     blend: bool = Field(True, description="Also train a network with no PropInit, and blend the two.")
     extremes: bool = Field(
-        True, description="Whole graph: also blend in networks on labels alone and on columns alone."
+        True, description="In whole-graph mode, also blend in a network on labels alone, and one on columns alone."
     )
     trees: bool = Field(True, description="Also train trees on summaries, and blend them in.")
-    summaries: int = Field(64, ge=0, le=1024, description="Sampled: how many of the trees' summaries a network reads.")
-    marks: bool = Field(True, description="Sampled: tell the layers which nodes are the example and its neighbours.")
+    summaries: int = Field(
+        64, ge=0, le=1024, description="In sampled mode, how many of the trees' summaries a network reads."
+    )
+    marks: bool = Field(True, description="In sampled mode, mark the example and its neighbours in its subgraph.")
     refit: bool = Field(True, description="Once the blend is chosen, refit with the validation rows too.")
-    twins: int = Field(1, ge=0, le=16, description="Whole graph: a refit trains each network this many more times.")
+    twins: int = Field(
+        1, ge=0, le=16, description="In whole-graph mode, how many more copies of each network the refit trains."
+    )
     tree_rows: int = Field(400_000, ge=10, description="The trees read at most this many of the newest training rows.")
-    calibrate: bool = Field(True, description="Scale outputs so that probabilities hold on the validation rows.")
-    study: bool = Field(True, description="Measure importance, and trees on the target's own columns, for the report.")
-    audit: bool = Field(True, description="Train quick trees to measure inputs of unknown time, and new entities.")
-    effort: Literal["low", "medium", "high"] = Field("medium", description="How much work the default plans.")
+    calibrate: bool = Field(True, description="Adjust probabilities to match how often the validation rows are yes.")
+    study: bool = Field(
+        True, description="For the report, measure importance and train trees on the target's own columns."
+    )
+    audit: bool = Field(True, description="For the audit, train quick trees to test undated inputs and new entities.")
+    effort: Literal["low", "medium", "high"] = Field("medium", description="How much time to spend on the fit.")
 
-    mode: Literal["auto", "whole", "sampled"] = Field("auto", description="The whole graph, or a subgraph each.")
-    fanout: Fanout = Field((16, 8), min_length=1, description="Neighbours per relation at each hop; the last repeats.")
-    budget: int = Field(512, ge=1, description="Edges per example and hop, past which the fan-out shrinks.")
-    folds: int = Field(10, ge=2, le=100, description="Whole graph: a row is scored with its fold's labels hidden.")
+    mode: Literal["auto", "whole", "sampled"] = Field(
+        "auto", description="Whether a network sees the whole graph, or a subgraph for each example."
+    )
+    fanout: Fanout = Field(
+        (16, 8),
+        min_length=1,
+        description="The most neighbours sampled by each relation, at each distance. The last number repeats.",
+    )
+    budget: int = Field(
+        512, ge=1, description="The most edges for one example at each distance. Past that, fewer are sampled."
+    )
+    folds: int = Field(
+        10,
+        ge=2,
+        le=100,
+        description="In whole-graph mode, labels are split into this many folds, and a row's own fold is hidden.",
+    )
 
-    optimizer: Literal["adam", "rmsprop"] = Field("adam", description="With Adam, weight decay is decoupled.")
+    optimizer: Literal["adam", "rmsprop"] = Field(
+        "adam", description="The optimizer. Adam has decoupled weight decay, as in AdamW."
+    )
     learning_rate: float = Field(0.002, gt=0, le=10, description="The optimizer's step size.")
     weight_decay: float = Field(0.01, ge=0, le=10, description="The pull of weights toward zero.")
     dropout: float = Field(0.4, ge=0, lt=1, description="The share of channels dropped in training.")
-    shown: float = Field(0.8, ge=0, lt=1, description="Whole graph: the share of labels that a step reads as inputs.")
-    forget: float = Field(0.1, ge=0, le=1, description="The share of nodes that a step treats as new to METIS.")
-    average: float = Field(0.9, ge=0, lt=1, description="The decay of the running mean of weights that is kept.")
-    batch_size: int = Field(128, ge=1, description="Sampled: examples per step.")
-    epoch_size: int = Field(20_000, ge=0, description="Sampled: most examples between validations; 0 means all.")
+    shown: float = Field(
+        0.8, ge=0, lt=1, description="In whole-graph mode, the share of labels that a training step reads as inputs."
+    )
+    forget: float = Field(
+        0.1,
+        ge=0,
+        le=1,
+        description="The share of nodes that a training step treats as new, with no partition of their own.",
+    )
+    average: float = Field(
+        0.9, ge=0, lt=1, description="The model keeps a running mean of its weights, with this decay. 0 turns that off."
+    )
+    batch_size: int = Field(128, ge=1, description="In sampled mode, the examples in one training step.")
+    epoch_size: int = Field(
+        20_000, ge=0, description="In sampled mode, the most examples in one epoch. 0 means all of them."
+    )
     max_epochs: int = Field(200, ge=1, description="The most epochs to run.")
     patience: int = Field(30, ge=1, description="Stop after this many epochs with no better validation loss.")
-    validation: float = Field(0.2, gt=0, lt=1, description="The share of labelled rows held out.")
-    threshold: float | None = Field(None, gt=0, lt=1, description="The probability that means yes; fitted if unset.")
-    target_precision: float | None = Field(None, gt=0, le=1, description="Fit the threshold to this precision.")
-    review_rate: float | None = Field(None, gt=0, lt=1, description="Fit it so that this share of rows is a yes.")
+    validation: float = Field(
+        0.2, gt=0, lt=1, description="The share of labelled rows that are held out for validation."
+    )
+    threshold: float | None = Field(
+        None, gt=0, lt=1, description="The least probability that means yes. If unset, the fit chooses it."
+    )
+    target_precision: float | None = Field(
+        None, gt=0, le=1, description="Choose the threshold to reach this precision."
+    )
+    review_rate: float | None = Field(
+        None, gt=0, lt=1, description="Choose the threshold so that this share of rows is a yes."
+    )
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where to train. Scoring is on the CPU.")
 
     @model_validator(mode="after")

@@ -1,6 +1,6 @@
 """The manual's commands and schema files work, on made-up data under the names that it uses.
 
-Those that name another machine are only parsed. The Python examples and the three guides have tests of their own.
+Those that name another machine are only parsed. The Python examples and the guides have tests of their own.
 """
 
 import re
@@ -20,7 +20,7 @@ import propsage
 from propsage import cli
 from propsage.api import fitting
 from propsage.config import request_settings
-from propsage.example import make_shop
+from propsage.example import make_shop, write_shop
 from propsage.schema import read_schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
@@ -78,12 +78,8 @@ def test_every_schema_file_is_valid(page):
 
 
 def test_the_demo_is_fitted_explained_served_and_fitted_again():
-    run_all(
-        [
-            ["example", "demo"],
-            *(line for line in commands("README.md") if "demo" in " ".join(line) and line[0] != "serve"),
-        ]
-    )
+    run_all([line for line in commands("index.md") if line[0] in ("example", "fit")])
+    run_all(commands("summaries.md"))
     run_all([line for line in commands("evaluation.md") if line[0] == "explain"])
     assert Path("p6848.svg").read_text().startswith("<svg")
 
@@ -96,10 +92,18 @@ def test_the_demo_is_fitted_explained_served_and_fitted_again():
     assert propsage.load("demo/model").report.nodes["payments"] == 6401
 
 
-def test_the_python_of_the_readme(shop):
-    names = {"propsage": propsage, "new_rows": pl.read_csv("new/payments.csv")}
+def test_the_readme(monkeypatch):
+    monkeypatch.setattr("propsage.example.write_shop", lambda folder, _, seed: write_shop(folder, 400, seed))
+    monkeypatch.setattr("propsage.training.ranker_trees._MOST_ROUNDS", 10)
+    monkeypatch.setattr("propsage.training.ranker._EXAMPLES", 500)
+    run_all(commands("README.md"))
+    assert pl.read_csv("demo/scores.csv").height == 80
+    assert pl.read_csv("demo/churn.csv").columns == ["user_id", "as_of", "prediction", "probability"]
+    assert pl.read_csv("market/top.csv")["rank"].max() == 10
+
+    names = {}
     exec(blocks("README.md", "python")[0], names)
-    assert names["scores"].height == 80
+    assert names["scores"]["reason_1"].count() == 80
 
 
 def test_the_page_on_schemas(shop):

@@ -16,7 +16,9 @@ from propsage.errors import Note
 
 def explain(
     model: ModelPath,
-    key: Annotated[str, typer.Argument(metavar="KEY", help="The row's key; commas part a longer one, or a time.")],
+    key: Annotated[
+        str, typer.Argument(metavar="KEY", help="The row's key. Join several parts, or a time, with commas.")
+    ],
     data: MoreData = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
     draw: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the subgraph in this .svg file.")] = None,

@@ -13,8 +13,12 @@ from propsage.errors import SettingError
 
 def serve(
     model: ModelPath,
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 8000,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on. 0 takes any free one.")
+    ] = 8000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Any address but loopback needs a token.")
+    ] = "127.0.0.1",
     store: Annotated[
         str | None,
         typer.Option(

@@ -59,12 +59,12 @@ class ScoreRequest(RetriableBody, Generic[Rows, At]):
     at: At | None = Field(default=None, description="Keys to score instead, each with a time if you wish.")
     top: StrictInt | None = Field(default=None, ge=1, description="For a ranking: how many items each example gets.")
     among: list[KeyPart] | None = Field(default=None, description="For a ranking: the only items that it may hold.")
-    repeats: StrictBool = Field(default=True, description="For a ranking: whether items that are linked already may.")
+    repeats: StrictBool = Field(default=True, description="For a ranking: whether to rank items already chosen.")
     reasons: StrictInt = Field(default=0, ge=0, le=MOST_REASONS, description=_REASONS)
 
 
 class WriteRequest(RetriableBody, Generic[Rows]):
-    rows: Rows
+    rows: Rows = Field(description="A list of rows for each table, by the table's name.")
 
 
 class ExplainRequest(Body, Generic[Rows]):
@@ -85,7 +85,7 @@ class NotedAnswer(Answer):
 
 
 class ScoreAnswer(NotedAnswer, Generic[Score]):
-    scores: list[Score]
+    scores: list[Score] = Field(description="One for each example, with the columns that predict gives.")
     stale: bool = Field(default=False, description="Present if the store is down, and the newest rows may be missing.")
 
 
@@ -97,12 +97,24 @@ class DeleteAnswer(WriteAnswer):
     erased: bool = Field(description="Whether they have left the disk yet. If not, they will by themselves.")
 
 
-_EXPLANATION_FIELDS: dict[str, Any] = {name: (kind, ...) for name, kind in get_type_hints(Explanation).items()}
+_EXPLANATION_MEANINGS = {
+    "key": "The key of the row that is explained.",
+    "output": "What the score is of, such as a probability.",
+    "score": "The row's score.",
+    "base": "The score of a typical row.",
+    "factors": "The reasons, largest first. Their effects add up from the base to the score.",
+    "rows": "Nearby rows and links, each with how much the score falls without it.",
+    "nodes": "The rows near the example, which factors refer to by position.",
+    "question": "The model's query, if it has one.",
+}
+_EXPLANATION_FIELDS: dict[str, Any] = {
+    name: (kind, Field(description=_EXPLANATION_MEANINGS[name])) for name, kind in get_type_hints(Explanation).items()
+}
 ExplainAnswer: type[Answer] = create_model("ExplainAnswer", __base__=Answer, **_EXPLANATION_FIELDS)
 
 
 class HealthAnswer(Answer):
-    status: Literal["ok", "store down"]
+    status: Literal["ok", "store down"] = Field(description="Whether the store can be reached.")
 
 
 class Refusal(BaseModel):

@@ -57,7 +57,7 @@ def _operations(model: ServedModel) -> list[_Operation]:
         _Operation(
             method="post",
             path="/score",
-            summary="Score rows, or the keys in at",
+            summary="Score rows, or keys",
             parameters=messages.ScoreParameters,
             body=score_request[rows["add"], model.validator.at_type],
             answer=score_answer[score_type(model)],
@@ -91,7 +91,7 @@ def _operations(model: ServedModel) -> list[_Operation]:
         _Operation(
             method="post",
             path="/explain",
-            summary="What moved one row's score",
+            summary="Explain one row's score",
             body=explain_request[rows["add"]],
             answer=messages.ExplainAnswer,
             refusals=_WITH_A_BODY,
@@ -99,14 +99,14 @@ def _operations(model: ServedModel) -> list[_Operation]:
         _Operation(
             method="get",
             path="/health",
-            summary="200 once the model is warm, or 503 while the store is down and scores are refused",
+            summary="Answer 200 once the model is ready, or 503 while the store is down and scores are refused",
             answer=messages.HealthAnswer,
             refusals=(403,),
         ),
         _Operation(
             method="get",
             path="/metrics",
-            summary="Requests and drift, for Prometheus",
+            summary="Report on requests and drift, in Prometheus's format",
             answer=None,
             refusals=(401, 403),
         ),
