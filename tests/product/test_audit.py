@@ -156,7 +156,7 @@ def test_three_positives_are_counted_and_get_no_verdict():
     rows = payments(600)[0].with_columns(is_fraud=pl.int_range(600) % 40 == 0)
     report = propsage.fit({"payments": rows}, "payments.is_fraud", **SMALL).report
     assert (report.validation.positives, report.validation.intervals, verdict_lines(report)) == (3, {}, [])
-    assert any("Only 3 of the 120" in line for line in audit_lines(report))
+    assert any("label of 3 of the 120" in line for line in audit_lines(report))
 
 
 def test_a_nearly_perfect_figure_names_what_carries_it():
