@@ -34,7 +34,7 @@ def _write(what: Any, model: Path, output: str, data: list[str] | None, **option
     notes: list[Note] = []
     loaded = propsage.load(model)
     count = loaded.write(output, data or None, what=what, notes=notes, **options)
-    noun = "score" if what == "scores" else "vector"
+    noun = {"scores": "score", "vectors": "vector", "summaries": "row"}[what]
     verb = "Added" if options.get("append") else "Wrote"
     say([*note_lines(notes), f"{verb} {plural(count, noun)} to {redact(output)}."])
     if options.get("reasons"):

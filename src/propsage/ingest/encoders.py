@@ -104,27 +104,29 @@ def _fit_table(
                 most = _PAIRS_PER_WORD * len(encoder.vocabulary)
                 pairs = _commonest(_pairs(series.drop_nulls().tail(_MOST_PAIRED))["pair"], most)
                 encoder = replace(encoder, size=encoder.size + len(pairs), vocabulary=encoder.vocabulary + pairs)
-            origins = _origins(encoder, rows.times[sample], dated=example_times is not None)
-            encoders.append(replace(encoder, fill=_choose_fill(encoder, given, origins)))
+            if kind == "date" and example_times is not None:
+                given = _offsets(given, rows.times[sample])
+            encoders.append(replace(encoder, fill=_choose_fill(encoder, given)))
             first += encoder.size
     return encoders
 
 
-def _choose_fill(encoder: Encoder, series: pl.Series, origins: np.ndarray) -> float | None:
+def _choose_fill(encoder: Encoder, series: pl.Series) -> float | None:
     """A column's typical value, if its gaps are too few to learn from. A text's or a list's gap has no effect."""
     if encoder.calendar or series.null_count() >= min(_FEWEST_GAPS, len(series) / 100):
         return None
     match encoder.kind:
         case "number" | "date" | "boolean":
-            return float(np.nanquantile(series.cast(pl.Float64).to_numpy() - origins, 0.5, method="lower"))
+            return float(np.nanquantile(series.cast(pl.Float64).to_numpy(), 0.5, method="lower"))
         case "category":
             return float(np.bincount(_cells(encoder, series.drop_nulls(), encoder.column)[1]).argmax())
     return None
 
 
-def _origins(encoder: Encoder, times: np.ndarray, *, dated: bool) -> np.ndarray:
-    """What each row's fill counts from: for a date that is read as a distance, the row's time; otherwise zero."""
-    return np.where((np.abs(times) < TIMELESS) & (dated and encoder.kind == "date"), times, 0)
+def _offsets(dates: pl.Series, times: np.ndarray) -> pl.Series:
+    """Each date less its row's time. One that may be yet to come must look exactly like a gap, so it is null too."""
+    offsets = dates.cast(pl.Float64).to_numpy() - times
+    return pl.Series(np.where((offsets <= 0) & (np.abs(times) < TIMELESS), offsets, np.nan), nan_to_null=True)
 
 
 def _columns(rows: Parsed, edges: bool, settings: Settings, dated: bool) -> dict[str, tuple[Any, pl.Series]]:
@@ -186,7 +188,7 @@ def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> It
     columns = rows.calendar | rows.columns
     encoders = [encoder for encoder in encoding.encoders if encoder.table == rows.table]
     unknown = Counter[tuple[str, str]]()
-    notes += _note_filled(rows, encoders, name)
+    notes += _note_filled(rows, encoders, name, dated=encoding.dated)
     for span in spool.spans(len(rows), max(1, 4 * spool.PIECE // max(len(encoders), 4))):
         entries = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
         count = span.stop - span.start
@@ -215,12 +217,18 @@ def encode(rows: Parsed, encoding: Encoding, name: str, notes: list[Note]) -> It
         )
 
 
-def _note_filled(rows: Parsed, encoders: Sequence[Encoder], name: str) -> Iterator[Note]:
+def _note_filled(rows: Parsed, encoders: Sequence[Encoder], name: str, *, dated: bool) -> Iterator[Note]:
     for encoder in encoders:
         if encoder.fill is not None and encoder.column not in rows.absent:
             series = rows.columns[encoder.column][1]
+            state = "empty"
+            if dated and encoder.kind == "date":
+                series = _offsets(series, rows.times)[: rows.height].filter(
+                    np.abs(rows.times[: rows.height]) < TIMELESS
+                )
+                state = "empty or yet to come"
             if series.has_nulls() and (count := series.head(rows.height).null_count()):
-                text = f"it is empty in {plural(count, 'row')}. Training met too few gaps, so a typical value is used"
+                text = f"it is {state} in {plural(count, 'row')}. Training met too few gaps, so a typical value is used"
                 yield Note("coerced", f"{name}.{encoder.column}", text, count)
 
 
@@ -242,18 +250,18 @@ def _numbers(columns: list[tuple[Encoder, pl.Series]], times: np.ndarray, *, dat
     firsts = np.array([encoder.first for encoder, _ in columns])
     numbers[missing] = 1
     fills = []
-    for place in np.flatnonzero(missing.any(1)):
-        encoder = columns[place][0]
-        if encoder.fill is not None:
-            rows = np.flatnonzero(missing[place])
-            numbers[place, rows] = 0
-            fills.append(
-                (
-                    rows,
-                    np.full(len(rows), encoder.first + 1),
-                    encoder.fill + _origins(encoder, times[rows], dated=dated),
-                )
-            )
+    for place, ((encoder, _), has_gaps) in enumerate(zip(columns, missing.any(1).tolist(), strict=True)):
+        is_offset = dated and encoder.kind == "date"
+        if encoder.fill is None or not (has_gaps or is_offset):
+            continue
+        is_gap = (
+            (missing[place] | (numbers[place] > times)) & (np.abs(times) < TIMELESS) if is_offset else missing[place]
+        )
+        rows = np.flatnonzero(is_gap)
+        missing[place, rows] = True
+        numbers[place, rows] = 0
+        origins = times[rows] if is_offset else np.zeros(len(rows))
+        fills.append((rows, np.full(len(rows), encoder.first + 1), encoder.fill + origins))
     yield np.tile(np.arange(len(times)), len(columns)), (firsts[:, None] + ~missing).ravel(), numbers.ravel()
     yield from fills
 

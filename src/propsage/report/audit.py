@@ -28,7 +28,7 @@ def audit_lines(report: "Report") -> list[str]:
     if report.validation.is_too_small:
         lines.append(
             f"Yes is the label of {report.validation.positives:,} of the {report.validation.rows:,} validation rows, "
-            f"which leaves too few of one answer to judge by. {argument('folds', 5)} measures on more rows."
+            f"which leaves too few to judge by. {argument('folds', 5)} measures on more rows."
         )
     lines.append(_split(report))
     for link, metrics in audit.new_entities.items():

@@ -31,10 +31,11 @@ def explanation_lines(explanation: Explanation) -> list[str]:
     largest = max(abs(explanation.base), *(abs(factor.effect) for factor in explanation.factors[:1]), 1e-9)
     decimals = max(0, 2 - math.floor(math.log10(largest)))
     lines.append(f"  {explanation.base:10,.{decimals}f}  a typical row")
-    lines += (f"  {factor.effect:+10,.{decimals}f}  {factor.text}" for factor in explanation.factors[:_SHOWN])
-    if rest := explanation.factors[_SHOWN:]:
+    shown = [factor for factor in explanation.factors[:_SHOWN] if round(factor.effect, decimals)]
+    lines += (f"  {factor.effect:+10,.{decimals}f}  {factor.text}" for factor in shown)
+    if rest := explanation.factors[len(shown) :]:
         total = sum(factor.effect for factor in rest)
-        lines.append(f"  {total:+10,.{decimals}f}  {plural(len(rest), 'smaller reason')}")
+        lines.append(f"  {total:+z10,.{decimals}f}  {plural(len(rest), 'smaller reason')}")
     if rows := [row for row in explanation.rows[:_SHOWN_ROWS] if round(row.effect, decimals)]:
         lines.append("What single rows and links add, measured by taking each one away:")
         lines += (f"  {row.effect:+10,.{decimals}f}  {row.text}" for row in rows)

@@ -85,7 +85,8 @@ def metric_lines(parts: Mapping[str, "Evaluation"]) -> list[str]:
 def metric_remarks(parts: Mapping[str, "Evaluation"]) -> list[str]:
     ranked = [line for part in parts.values() if part.ranking for line in rankings.figure_lines(part.ranking)]
     return ranked + [
-        f"The {name} rows have {part.dates:,} dates. AUROC and average precision compare rows only within a date."
+        f"The {'' if name == 'model' else f'{name} '}rows have {part.dates:,} dates. AUROC and average "
+        "precision compare rows only within a date."
         for name, part in parts.items()
         if part.dates
     ]
