@@ -143,7 +143,7 @@ def test_the_guide_for_fraud_teams_runs(new_postgresql, tmp_path, monkeypatch):
         write_table([frame], f"{database.url}?table={name}", [])
     monkeypatch.chdir(tmp_path)
     follow("fraud.md", SHOP=database.url)
-    assert read(database.url).frames["scores"].height == 1000
+    assert read(f"{database.url}?tables=scores").frames["scores"].height == 1000
 
 
 def test_the_first_example_of_databases_runs(new_postgresql, tmp_path, monkeypatch):
