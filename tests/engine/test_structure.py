@@ -229,11 +229,11 @@ def test_a_stored_plan_and_some_of_its_columns_give_the_same_numbers():
     np.testing.assert_array_equal(family.part(CONTEXT, [1, 17, 18]).summarize(graph, examples), whole[:, [1, 17, 18]])
 
 
-def test_an_emptied_column_and_an_ignored_relation_are_not_read():
+def test_an_ignored_relation_is_not_read():
     one = search("newest", direction="backward", similar=1)
     no_links = replace(CONTEXT.visibility, ignored=(int(LAYOUT.relation_of[1, RECEIVER]),))
-    for context in (replace(CONTEXT, emptied=(AMOUNT,)), replace(CONTEXT, visibility=no_links)):
-        assert all(np.isnan(summaries["steps"]) for *_, summaries in results(draw_transfers(0), one, context=context))
+    context = replace(CONTEXT, visibility=no_links)
+    assert all(np.isnan(summaries["steps"]) for *_, summaries in results(draw_transfers(0), one, context=context))
 
 
 # What follows uses the random writes of `slow_graph`: versions, late links, arrivals and rows that come with a parent.

@@ -315,19 +315,15 @@ def test_with_labels_off_no_neighbours_label_is_read():
     assert not len(case.graph.base["counts"].slots)
 
 
-def test_emptied_columns_and_ignored_relations_are_not_read():
+def test_ignored_relations_are_not_read():
     case = planned("undated")
     context = case.training.context
     layout = context.layout
-    emptied = tuple(encoder for encoder in context.encoding.encoders if encoder.column in ("about", "age", "town"))
     seen = tuple(np.flatnonzero(layout.owner_of == layout.numbers["seen"]))
-    context = replace(context, emptied=emptied, visibility=replace(context.visibility, ignored=seen))
+    context = replace(context, visibility=replace(context.visibility, ignored=seen))
     got = case.summaries(summarizer=replace(case.summarizer, context=context))
     assert list(got) == case.summarizer.names
-    assert not got["members.about: linear score of left"].any()
-    assert not got[f"town, {SHARED}: count"].any()
     assert not got[f"seen.member_id > films, {SHARED}: count"].any()
-    assert np.isnan(got["friends > members, all: mean age"]).all()
 
 
 @pytest.fixture(scope="module")

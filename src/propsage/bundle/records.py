@@ -12,7 +12,7 @@ from propsage import logic
 from propsage.bundle.references import Baseline, Profile
 from propsage.config import Settings
 from propsage.errors import plural
-from propsage.features import Encoder, Encoding
+from propsage.features import Encoding
 from propsage.graph import Graph, Layout, Visibility
 from propsage.ingest import IngestPlan
 from propsage.questions import Question, Remembered
@@ -43,7 +43,6 @@ class Description:
     summaries: tuple[Family, ...]
     cutoff: int | None  # the time of the last training example
     bookmark: str | None = None  # how much of a store was in the data
-    emptied: tuple[Encoder, ...] = ()  # columns that read as missing, to measure what they are worth; never saved
 
     @property
     def layout(self) -> Layout:
@@ -99,7 +98,6 @@ class Description:
             label=label,
             outputs=outputs,
             label_times=columns is not None and columns.time is not None,
-            emptied=self.emptied,
         )
         return Summarizer(context, self.summaries)
 
@@ -112,7 +110,6 @@ class Description:
             levels=self.settings.levels,
             layers=self.settings.reach,
             outputs=self.task.outputs,
-            emptied=self.emptied,
         )
 
     def label_folds(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
@@ -209,8 +206,8 @@ class Bundle:
     def tree_inputs(self) -> Summarizer:
         return self.description.summarizer.only(self.trees.columns if self.trees else ())
 
-    def without(self, *, relations: Sequence[int] = (), columns: Sequence[Encoder] = ()) -> "Bundle":
-        """The model as it scores when it cannot see these relations, and reads these columns as missing."""
+    def without(self, *, relations: Sequence[int]) -> "Bundle":
+        """The model as it scores when it cannot see these relations."""
         visibility = self.description.visibility
         visibility = replace(visibility, ignored=(*visibility.ignored, *relations))
-        return replace(self, description=replace(self.description, visibility=visibility, emptied=tuple(columns)))
+        return replace(self, description=replace(self.description, visibility=visibility))

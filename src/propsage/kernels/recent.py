@@ -29,7 +29,6 @@ class Wanted(NamedTuple):
 
     cell_columns: ndarray  # int64 [slots]: a column of `values`, or -1
     link_columns: ndarray  # int64 [links]: a column of `parents`, or -1
-    emptied: ndarray  # int64 [slots]: for a column that reads as missing, its first slot; otherwise -1
     outputs: int  # of the label, which take the first columns of `values`; 0 if it is not read
     values: int  # how many columns are in use
     parents: int  # likewise
@@ -49,14 +48,10 @@ class Recent(NamedTuple):
 @kernel
 def _read_cells(wanted: Wanted, cells: Entries, row: int, values: ndarray, at: int) -> None:
     for entry in range(cells.offsets[row], cells.offsets[row + 1]):
-        slot = cells.slots[entry]
-        is_emptied = wanted.emptied[slot] >= 0
-        column = wanted.cell_columns[wanted.emptied[slot] if is_emptied else slot]
+        column = wanted.cell_columns[cells.slots[entry]]
         if column < 0:
             continue
-        if is_emptied:
-            values[column, at] = 1.0
-        elif math.isnan(values[column, at]):
+        if math.isnan(values[column, at]):
             values[column, at] = cells.values[entry]
         else:  # a text's rare words share a slot
             values[column, at] += cells.values[entry]

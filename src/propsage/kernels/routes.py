@@ -37,7 +37,6 @@ class Routes(NamedTuple):
     summaries: ndarray  # int64 [summaries, 3], each route's together
     measures: ndarray  # int64 [slots]: each cell's row in the tally, or -1
     is_date: ndarray  # bool [slots]
-    emptied: ndarray  # int64 [slots]: for a column that reads as missing, its first slot; otherwise -1
     kept: int  # the most rows at the end of a route
     tick: int
 
@@ -128,15 +127,9 @@ def _tally(view: View, routes: Routes, route: int, now: int, scratch: Scratch) -
         version = version_in_force(view.graph, scratch.nodes[route, number], now)
         _, values, row = layer_of(view.graph, view.base, view.overlay, version)
         cells = values.cells
-        previous = -1
         for at in range(cells.offsets[row], cells.offsets[row + 1]):
             slot = np.int64(cells.slots[at])
             value = cells.values[at]
-            if routes.emptied[slot] >= 0:
-                if previous == routes.emptied[slot]:
-                    continue
-                slot = previous = routes.emptied[slot]
-                value = 1.0
             measure = routes.measures[slot]
             if measure < 0 or (routes.is_date[slot] and not date_is_known(value, now)):
                 continue

@@ -75,7 +75,6 @@ class Plan(NamedTuple):
     spans: ndarray  # int64 [blocks, spans], rising
     cell_columns: ndarray  # int64 [blocks, slots]
     link_columns: ndarray  # int64 [blocks, links], -1 for a list too
-    emptied: ndarray  # int64 [slots]
     tick: int
 
 
@@ -172,7 +171,6 @@ def summarize_examples(
         wanted = Wanted(
             plan.cell_columns[number],
             plan.link_columns[number],
-            plan.emptied,
             block["outputs"],
             block["values"],
             block["parents"],

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from propsage.arrays.ragged import Ragged, Sparse
-from propsage.features import Encoder, Encoding
+from propsage.features import Encoding
 from propsage.features.partitions import starting_slots
 from propsage.graph import Graph, Visibility
 from propsage.kernels.features import AGE_BENDS, spread_features
@@ -23,7 +23,6 @@ class Sampler:
     levels: tuple[int, ...]  # partitions per level
     layers: int  # features are read this many hops out
     outputs: int  # of a label
-    emptied: tuple[Encoder, ...] = ()  # columns that read as missing, to measure what they are worth
 
     def batch(self, examples: Examples) -> Batch:
         graph = self.graph
@@ -89,8 +88,6 @@ class Sampler:
         degrees: Ragged | None = None,
     ) -> Ragged:
         """Stored cells, ages and degrees as the weighted slots that the network reads."""
-        for encoder in self.emptied:
-            cells = empty_column(cells, encoder)
         if degrees is None:
             degrees = Ragged.empty(len(cells), np.int64)
         room = 3 * (len(cells.slots) + len(degrees.slots) + len(cells))
@@ -123,19 +120,6 @@ class Sampler:
             np.concatenate([np.ones(len(relations), np.float32), spread.values]),
         )
         return Sparse(entries, int(firsts[-1]))
-
-
-def empty_column(cells: Ragged, encoder: Encoder) -> Ragged:
-    """The cells with one column missing, in the rows that have it."""
-    inside = (cells.slots >= encoder.first) & (cells.slots < encoder.first + encoder.size)
-    rows = cells.rows
-    missing = np.unique(rows[inside])
-    return Ragged.from_entries(
-        len(cells),
-        np.concatenate([rows[~inside], missing]),
-        np.concatenate([cells.slots[~inside], np.full(len(missing), encoder.first)]),
-        np.concatenate([cells.values[~inside], np.ones(len(missing))]),
-    )
 
 
 def hide_labels(batch: Batch, hidden: np.ndarray) -> Batch:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from propsage.errors import Note
-from propsage.features import Encoder, Encoding
+from propsage.features import Encoding
 from propsage.graph import Graph, Layout, Visibility
 from propsage.sampling import Examples
 
@@ -41,7 +41,6 @@ class Context:
     label: str  # the label's column
     outputs: tuple[str, ...]  # a name for each of the label's outputs
     label_times: bool  # each label says when it became known
-    emptied: tuple[Encoder, ...] = ()  # columns that read as missing, to measure what they are worth
 
     @property
     def layout(self) -> Layout:

@@ -27,17 +27,8 @@ def reach(context: Context, graph: Graph, path: Path, examples: Examples) -> End
     """The nodes at the end of a path. The empty path leads to the example itself."""
     if not path:
         return Ends(len(examples), np.arange(len(examples)), examples.nodes)
-    if _crosses_emptied(context, path):
-        return Ends(len(examples), np.empty(0, np.int64), np.empty(0, np.int32))
     most = _MOST_DATED_ENDS if context.encoding.dated else _MOST_UNDATED_ENDS
     return follow(graph, context.visibility, path, examples, most)
-
-
-def _crosses_emptied(context: Context, path: Path) -> bool:
-    """Whether the path leads through a category whose column reads as missing."""
-    emptied = {(encoder.table, (encoder.column,)) for encoder in context.emptied}
-    links = (context.layout.links[context.layout.relations[step[0]].link] for step in path)
-    return any(link.category and (link.table, link.columns) in emptied for link in links)
 
 
 def label_source(context: Context, path: Path) -> Source:

@@ -16,7 +16,6 @@ from propsage.arrays import spool
 from propsage.arrays.ragged import offsets_of
 from propsage.graph import WHENEVER, Graph, Visibility
 from propsage.sampling import Examples
-from propsage.sampling.inputs import empty_column
 from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.groups import Group, GroupedPart
 from propsage.trees.paths import (
@@ -165,8 +164,6 @@ class _Reader:
         """float64 [nodes, values], NaN for a missing number."""
         nows = np.full(len(nodes), WHENEVER)
         cells = graph.reader(graph.versions_at(nodes, nows)).get("cells", self.visibility.rows(graph, nodes, nows))
-        for encoder in self.context.emptied:
-            cells = empty_column(cells, encoder)
         cells = cells.filter(np.isin(cells.slots, self.slots))
         values = np.tile(np.where(self.is_number, np.nan, 0), (len(nodes), 1))
         values[cells.rows, np.searchsorted(self.slots, cells.slots)] = cells.values.clip(-1e38, 1e38)

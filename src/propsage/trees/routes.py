@@ -142,16 +142,12 @@ def _as_arrays(context: Context, summaries: Sequence[_Summary], kept: int) -> ke
     for first, stop in encoding.spans:
         slots = sorted({summary.slot for summary in summaries if first <= summary.slot < stop})
         measures[slots] = range(len(slots))
-    emptied = np.full(encoding.size, -1, np.int64)
-    for encoder in context.emptied:
-        emptied[encoder.slots] = encoder.first
     rows = [(numbers[one.route], measures[one.slot] if one.slot >= 0 else 0, one.statistic) for one in summaries]
     return kernel.Routes(
         steps=np.array(steps, np.int64),
         summaries=np.array(rows, np.int64).reshape(-1, 3),
         measures=measures,
         is_date=encoding.curves[0][:, 0] == SPREAD_DATE,
-        emptied=emptied,
         kept=kept,
         tick=encoding.tick,
     )

@@ -78,8 +78,6 @@ def as_arrays(context: Context, searches: Sequence[Search], labelled: Sequence[b
 
     move_lists = [np.ravel(moves).tolist() for search in searches for moves in _move_lists(context, search)]
     moves = _padded(move_lists)  # no node is of table -1, so the padding is never a move
-    # No row has a cell in the slot past the last, so an emptied column reads as missing.
-    emptied = {encoder.first + 1: context.encoding.size for encoder in context.emptied}
     return kernel.Searches(
         kind=column([_KINDS[search.kind] for search in searches]),
         end_count=column([len(search.ends) for search in searches]),
@@ -91,7 +89,7 @@ def as_arrays(context: Context, searches: Sequence[Search], labelled: Sequence[b
         directed=np.array([search.direction != "either" for search in searches], bool),
         fewest_steps=column([search.fewest_steps for search in searches]),
         labelled=np.array(labelled, bool),
-        slot=column([emptied.get(search.similar, search.similar) for search in searches]),
+        slot=column([search.similar for search in searches]),
         tick=context.encoding.tick,
     )
 

@@ -108,16 +108,12 @@ class Statistics:
                 (one.series, one.of, one.within, one.rows, one.span, one.statistic, column)
                 for one, column in sorted(placed, key=lambda pair: _largest_window_first(pair[0]))
             ]
-        emptied = np.full(context.encoding.size, -1, np.int64)
-        for encoder in context.emptied:
-            emptied[encoder.slots] = encoder.first
         return windows.Plan(
             blocks=np.array(blocks, windows.BLOCK),
             summaries=np.array(summaries, windows.SUMMARY),
             spans=spans,
             cell_columns=cell_columns,
             link_columns=link_columns,
-            emptied=emptied,
             tick=context.encoding.tick,
         )
 

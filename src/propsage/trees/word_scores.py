@@ -168,8 +168,6 @@ def _encoder(context: Context, field: Field) -> Encoder:
 def _cells(context: Context, graph: Graph, field: Field, examples: Examples) -> Ragged:
     """Each example's cells in a field, with slots counted from its first. A missing value has none."""
     encoder = _encoder(context, field)
-    if encoder in context.emptied:
-        return Ragged.empty(len(examples), np.float64)
     ends = hubs.reach(context, graph, field.path, examples)
     nows = examples.times[ends.starts]
     visible = context.visibility.rows(graph, ends.nodes, nows) if field.path else None
