@@ -87,7 +87,6 @@ class Endpoints:
             if len(content) <= _SMALL_BODY and not reasons and body.model_fields_set <= _BATCHED_FIELDS:
                 answer = await worker.score({} if body.rows is None else body.rows, request_id)
             else:
-                listing = {"top": body.top, "among": body.among, "repeats": body.repeats}
                 work = partial(
                     self._live.score,
                     body.rows,
@@ -95,7 +94,9 @@ class Endpoints:
                     store=store,
                     request_id=request_id,
                     reasons=reasons,
-                    **listing,
+                    top=body.top,
+                    among=body.among,
+                    repeats=body.repeats,
                 )
                 answer = await worker.run(work)
         message = messages.ScoreAnswer(model=answer.model, scores=answer.scores)
