@@ -2,6 +2,7 @@ site_name: propsage
 site_dir: build/site
 strict: true
 theme: {name: readthedocs, highlightjs: false}
+extra_css: [site.css]
 exclude_docs: |
   generate.py
   __pycache__/
