@@ -176,7 +176,7 @@ def absent():
 def unsold():
     """On the made-up market: only the products that came out after the fit are ranked, before any is sold."""
     task = TASKS["retail"]
-    old, new = split_market(make_market(sized(100_000, 1500)))
+    old, new = split_market(make_market(sized(20_000, 1000)))
     model = propsage.fit(old, query=MARKET_QUERY)
     products = new["products"].with_columns(created_at=old["purchases"]["bought_at"].max())
     ranked = model.predict({"products": products}, among=products, notes=[])
@@ -208,7 +208,7 @@ def live():
 def growth():
     """A fit and everyone's answers on the made-up market, and on one with ten times the customers and products."""
     rows = []
-    for purchases in sized((60_000, 600_000), (1000,)):
+    for purchases in sized((40_000, 400_000), (600,)):
         with tempfile.TemporaryDirectory() as folder:
             source, model = Path(folder, "market"), Path(folder, "model")
             source.mkdir()
