@@ -176,7 +176,7 @@ def absent():
 def unsold():
     """On the made-up market: only the products that came out after the fit are ranked, before any is sold."""
     task = TASKS["retail"]
-    old, new = split_market(make_market(sized(20_000, 1000)))
+    old, new = split_market(make_market(sized(8000, 1000)))
     model = propsage.fit(old, query=MARKET_QUERY)
     products = new["products"].with_columns(created_at=old["purchases"]["bought_at"].max())
     ranked = model.predict({"products": products}, among=products, notes=[])
