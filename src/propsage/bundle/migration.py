@@ -102,6 +102,7 @@ def _trees(trees: Json) -> Json:
         "boosters": boosters,
         "log_floor": None,
         "start": None,
+        "line": None,
         "typical_gaps": False,
     }
 

@@ -21,9 +21,8 @@ Params = Mapping[str, Any]
 # Repeatable results; and bins from fewer rows than LightGBM's 200,000, whose sorting takes as long as 40 rounds.
 _ALWAYS = {"deterministic": True, "force_col_wise": True, "bin_construct_sample_cnt": 40_000}
 _RARE = 0.05
-# A power just above a count's leaves room for many zeros, and still weighs large values as totals do. Thresholds that
-# are drawn at random would seldom set those few apart.
-_TWEEDIE = {"objective": "tweedie", "tweedie_variance_power": 1.1, "max_delta_step": 2, "extra_trees": False}
+# The power is between a count's variance and that of an amount, with room for many zeros.
+_TWEEDIE = {"objective": "tweedie", "tweedie_variance_power": 1.3, "max_delta_step": 2}
 
 
 class Sample(NamedTuple):

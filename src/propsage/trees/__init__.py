@@ -2,6 +2,7 @@
 
 from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.forest import Forest, Trees
+from propsage.trees.lines import Line, fit_line
 from propsage.trees.starts import Start, fit_start
 from propsage.trees.summaries import FAMILIES, Summarizer, plan_summaries
 from propsage.trees.trainer import Booster, boost, check_lightgbm, lightgbm_started
@@ -12,6 +13,7 @@ __all__ = [
     "Context",
     "Family",
     "Forest",
+    "Line",
     "Source",
     "Start",
     "Summarizer",
@@ -19,6 +21,7 @@ __all__ = [
     "Trees",
     "boost",
     "check_lightgbm",
+    "fit_line",
     "fit_start",
     "lightgbm_started",
     "plan_summaries",
