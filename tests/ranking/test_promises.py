@@ -126,7 +126,7 @@ def test_4_a_rows_own_link_never_reaches_its_ranking_and_its_neighbours_see_it(k
 def test_5_what_is_learned_does_not_grow_with_rows(kind):
     large = kind.fit(kind.market(2 * PURCHASES, seed=2)[0])
     assert large.report.trees.summaries == kind.model.report.trees.summaries
-    assert len(large._bundle.trees.forests[0][0].leaves) <= 44 * 31
+    assert len(large._bundle.trees.forests[0][0].leaves) <= 58 * 63  # the most rounds and leaves, whatever the data
     assert not len(large._bundle.graph.base["counts"].slots)
 
 
