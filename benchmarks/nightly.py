@@ -6,20 +6,19 @@ Each night also labels the payments of the night before, and as many of those th
 """
 
 import argparse
-import os
 import shutil
-import socket
-import subprocess
-import tempfile
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
-from harness import RUNS, print_table, propsage_command, sized, skip, watched
+from harness import HERE, RUNS, print_table, propsage_command, sized, skip, watched
 
 import propsage
 from propsage.example import make_shop
+
+sys.path.append(str(HERE.parent / "tests"))
+from postgres import INITDB, Postgres
 
 NIGHTS = 31
 FIT = (
@@ -90,27 +89,6 @@ def fitted(shop: Shop, folder: Path) -> Path:
     return model
 
 
-@contextmanager
-def postgresql(initdb: Path) -> Iterator[str]:
-    """The URL of a new server on this machine, with its default settings."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    user = "postgres" if os.geteuid() == 0 else None  # it does not run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(*command: object) -> None:
-            subprocess.run(list(map(str, command)), user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run(initdb, "--no-sync", "--username=bench", "--auth=trust", "--encoding=UTF8", "--no-locale", "data")
-        run(initdb.with_name("pg_ctl"), "start", "-D", "data", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k ''")
-        try:
-            yield f"postgresql://bench@127.0.0.1:{port}/postgres"
-        finally:
-            run(initdb.with_name("pg_ctl"), "stop", "-D", "data", "-m", "immediate")
-
-
 def insert(connection, tables: dict[str, pl.DataFrame]) -> None:
     for name, frame in tables.items():
         with connection.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy:
@@ -118,10 +96,10 @@ def insert(connection, tables: dict[str, pl.DataFrame]) -> None:
                 copy.write(piece.write_csv(include_header=False))
 
 
-def measure(shop: Shop, model: Path, url: str) -> Iterator[list[str]]:
-    import psycopg
-
-    with psycopg.connect(url, autocommit=True) as connection:
+def measure(shop: Shop, model: Path, postgres: Postgres) -> Iterator[list[str]]:
+    database = postgres.create_database()
+    url = postgres.url(database)
+    with postgres.connect(database) as connection:
         connection.execute(TABLES)
         insert(connection, shop.rows(0, shop.old))
         connection.execute(KEYS)
@@ -155,16 +133,14 @@ def main() -> None:
     parser.add_argument("--new", type=int, default=sized(10_000, 10))
     parser.add_argument("--folder", type=Path, default=RUNS / "nightly", help="where the shop and its model are kept")
     options = parser.parse_args()
-    folders = [os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
-    initdb = shutil.which("initdb", path=os.pathsep.join(folders))
-    if initdb is None:
+    if INITDB is None:
         skip(f"nights on {options.old:,} payments", "PostgreSQL is not installed")
         return
     shop = Shop(options.folder, options.old, options.new)
     model = fitted(shop, options.folder)
-    with postgresql(Path(initdb).resolve()) as url:
+    with Postgres(fsync=True) as postgres:
         header = [f"Night, on {options.old:,} payments", "Rows scored", "Seconds", "Peak memory, less files' pages, MB"]
-        print_table(header, measure(shop, model, url))
+        print_table(header, measure(shop, model, postgres))
 
 
 if __name__ == "__main__":
