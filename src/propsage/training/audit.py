@@ -16,9 +16,10 @@ from propsage.bundle.results import FEWEST_TO_JUDGE
 from propsage.questions import Labelled
 from propsage.schema.findings import Hidden
 from propsage.training.dataset import Dataset
-from propsage.training.forests import MOST_CLASSES, Growing, Sample, grow
+from propsage.training.forests import Growing, Sample, grow
 from propsage.training.steps import draw
 from propsage.trees import Source
+from propsage.trees.folds import MOST_OUTPUTS
 
 _QUICK = {"learning_rate": 0.15, "num_leaves": 8, "max_bin": 63, "feature_fraction": 0.5}
 _ROUNDS = 80
@@ -39,7 +40,7 @@ def audit(bundle: Bundle, dataset: Dataset, scores: np.ndarray, hidden: tuple[Hi
     task = description.task
     rows = dataset.rows.take(dataset.split.train)
     held = dataset.rows.take(dataset.split.validation)
-    can_train = description.settings.audit and task.outputs <= MOST_CLASSES
+    can_train = description.settings.audit and task.outputs <= MOST_OUTPUTS
     trial = _Trial(bundle, rows, held) if can_train else None
     doubt = trial.doubt() if trial and dataset.plan.dated else None
 

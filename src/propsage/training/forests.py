@@ -14,8 +14,6 @@ from propsage.tasks.task import QUANTILES
 from propsage.training.sharing import Boost
 from propsage.trees import Booster, Start, Trees
 
-MOST_CLASSES = 16  # each class costs a forest
-
 Params = Mapping[str, Any]
 
 # Repeatable results; and bins from fewer rows than LightGBM's 200,000, whose sorting takes as long as 40 rounds.

@@ -9,8 +9,8 @@ import torch
 from propsage.config import Settings
 from propsage.errors import Note, SettingError, argument
 from propsage.training.dataset import Dataset
-from propsage.training.forests import MOST_CLASSES
 from propsage.training.job import Job
+from propsage.trees.folds import MOST_OUTPUTS
 
 # Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
 _LARGEST_WHOLE = 120_000
@@ -83,7 +83,7 @@ def _required(job: Job, dataset: Dataset, settings: Settings, mode: str) -> Chan
         required["layers"] = settings.layers + 1
     if not dataset.question.reads_labels:
         required["labels"] = False
-    if dataset.task.outputs > MOST_CLASSES:
+    if dataset.task.outputs > MOST_OUTPUTS:
         required["trees"] = False
     if job.settings.epochs is not None:
         required |= dict.fromkeys(("blend", "trees", "refit", "study"), False)

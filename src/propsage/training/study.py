@@ -7,9 +7,10 @@ import numpy as np
 from propsage import evaluation, tasks
 from propsage.bundle import Bundle, Study
 from propsage.questions import Labelled
-from propsage.training.forests import MOST_CLASSES, Sample, grow
+from propsage.training.forests import Sample, grow
 from propsage.training.plain_table import PlainTable
 from propsage.training.steps import draw
+from propsage.trees.folds import MOST_OUTPUTS
 from propsage.trees.word_scores import WordScores
 
 _SAMPLE = 512  # validation rows whose reasons measure importance
@@ -45,7 +46,7 @@ def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None
     """The headline metric of trees that read the target's own columns, words included, and nothing of the graph."""
     description = bundle.description
     task = replace(description.task, slope=1.0, shift=0.0, estimates=description.task.estimates[:1])
-    if task.outputs > MOST_CLASSES:
+    if task.outputs > MOST_OUTPUTS:
         return None
     if len(rows) > _PLAIN_ROWS:
         rows = draw(rows, _PLAIN_ROWS, task, np.random.default_rng(description.seed))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from propsage.graph import Layout
-from propsage.kernels.anchors import Anchors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,17 +21,6 @@ class Anchor:
 def anchor_steps(anchors: Sequence[Anchor]) -> np.ndarray:
     """How a kernel reaches each anchor."""
     return np.array([(anchor.origin, anchor.newest, anchor.link) for anchor in anchors], np.int64)
-
-
-def anchor_arrays(anchors: Sequence[Anchor], layout: Layout) -> Anchors:
-    """The anchors for a kernel, with fresh working space."""
-    return Anchors(
-        steps=anchor_steps(anchors),
-        nodes=np.empty(len(anchors), np.int32),
-        readable=np.empty(len(anchors), bool),
-        own_parents=np.empty(len(layout.links), np.int32),
-        newest=np.empty(2, np.int32),
-    )
 
 
 def anchor_path(anchors: Sequence[Anchor], number: int, layout: Layout) -> tuple[int, ...]:

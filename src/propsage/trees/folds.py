@@ -16,7 +16,7 @@ from propsage.sampling import Examples
 from propsage.trees.families import Context
 
 FOLDS = 10
-MOST_OUTPUTS = 16  # of a label that anything is learned from
+MOST_OUTPUTS = 16  # of a label that trees or summaries learn from. Each costs a forest, and slots in the format
 _LARGEST_LABEL = 10  # in units of its spread, so that one outlier cannot take over a mean
 
 # How families share the slots of the attached column "counts". This is part of the model format.

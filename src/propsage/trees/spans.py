@@ -5,7 +5,7 @@ They add what windows counted in rows cannot say. Each relation gets the spans t
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from propsage.kernels.features import SPREAD_NUMBER
 from propsage.sampling import Examples
 from propsage.trees.anchors import Anchor, anchor_path, anchor_title
 from propsage.trees.families import Context, Family, Source, Training
-from propsage.trees.statistics import Rows, Statistic, Statistics
+from propsage.trees.statistics import Rows, Statistic, StatisticsPart
 from propsage.trees.window_plan import choose_slots, choose_windows, slot_names
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
@@ -154,26 +154,14 @@ def _choose_cells(training: Training) -> list[tuple[int, ...]]:
     return chosen
 
 
-class SpanSummaries:
+class SpanSummaries(StatisticsPart[Summary]):
     def __init__(self, context: Context, plan: TimeSpans, columns: Sequence[int] | None) -> None:
-        self.context = context
+        super().__init__(context, plan.anchors, columns)
         self.plan = plan
-        self.columns = columns
-        self.layout = context.layout
 
-    @cached_property
-    def summaries(self) -> list[Summary]:
-        """Those that are asked for."""
-        every = [summary for number in range(len(self.plan.blocks)) for summary in self._summaries(number)]
-        return every if self.columns is None else [every[column] for column in self.columns]
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [summary.name for summary in self.summaries]
-
-    @cached_property
-    def sources(self) -> list[Source]:
-        return list(map(self._source, self.summaries))
+    def _every_summary(self) -> Iterator[Summary]:
+        for number in range(len(self.plan.blocks)):
+            yield from self._summaries(number)
 
     def _source(self, summary: Summary) -> Source:
         block = self.plan.blocks[summary.block]
@@ -181,28 +169,21 @@ class SpanSummaries:
         path = (*anchor_path(self.plan.anchors, block.anchor, self.layout), block.relation)
         return Source(self._table(block), summary.measure.column, path, is_relative=is_relative)
 
-    def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
-        """float32 [examples, summaries], NaN where there is none."""
-        return self._statistics.compute(graph, examples)
-
     def counts(self, graph: Graph, examples: Examples) -> list[np.ndarray]:
         """For each block, float32 [examples, spans]: how many rows each span holds."""
         values = self.summarize(graph, examples)
         blocks = np.array([one.block if one.measure.statistic == windows.ROWS else -1 for one in self.summaries])
         return [values[:, blocks == number] for number in range(len(self.plan.blocks))]
 
-    @cached_property
-    def _statistics(self) -> Statistics:
-        wanted = []
-        for number, span, measure, _ in self.summaries:
-            block = self.plan.blocks[number]
-            lag = self.context.visibility.label_delay if block.labels else 0
-            source = Rows(block.anchor, block.relation, most=_MOST_ROWS, spans=block.spans, lag=lag)
-            statistic = Statistic(source, measure.statistic, measure.series, measure.of, _MOST_ROWS, span)
-            if block.labels:  # a label belongs to the span in which it became known, however old its row is
-                statistic = statistic._replace(span=block.read - 1, within=block.spans[span])
-            wanted.append(statistic)
-        return Statistics(self.context, self.plan.anchors, wanted)
+    def _statistic(self, summary: Summary) -> Statistic:
+        block = self.plan.blocks[summary.block]
+        measure = summary.measure
+        lag = self.context.visibility.label_delay if block.labels else 0
+        source = Rows(block.anchor, block.relation, most=_MOST_ROWS, spans=block.spans, lag=lag)
+        statistic = Statistic(source, measure.statistic, measure.series, measure.of, _MOST_ROWS, summary.span)
+        if block.labels:  # a label belongs to the span in which it became known, however old its row is
+            return statistic._replace(span=block.read - 1, within=block.spans[summary.span])
+        return statistic
 
     def _table(self, block: Block) -> int:
         return int(self.layout.owner_of[block.relation])
@@ -266,7 +247,5 @@ def _spell(span: int, tick: int) -> str:
     if tick == 1:
         return f"{span} steps"
     seconds = span // tick
-    size, unit = next(
-        pair for pair in ((_DAY, "d"), (_HOUR, "h"), (_MINUTE, "min"), (1, "s")) if seconds % pair[0] == 0
-    )
+    size, unit = next(pair for pair in _UNITS.items() if seconds % pair[0] == 0)
     return f"{seconds // size}{unit}"

@@ -1,9 +1,10 @@
 """Works out statistics of windows, whether those are counted in rows or in time."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from propsage.kernels import series, windows
 from propsage.kernels.recent import Recent
 from propsage.sampling import Examples
 from propsage.trees.anchors import Anchor, anchor_steps
-from propsage.trees.families import Context
+from propsage.trees.families import Context, Source
 
 _OF_CELLS = series.CELL, series.SINCE_DATE
 _OF_LINKS = series.NEW_PARENT, series.OWN_PARENT, series.OWN_PARENT_LABEL
@@ -140,6 +141,56 @@ class Statistics:
             series=np.empty(rows),
             met=np.empty(series.MOST_COMPARED, np.int32),
         )
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+SummaryT = TypeVar("SummaryT", bound=_Named)
+
+
+class StatisticsPart(ABC, Generic[SummaryT]):
+    """A family's `Part`, each of whose summaries is one statistic of a window."""
+
+    def __init__(self, context: Context, anchors: Sequence[Anchor], columns: Sequence[int] | None) -> None:
+        self.context = context
+        self.anchors = anchors
+        self.columns = columns
+        self.layout = context.layout
+
+    @cached_property
+    def summaries(self) -> list[SummaryT]:
+        """Those that are asked for."""
+        every = list(self._every_summary())
+        return every if self.columns is None else [every[column] for column in self.columns]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [summary.name for summary in self.summaries]
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return list(map(self._source, self.summaries))
+
+    def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
+        """float32 [examples, summaries], NaN where there is none."""
+        return self._statistics.compute(graph, examples)
+
+    @cached_property
+    def _statistics(self) -> Statistics:
+        return Statistics(self.context, self.anchors, list(map(self._statistic, self.summaries)))
+
+    @abstractmethod
+    def _every_summary(self) -> Iterator[SummaryT]:
+        """All of the family's, in the order by which saved trees name them."""
+
+    @abstractmethod
+    def _source(self, summary: SummaryT) -> Source: ...
+
+    @abstractmethod
+    def _statistic(self, summary: SummaryT) -> Statistic: ...
 
 
 def _largest_window_first(one: Statistic) -> tuple[int, ...]:

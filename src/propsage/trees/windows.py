@@ -10,16 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-import numpy as np
-
-from propsage.graph import Graph
 from propsage.kernels import series
 from propsage.kernels.features import SPREAD_DATE
 from propsage.kernels.windows import GREATEST, LEAST, MEAN, ROWS, SHARE, TOTAL
-from propsage.sampling import Examples
 from propsage.trees.anchors import Anchor, anchor_path, anchor_title
 from propsage.trees.families import Context, Family, Source, Training
-from propsage.trees.statistics import Rows, Statistic, Statistics
+from propsage.trees.statistics import Rows, Statistic, StatisticsPart
 from propsage.trees.window_plan import choose_slots, choose_windows, slot_names
 
 WINDOWS = 1, 4, 16, 64, 256
@@ -91,31 +87,19 @@ class RowWindows(Family):
         )
 
 
-class WindowSummaries:
+class WindowSummaries(StatisticsPart[Summary]):
     """Undated summaries read no labels: trees would work a row's own out from the mean of all the others."""
 
     def __init__(self, context: Context, plan: RowWindows, columns: Sequence[int] | None) -> None:
-        self.context = context
+        super().__init__(context, plan.anchors, columns)
         self.plan = plan
-        self.columns = columns
-        self.layout = context.layout
         self.encoding = context.encoding
         self.visibility = context.visibility
         self.outputs = context.outputs if context.visibility.labels and context.encoding.dated else ()
 
-    @cached_property
-    def summaries(self) -> list[Summary]:
-        """Those that are asked for."""
-        every = [summary for block in range(len(self.blocks)) for summary in self._summaries(block)]
-        return every if self.columns is None else [every[column] for column in self.columns]
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [summary.name for summary in self.summaries]
-
-    @cached_property
-    def sources(self) -> list[Source]:
-        return list(map(self._source, self.summaries))
+    def _every_summary(self) -> Iterator[Summary]:
+        for number in range(len(self.blocks)):
+            yield from self._summaries(number)
 
     def _source(self, summary: Summary) -> Source:
         block = self.blocks[summary.block]
@@ -139,22 +123,14 @@ class WindowSummaries:
         """Whether the table's rows have an order in time, and so get windows of several sizes."""
         return self.encoding.dated and self.layout.tables[table].dated
 
-    def summarize(self, graph: Graph, examples: Examples) -> np.ndarray:
-        """float32 [examples, summaries], NaN where there is none."""
-        return self._statistics.compute(graph, examples)
-
-    @cached_property
-    def _statistics(self) -> Statistics:
-        wanted = []
-        for summary in self.summaries:
-            block = self.blocks[summary.block]
-            measure = summary.measure
-            rows = WINDOWS[summary.window]
-            if measure.series == series.NEW_PARENT:
-                rows = min(rows, series.MOST_COMPARED)
-            source = Rows(block.anchor, block.relation, most=WINDOWS[-1], far=block.far)
-            wanted.append(Statistic(source, summary.statistic, measure.series, measure.of, rows))
-        return Statistics(self.context, self.plan.anchors, wanted)
+    def _statistic(self, summary: Summary) -> Statistic:
+        block = self.blocks[summary.block]
+        measure = summary.measure
+        rows = WINDOWS[summary.window]
+        if measure.series == series.NEW_PARENT:
+            rows = min(rows, series.MOST_COMPARED)
+        source = Rows(block.anchor, block.relation, most=WINDOWS[-1], far=block.far)
+        return Statistic(source, summary.statistic, measure.series, measure.of, rows)
 
     def _summaries(self, number: int) -> Iterator[Summary]:
         block = self.blocks[number]
