@@ -177,7 +177,8 @@ def summarize_examples(
         )
         # `recent` holds, from `head` on, the newest `held` of the first `seen` rows of `holder`.
         holder = -1
-        head = held = seen = 0
+        head = held = 0
+        seen = np.int64(0)
         for item in orders[block["anchor"]]:
             now = located.nows[item]
             node = located.anchors[item, block["anchor"]]
