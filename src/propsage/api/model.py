@@ -1,6 +1,5 @@
 """A fitted model, as Python programs use it."""
 
-import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,11 +9,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from propsage import bundle, evaluation, nightly, questions, scoring, sources
-from propsage.api import bare_frames
+from propsage.api import bare_frames, evaluating
 from propsage.api.answering import Answering
-from propsage.api.comparing import compare_with
 from propsage.api.exporting import without_data
-from propsage.api.ranking_answers import evaluate_ranker
 from propsage.api.requests import conformed, is_plain_tables, receive
 from propsage.api.returning import Frame, like_given, table_in, tell, with_index
 from propsage.bundle import Bundle, Evaluation, Report
@@ -253,15 +250,7 @@ class Model:
         request = self._request(
             data=data, labels=labels, as_of=as_of, atoms=atoms, top=top, among=among, repeats=repeats
         )
-        asked, frame = self._question.ask_labelled(self._bundle.remembered, request, collected)
-        evaluation.note_gaps(self._bundle, asked.graph, asked.examples, collected)
-        if asked.shortlist is not None:
-            result = evaluate_ranker(self._bundle, asked, frame, request, other._bundle if other else None, collected)
-        else:
-            scored = evaluation.score_labelled(self._bundle, asked, frame, collected)
-            result = evaluation.evaluate_scored(scored)
-            if other is not None:
-                result = dataclasses.replace(result, against=compare_with(other._bundle, scored, request, collected))
+        result = evaluating.evaluate(self._bundle, request, other._bundle if other else None, collected)
         tell(self._news(collected), notes)
         return result
 

@@ -10,7 +10,7 @@ from propsage.graph import Layout
 from propsage.tasks import Metrics
 
 MOST_DRAWS = 400
-_FEWEST_ENTITIES = 20
+FEWEST_ENTITIES = 20  # that are worth resampling
 _WORTH_RESAMPLING = 1.25  # the design effect: how many times the variance is that of independent rows
 
 
@@ -32,7 +32,7 @@ def find_clusters(parents: Ragged, truth: np.ndarray, layout: Layout) -> Cluster
         totals = np.zeros((len(distinct), truth.shape[1]))
         np.add.at(totals, numbers, deviations)
         together = float(np.square(totals).sum())
-        if len(distinct) >= _FEWEST_ENTITIES and together > largest:
+        if len(distinct) >= FEWEST_ENTITIES and together > largest:
             # Numbered by first appearance, so that the draws do not depend on node numbers.
             order = np.argsort(np.argsort(np.unique(numbers, return_index=True)[1]))
             best = Clusters(layout.links[link].name, order[numbers])

@@ -8,11 +8,8 @@ import polars as pl
 from propsage.bundle import Bundle, Comparison, describe_ranker
 from propsage.errors import DataError, Note, argument, plural
 from propsage.evaluation import rankings
-from propsage.evaluation.intervals import bootstrap
 from propsage.evaluation.rankings import Outcome
 from propsage.graph import Graph
-
-_FEWEST_FOR_INTERVALS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +51,7 @@ def compare_rankers(own: Judged, other: Judged, notes: list[Note]) -> Comparison
     )
     differences = {name: ours[name] - theirs[name] for name in ours}
     clusters = rankings.entity_clusters(own.bundle, own.outcome.entities[places])
-    intervals = {}
-    if pairs.height >= _FEWEST_FOR_INTERVALS:
-        shape = pairs.height, len(differences)
-        intervals = bootstrap(
-            lambda picks: rankings.mean_metrics(question.headline, differences, picks), shape, clusters
-        )
+    intervals = rankings.mean_intervals(question.headline, differences, clusters)
     low, high = intervals.get(question.headline, (0, 0))
     return Comparison(
         verdict="better" if low > 0 else "worse" if high < 0 else "unclear",

@@ -10,8 +10,9 @@ import polars as pl
 from propsage.arrays.digests import number_pairs
 from propsage.arrays.ragged import Ragged
 from propsage.bundle import Bundle, Evaluation, RankingFigures, Slice, describe_ranker
+from propsage.bundle.results import FEWEST_TO_JUDGE
 from propsage.errors import DataError, Note, plural
-from propsage.evaluation.intervals import Clusters, bootstrap
+from propsage.evaluation.intervals import FEWEST_ENTITIES, Clusters, bootstrap
 from propsage.graph import WHENEVER
 from propsage.kernels.ranking import NOBODY
 from propsage.questions import Asked, Shortlist
@@ -23,9 +24,6 @@ from propsage.scoring import rankings
 from propsage.tasks import Metrics
 
 NEW_ENTITIES = "new entities"
-
-_FEWEST_FOR_INTERVALS = 10
-_FEWEST_ENTITIES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +57,16 @@ def measure(linked: Linked, items: np.ndarray) -> dict[str, np.ndarray]:
 
 def mean_metrics(headline: str, measured: dict[str, np.ndarray], picks: np.ndarray | slice = slice(None)) -> Metrics:
     return {name: float(measured[name][picks].mean()) for name in dict.fromkeys([headline, *measured])}
+
+
+def mean_intervals(
+    headline: str, measured: dict[str, np.ndarray], clusters: Clusters | None
+) -> dict[str, tuple[float, float]]:
+    """The intervals of `mean_metrics`, or none if the examples are too few to resample."""
+    count = len(measured[headline])
+    if count < FEWEST_TO_JUDGE:
+        return {}
+    return bootstrap(partial(mean_metrics, headline, measured), (count, len(measured)), clusters)
 
 
 def find_truth(bundle: Bundle, asked: Asked, frame: pl.DataFrame, notes: list[Note]) -> Linked:
@@ -132,9 +140,6 @@ def assess(bundle: Bundle, search: Search, outcome: Outcome) -> Evaluation:
             parts[name] = means(measure(own, outcome.items[kept]))
             slices.append(Slice(name, len(kept), parts[name][question.headline]))
     clusters = entity_clusters(bundle, outcome.entities)
-    intervals = {}
-    if len(linked) >= _FEWEST_FOR_INTERVALS:
-        intervals = bootstrap(lambda picks: means(each, picks), (len(linked), len(each)), clusters)
     catalog = rows_of(search.graph, search.ranker.plan.reading.items)
     figures = RankingFigures(
         top=outcome.items.shape[1],
@@ -149,7 +154,7 @@ def assess(bundle: Bundle, search: Search, outcome: Outcome) -> Evaluation:
         rows=len(linked),
         metrics=means(each),
         baseline=means(measure(linked, outcome.popular)),
-        intervals=intervals,
+        intervals=mean_intervals(question.headline, each, clusters),
         slices=tuple(slices),
         in_sample=0,
         resampled=clusters and clusters.link,
@@ -161,7 +166,7 @@ def entity_clusters(bundle: Bundle, entities: np.ndarray) -> Clusters | None:
     """An entity's examples do well or badly together, so intervals resample entities if any has several."""
     entities = np.where(entities == NOBODY, -1 - np.arange(len(entities)), entities)
     numbers = number_pairs(np.zeros(len(entities), np.int32), np.unique(entities, return_inverse=True)[1])[0]
-    if not _FEWEST_ENTITIES <= numbers.max() + 1 < len(numbers):
+    if not FEWEST_ENTITIES <= numbers.max() + 1 < len(numbers):
         return None
     return Clusters(entity_column(bundle) or "", numbers.astype(np.int64))
 
