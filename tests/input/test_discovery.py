@@ -367,7 +367,15 @@ def test_the_summary_and_the_drawing_keep_text_as_text(tmp_path):
         tables_of(**{"users": USERS, HOSTILE: PAYMENTS | {"[bold]x": draws([HOSTILE, "b"]), "ip": draws("ab")}})
     )
     show(found, Console(file=(screen := io.StringIO()), width=200))
-    for wanted in ("[/red]<script>", "[bold]x", "300 rows", "link to users", "100%", "ips (no table)", "Likely leaks"):
+    for wanted in (
+        "[/red]<script>",
+        "[bold]x",
+        "300 rows",
+        "link to users",
+        "100%",
+        "ips (no table)",
+        "Undated tables",
+    ):
         assert wanted in screen.getvalue()
     assert "\x1b" not in screen.getvalue()
     draw(found, tmp_path / "s.svg")

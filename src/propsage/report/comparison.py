@@ -20,7 +20,8 @@ def comparison_lines(comparison: "Comparison", other: str) -> list[str]:
     interval = f"95% interval, by {comparison.resampled}" if comparison.resampled else "95% interval"
     rows = [["", "this model", "the other", "difference", interval]]
     for name, value in comparison.metrics.items():
-        rows.append([METRIC_NAMES[name], *_cells(value, comparison.other.get(name), comparison.intervals.get(name))])
+        cells = _cells(value, comparison.other.get(name), comparison.intervals.get(name), name)
+        rows.append([METRIC_NAMES[name], *cells])
     lines = [f"Against {other}, on {plural(comparison.rows, 'row')}:", *aligned(rows)]
 
     metric, own, theirs, difference, ends = rows[1]
@@ -34,9 +35,10 @@ def comparison_lines(comparison: "Comparison", other: str) -> list[str]:
     return [*lines, f"{verdict}: {metric} {own} against {theirs}, a difference of {difference} ({certainty})."]
 
 
-def _cells(own: float | None, other: float | None, interval: tuple[float, float] | None) -> list[str]:
+def _cells(own: float | None, other: float | None, interval: tuple[float, float] | None, metric: str = "") -> list[str]:
     difference = "-" if own is None or other is None else _signed(own - other)
-    return [spell_metric(own), spell_metric(other), difference, " to ".join(map(_signed, interval or ())) or "-"]
+    ends = " to ".join(map(_signed, interval or ())) or "-"
+    return [spell_metric(own, metric), spell_metric(other, metric), difference, ends]
 
 
 def _signed(value: float) -> str:

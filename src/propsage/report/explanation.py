@@ -8,6 +8,7 @@ from pathlib import Path
 from propsage.errors import SettingError, plural
 from propsage.evaluation import Explanation
 from propsage.report.page import template
+from propsage.report.text import printable
 from propsage.schema.saving import replacing
 
 _SHOWN = 8  # factors
@@ -70,13 +71,13 @@ def write_picture(explanation: Explanation, path: Path) -> None:
             "via": node.via,
             "radius": round(3 + 7 * (abs(effect) / largest) ** 0.5, 1),
             "color": _color(effect),
-            "title": _printable(node.title) + (f" ({effect:+.2g})" if effect else ""),
+            "title": printable(node.title) + (f" ({effect:+.2g})" if effect else ""),
         }
         return height
 
     place(0, 0)
     picture = template("subgraph.svg").render(
-        heading=_printable(" - ".join(filter(None, [_heading(explanation), explanation.question]))),
+        heading=printable(" - ".join(filter(None, [_heading(explanation), explanation.question]))),
         dots=[dots[number] for number in sorted(dots)],
         height=next(free_lines),
     )
@@ -89,7 +90,3 @@ def _color(effect: float) -> str:
     if effect == 0:
         return "#6b7582"
     return "#c62828" if effect > 0 else "#1560bd"
-
-
-def _printable(text: str) -> str:
-    return "".join(filter(str.isprintable, text))

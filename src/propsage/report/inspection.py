@@ -8,24 +8,19 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from propsage.errors import Note
+from propsage.errors import Note, plural
+from propsage.report.text import printable
 from propsage.schema import Discovery, Link, LinkFacts, Schema, TableFacts, TableSchema
 
 _MAX_FEATURES = 40  # a table's other columns are counted, and the schema file lists them
 
 
 def plain(text: str, style: str = "", limit: int | None = None) -> Text:
-    """Control characters could move the cursor or retitle the window, so they are shown as spaces."""
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    return Text(printable if limit is None or len(printable) <= limit else printable[: limit - 1] + "…", style)
+    return Text(printable(text, limit), style)
 
 
 def _percent(share: float) -> str:
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _link_role(link: Link, table: TableSchema) -> str:
@@ -58,7 +53,7 @@ def grid(*headings: str) -> Table:
 
 
 def _show_table(name: str, table: TableSchema, facts: TableFacts, console: Console) -> None:
-    console.print(Text.assemble("\n", plain(name, "bold"), f"  {_count(facts.rows, 'row')}"))
+    console.print(Text.assemble("\n", plain(name, "bold"), f"  {plural(facts.rows, 'row')}"))
     listing = grid("column", "is", "empty", "example", "why")
     unlisted = set(list(table.columns)[_MAX_FEATURES:])
     linked = {column for link in table.links for column in link.columns}
@@ -71,7 +66,7 @@ def _show_table(name: str, table: TableSchema, facts: TableFacts, console: Conso
             listing.add_row(plain(column), plain(_role(column, table), style), empty, example, plain(why, "dim"))
     console.print(Padding(listing, (0, 0, 0, 2), expand=False))
     if unlisted:
-        console.print(Text(f"  and {_count(len(unlisted), 'more column')}, which the schema file lists", "dim"))
+        console.print(Text(f"  and {plural(len(unlisted), 'more column')}, which the schema file lists", "dim"))
 
 
 def _show_links(links: list[tuple[str, LinkFacts]], schema: Schema, console: Console) -> None:
@@ -102,12 +97,12 @@ def tolerate_any_letter(console: Console) -> None:
 
 
 def show(discovery: Discovery, console: Console) -> None:
-    """Print each table's columns, then links, hubs, what is hidden, likely leaks and warnings."""
+    """Print each table's columns, then links, hubs, what is hidden, undated tables and warnings."""
     tolerate_any_letter(console)
     schema, facts = discovery.schema, discovery.facts
     links = [(name, link_facts) for name, table in facts.items() for link_facts in table.links]
     rows = sum(table.rows for table in facts.values())
-    console.print(Text(f"{_count(len(facts), 'table')}, {_count(rows, 'row')}, {_count(len(links), 'link')}", "bold"))
+    console.print(Text(f"{plural(len(facts), 'table')}, {plural(rows, 'row')}, {plural(len(links), 'link')}", "bold"))
     if any(table.sampled for table in facts.values()):
         console.print(Text("For large tables, percentages come from a sample.", "dim"))
     for name, table in schema.tables.items():
@@ -130,5 +125,5 @@ def show(discovery: Discovery, console: Console) -> None:
         Note("dropped", entry.place, f"{entry.what}, as {entry.evidence}. {entry.remedy}") for entry in discovery.hidden
     )
     show_notes("Hidden until known", hidden, "cyan", console)
-    show_notes("Likely leaks", discovery.leaks, "yellow", console)
+    show_notes("Undated tables", discovery.leaks, "cyan", console)
     show_notes("Warnings", (note for note in notes if note.kind == "warning"), "yellow", console)

@@ -6,6 +6,7 @@ from html import escape
 from pathlib import Path
 
 from propsage.errors import SettingError
+from propsage.report.text import printable
 from propsage.schema import Discovery
 from propsage.schema.saving import check_writable, replacing
 
@@ -31,8 +32,7 @@ class _Box:
 
 
 def _short(name: str) -> str:
-    printable = "".join(letter if letter.isprintable() else " " for letter in name)
-    return printable if len(printable) <= _MAX_LETTERS else printable[: _MAX_LETTERS - 1] + "…"
+    return printable(name, _MAX_LETTERS)
 
 
 def _boxes(discovery: Discovery) -> dict[str, _Box]:

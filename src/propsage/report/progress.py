@@ -11,6 +11,7 @@ from propsage.errors import Note
 from propsage.interrupts import raise_if_interrupted
 from propsage.progress import Epoch, Watcher
 from propsage.report.summary import METRIC_NAMES, spell_metric
+from propsage.report.text import printable
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -46,10 +47,10 @@ class ProgressBar(Watcher):
         self._stage = text
 
     def say(self, lines: list[str]) -> None:
-        self._console.print("\n".join("".join(filter(str.isprintable, line)) for line in lines))
+        self._console.print("\n".join(map(printable, lines)))
 
     def warn(self, note: Note) -> None:
-        self._console.print("".join(filter(str.isprintable, f"Warning: {note}.")), style="yellow")
+        self._console.print(printable(f"Warning: {note}."), style="yellow")
 
     def step(self, done: float, planned: int) -> None:
         raise_if_interrupted()

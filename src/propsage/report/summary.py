@@ -1,6 +1,7 @@
 """A fit's results and notes, as text."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -33,9 +34,16 @@ METRIC_NAMES = {
 _MOST_LINES = {"dropped": 8, "coerced": 5, "unmatched": 3}  # of each kind, where the rest can be read elsewhere
 
 
-def spell_metric(value: float | None) -> str:
+def spell_metric(value: float | None, metric: str = "") -> str:
+    """A small value keeps three digits, since an error is in the label's unit. But a tiny R squared is just zero.
+
+    >>> spell_metric(2.51e-05, "mae"), spell_metric(-2.51e-05, "r2"), spell_metric(0.0042, "r2")
+    ('2.51e-05', '0.000', '0.004')
+    """
     if value is None:
         return "-"
+    if metric == "r2" and abs(value) < 1:
+        return f"{value:z.3f}"
     return f"{value:.3f}" if 0.01 <= abs(value) < 1e6 or not value else f"{value:.3g}"
 
 
@@ -60,10 +68,11 @@ def metric_rows(parts: Mapping[str, "Evaluation"]) -> list[list[str]]:
     rows = [header]
     for metric in dict.fromkeys(metric for part in parts.values() for metric in part.metrics):
         rows.append([METRIC_NAMES[metric]])
+        spell = partial(spell_metric, metric=metric)
         for part in parts.values():
-            interval = " to ".join(map(spell_metric, part.intervals.get(metric, [None])))
-            rows[-1] += spell_metric(part.metrics.get(metric)), interval, spell_metric(part.baseline.get(metric))
-            rows[-1] += [spell_metric(part.ranking.again[metric])] if part.ranking and part.ranking.again else []
+            interval = " to ".join(map(spell, part.intervals.get(metric, [None])))
+            rows[-1] += spell(part.metrics.get(metric)), interval, spell(part.baseline.get(metric))
+            rows[-1] += [spell(part.ranking.again[metric])] if part.ranking and part.ranking.again else []
     return rows
 
 

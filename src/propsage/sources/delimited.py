@@ -12,8 +12,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from propsage.errors import DataError, Note
-from propsage.sources.layout import HEAD_ROWS, Row, column_names, drop_filler, find_header, rows_of, usual_length
+from propsage.errors import DataError, Note, plural
+from propsage.sources.layout import HEAD_ROWS, Row, column_names, drop_filler, find_header, usual_length
 from propsage.sources.limits import MAX_CELL_BYTES, check_width, long_row
 from propsage.sources.request import Request
 
@@ -127,7 +127,7 @@ def _body(data: bytes, start: int, names: list[str], dialect: _Dialect, place: s
             f"{len(names)}: {row.text[:60]!r}. Look for {cause}."
         ) from None
     if count := next(blank):
-        request.notes.append(Note("dropped", place, rows_of(count, "blank"), count))
+        request.notes.append(Note("dropped", place, plural(count, "blank row"), count))
     return pl.DataFrame(pl.from_arrow(table, rechunk=False))
 
 

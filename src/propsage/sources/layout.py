@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from propsage.errors import DataError, Note
+from propsage.errors import DataError, Note, plural
 from propsage.values.text import MISSING
 
 Row = Sequence[str]
@@ -23,10 +23,6 @@ _DECLARATION = re.compile(
     r"|bool(ean)?)(\([\d, ]+\))?|((primary|foreign) key ?(\[.*?\])? ?)+",
     re.IGNORECASE,
 )
-
-
-def rows_of(count: int, adjective: str = "") -> str:
-    return " ".join(filter(None, [f"{count:,}", adjective, "row" if count == 1 else "rows"]))
 
 
 def _filled(row: Row) -> list[str]:
@@ -72,7 +68,7 @@ def find_header(rows: Sequence[Row], place: str, notes: list[Note]) -> tuple[int
     header = next(index for index in used if not _is_title(rows, index, width))
     if above := used.index(header):
         title = _filled(rows[used[0]])[0][:40]
-        notes.append(Note("dropped", place, f"{rows_of(above)} above the header, starting {title!r}", above))
+        notes.append(Note("dropped", place, f"{plural(above, 'row')} above the header, starting {title!r}", above))
     names = _filled(rows[header])
     numbers = [name for name in names if _VALUE.fullmatch(name)]
     if numbers[:1] == names[:1] and len(numbers) * 3 >= len(names) and names != [str(n) for n in range(len(names))]:
@@ -86,7 +82,7 @@ def find_header(rows: Sequence[Row], place: str, notes: list[Note]) -> tuple[int
             break
         start += 1
     if extra := start - header - 1:
-        notes.append(Note("dropped", place, f"{rows_of(extra)} of column types under the header", extra))
+        notes.append(Note("dropped", place, f"{plural(extra, 'row')} of column types under the header", extra))
     if start < len(rows) and _is_units(rows[start], rows[start + 1 :]):
         notes.append(Note("dropped", place, "1 row of units under the header", 1))
         start += 1
@@ -158,5 +154,5 @@ def _is_total(frame: pl.DataFrame) -> bool:
 def _drop_rows(frame: pl.DataFrame, unwanted: pl.Expr, what: str, place: str, notes: list[Note]) -> pl.DataFrame:
     kept = frame.filter(~unwanted)
     if count := frame.height - kept.height:
-        notes.append(Note("dropped", place, rows_of(count, what), count))
+        notes.append(Note("dropped", place, plural(count, f"{what} row"), count))
     return kept
