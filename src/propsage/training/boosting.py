@@ -39,13 +39,7 @@ _FINELY_BINNED = 12
 _ROWS_PER_FINE_BIN = 40
 
 _SMALL_FOREST = {"learning_rate": 0.08, "num_leaves": 15, "bagging_fraction": 0.8, "bagging_freq": 1}
-_LARGE_FOREST = {
-    "learning_rate": 0.06,
-    "num_leaves": 63,
-    "min_data_in_leaf": 100,
-    "bagging_fraction": 0.5,
-    "bagging_freq": 8,
-}
+_LARGE_FOREST = {"learning_rate": 0.06, "num_leaves": 63, "min_data_in_leaf": 100}
 _SHRINKING_ROWS = 100  # a leaf's step is shrunk as if it also held this many rows that need none
 
 
