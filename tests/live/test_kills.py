@@ -34,7 +34,7 @@ def trees_alone(shop):
         return propsage.fit(shop[0], "payments.is_fraud", label_time="known_at", settings=settings)
 
 
-@pytest.mark.parametrize(("kills", "crashes"), [(3, 1), pytest.param(100, 10, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("kills", "crashes"), [(3, 1), pytest.param(100, 10, marks=pytest.mark.endurance)])
 @pytest.mark.usefixtures("postgres")  # for its skip
 def test_kills_of_servers_and_the_database_lose_no_row_and_store_no_half(shop, trees_alone, tmp_path, kills, crashes):
     """Each request has a payment, a card and an id. It is sent to either server until one acknowledges it."""
