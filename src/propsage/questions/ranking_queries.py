@@ -175,7 +175,7 @@ class MissingLinks(RankingQuery):
             if len(linked) >= _HIDDEN * len(entities) and np.ptp(linked.examples.times):
                 return [linked.take(draw.newest(graph, linked.examples))]
         examples = Examples(entities, np.full(len(entities), self.present(graph, [])))
-        links = links.with_columns(digest=self._pair_digests(links))
+        links = links.with_columns(digest=self._pair_digests(links) + _repeat_numbers(graph, links))
         rounds = draw.rounds(graph, examples, repeated=True)
         return [_hide_some(links, examples.take(places), draw, number) for number, places in enumerate(rounds)]
 
@@ -252,11 +252,19 @@ def _newest_links(links: pl.DataFrame) -> Linked:
     return Linked.of(Examples(nodes, newest["cut"].to_numpy()[places]), owners, newest["item"].to_numpy())
 
 
+def _repeat_numbers(graph: Graph, links: pl.DataFrame) -> np.ndarray:
+    """uint64: each link's number among those of its pair, from 0, whatever the order of the rows."""
+    rows = links.with_columns(order=graph.reader(links["row"].to_numpy(writable=True)).get("digest")[:, 0])
+    return rows.select(pl.col("order").rank("ordinal").over("entity", "item") - 1).to_numpy()[:, 0].astype(np.uint64)
+
+
 def _hide_some(links: pl.DataFrame, examples: Examples, draw: Draw, number: int) -> Linked:
+    """A pair is to be found only if all its rows are hidden, so that it is as hard as a later row's new pair is."""
     asked = pl.DataFrame({"entity": examples.nodes, "example": np.arange(len(examples))})
-    drawn = links.filter(draw.chances(links["digest"].to_numpy(), number) < _HIDDEN)
+    is_drawn = draw.chances(links["digest"].to_numpy(), number) < _HIDDEN
+    drawn = links.filter(is_drawn)
     own = drawn.join(asked, "entity")
     hidden = drawn.join(own, "digest", how="semi")
-    own = own.filter("counts")
+    own = own.filter("counts").join(links.filter(~is_drawn), ["entity", "item"], how="anti")
     linked = Linked.of(examples, own["example"].to_numpy(), own["item"].to_numpy()).answered()
     return replace(linked, hidden=as_links(hidden["row"].to_numpy(), hidden["item"].to_numpy()))
