@@ -95,7 +95,7 @@ def fit(
         seed: The same seed on the same machine fits the same model.
         for_serving: The model will be served, so refuse now whatever the server would refuse later.
         checkpoints: A folder from which a killed fit resumes. The fit removes its files when it ends.
-        workers: How many Ray processes share the networks' training.
+        workers: How many Ray processes share the summaries, the trees and the networks.
         ray_address: A Ray cluster to use, as HOST:PORT, instead of this machine.
         ray_storage: A folder that all of that cluster's nodes share.
         progress: Whether to show progress. By default it is shown on a terminal.
