@@ -250,9 +250,10 @@ def _numbers(columns: list[tuple[Encoder, pl.Series]], times: np.ndarray, *, dat
     firsts = np.array([encoder.first for encoder, _ in columns])
     numbers[missing] = 1
     fills = []
-    for place, ((encoder, _), has_gaps) in enumerate(zip(columns, missing.any(1).tolist(), strict=True)):
+    has_gaps = np.any(missing, axis=1)
+    for place, (encoder, _) in enumerate(columns):
         is_offset = dated and encoder.kind == "date"
-        if encoder.fill is None or not (has_gaps or is_offset):
+        if encoder.fill is None or not (has_gaps[place] or is_offset):
             continue
         is_gap = (
             (missing[place] | (numbers[place] > times)) & (np.abs(times) < TIMELESS) if is_offset else missing[place]

@@ -27,7 +27,7 @@ _thread_limit: int | None = None
 
 _IMPORT = re.compile(rb"^from propsage\.kernels\.(\w+) import", re.MULTILINE)
 # Reference counting is off, since it would dominate loops that pass records of arrays.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -139,12 +139,6 @@ def find_visible(rule: Rule, graph: Layers, nodes: ndarray, nows: ndarray, direc
 
 
 @kernel
-def find_shown(rule: Rule, graph: Layers, links: ndarray, parents: ndarray, nows: ndarray, out: ndarray) -> None:
-    for item in range(len(out)):
-        out[item] = link_is_shown(rule, graph, links[item], parents[item], nows[item])
-
-
-@kernel
 def find_versions(graph: Layers, nodes: ndarray, nows: ndarray, out: ndarray) -> None:
     for item in range(len(out)):
         out[item] = version_in_force(graph, nodes[item], nows[item])

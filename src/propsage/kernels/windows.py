@@ -177,8 +177,7 @@ def summarize_examples(
         )
         # `recent` holds, from `head` on, the newest `held` of the first `seen` rows of `holder`.
         holder = -1
-        head = held = 0
-        seen = np.int64(0)
+        head = held = seen = 0
         for item in orders[block["anchor"]]:
             now = located.nows[item]
             node = located.anchors[item, block["anchor"]]
@@ -206,7 +205,7 @@ def summarize_examples(
                     head = len(recent.nodes)
                     held = 0
                     added = depth
-                holder = parent
+                holder = int(parent)
                 head -= added
                 held += added
                 seen = count
