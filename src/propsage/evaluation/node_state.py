@@ -8,7 +8,7 @@ from propsage import scoring, tasks
 from propsage.arrays.ragged import Ragged
 from propsage.bundle import Bundle, NodeState
 from propsage.ingest import Received
-from propsage.questions import Labelled, Request, examples_of
+from propsage.questions import Labelled, Request, already_received, examples_of
 from propsage.sampling import Examples
 
 _MOST_EXAMPLES = 4000
@@ -72,7 +72,7 @@ def measure_remembered_node_state(bundle: Bundle) -> NodeState:
     if not _without_node_state(bundle)[0]:
         return NodeState(kept=())
     if not description.question.reads_labels:  # it remembers no examples, so ask as `predict` would with no data
-        request = Request(receive=lambda *_, **__: Received(graph, {}, {}))
+        request = Request(receive=already_received(Received(graph, {}, {})))
         asked = description.question.ask(bundle.remembered, request, [], only_unlabelled=False)
         return measure_node_state(replace(bundle, graph=asked.graph.compacted()), asked.examples)
     nodes = np.flatnonzero((graph.base["labels"].lengths > 0) & (graph.base.version_of < 0)).astype(np.int32)

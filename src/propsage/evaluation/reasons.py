@@ -6,7 +6,7 @@ Effects are worked out on the model's outputs, such as log-odds, and then scaled
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,9 +21,6 @@ from propsage.graph import Graph
 from propsage.sampling import Examples
 from propsage.trees.credit import TreeCredit
 from propsage.trees.families import Term
-
-if TYPE_CHECKING:
-    pass
 
 MOST_REASONS = 500
 _PIECE = 256  # examples whose effects are worked out together

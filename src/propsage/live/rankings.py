@@ -17,7 +17,7 @@ from propsage.graph import ALWAYS, Graph, Visibility
 from propsage.ingest import Received
 from propsage.live.validation import MOST_ROWS
 from propsage.query.reaching import LATEST
-from propsage.questions import NODE, Asked, RankingQuestion, Request, Shortlist
+from propsage.questions import NODE, Asked, RankingQuestion, Request, Shortlist, already_received
 from propsage.questions.keys import keys_of, stacked
 from propsage.sampling import Examples
 from propsage.scoring import rankings
@@ -56,7 +56,7 @@ def shortlist(
     is_list = isinstance(among, list | tuple) and all(isinstance(key, str | int | float) for key in among)
     if among is not None and not (is_list and len(among) <= 10 * MOST_ROWS):  # a path, above all, is never opened
         raise RequestError(f"among should be a list of at most {10 * MOST_ROWS:,} keys of items.", field="among")
-    request = Request(receive=lambda *_, **__: received, top=listing.top, among=among, repeats=listing.repeats)
+    request = Request(receive=already_received(received), top=listing.top, among=among, repeats=listing.repeats)
     try:
         question.check_request(request)
     except SettingError:
@@ -78,7 +78,7 @@ def ranked_rows(bundle: Bundle, asked: Asked, reasons: int) -> tuple[np.ndarray,
 
 
 def explain(bundle: Bundle, received: Received, parts: list[object], find_stored: FindStored) -> Explanation:
-    request = Request(receive=lambda *_, **__: received)
+    request = Request(receive=already_received(received))
     asked = bundle.description.question.ask_one(bundle.remembered, request, parts, [])[0]
     assert asked.shortlist is not None
     wanted = replace(asked.shortlist, find_keys=_KeyFinder(bundle, received, find_stored))

@@ -49,7 +49,7 @@ def measure(state: State, store: Store) -> Performance | None:
     with store.reading() as log:  # a graph holds only digests, and examples are named by keys
         received = stored_rows(description, state.graph, log)
     as_of = as_column("", np.array([date]), steps=description.steps).item()
-    request = questions.Request(receive=lambda *_, **__: received, as_of=as_of)
+    request = questions.Request(receive=questions.already_received(received), as_of=as_of)
     try:
         asked, labels = description.question.ask_labelled(bundle.remembered, request, [])
         return Performance(state.model.id, as_of, evaluation.evaluate(bundle, asked, labels, []))

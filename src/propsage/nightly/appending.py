@@ -48,7 +48,7 @@ def append_scores(night: Night, output: sources.Output, notes: list[Note]) -> in
         scored = None
         if night.is_cacheable:
             received, scored, cache = _receive(night, cache, appender, by_key, notes)
-            request = replace(request, receive=lambda *_, **__: received)
+            request = replace(request, receive=questions.already_received(received))
         asked = bundle.description.question.ask(bundle.remembered, request, notes, only_unlabelled=True)
         identity = Identity(bundle.description, tuple(asked.keys.columns))
         if scored is None or identity.columns != (by_key and by_key.columns):

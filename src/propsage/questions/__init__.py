@@ -1,7 +1,7 @@
 """What a model is asked. Each kind of question is one module, with a subclass of `Question` that `KINDS` lists."""
 
 from propsage.questions.arguments import name_of, read_dates, read_examples
-from propsage.questions.base import Asked, Question, Remembered, Request, Shortlist
+from propsage.questions.base import Question
 from propsage.questions.column import ColumnQuestion
 from propsage.questions.examples import TEST, VALIDATION, Labelled, examples_of, read_split
 from propsage.questions.keys import NODE, keyed_nodes, known_keys
@@ -10,6 +10,7 @@ from propsage.questions.program import ConstantsQuestion, TuplesQuestion, progra
 from propsage.questions.query import ExpressionQuestion, ForecastQuestion
 from propsage.questions.ranking import LinkQuestion, RankingQuestion
 from propsage.questions.ranking_queries import MissingLinks, WindowRanking
+from propsage.questions.requests import Asked, Remembered, Request, Shortlist, already_received
 
 KINDS: dict[str, type[Question]] = {
     question.kind: question
@@ -47,6 +48,7 @@ __all__ = [
     "Request",
     "Shortlist",
     "WindowRanking",
+    "already_received",
     "examples_of",
     "keyed_nodes",
     "known_keys",

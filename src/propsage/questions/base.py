@@ -1,77 +1,26 @@
 """A question: what is asked, about what, as of when, and how its answers are judged."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
-from propsage import ingest, logic, sources, tasks, values
+from propsage import ingest, sources, tasks, values
 from propsage.errors import DataError, Note, SettingError, argument, nearest, plural
 from propsage.graph import UNKNOWN, UNPLACED, Graph
 from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
 from propsage.questions.arguments import name_of, read_examples
 from propsage.questions.examples import TEST, Labelled, examples_of, read_split
 from propsage.questions.keys import NODE, key_origins, keyed_nodes
+from propsage.questions.requests import Asked, Remembered, Request
 from propsage.sampling import Examples
 from propsage.schema import Link, Schema, TableSchema
 from propsage.tables import match_name, match_names
 
 _LARGE_SNAPSHOT = 100  # examples to a date that make snapshots, however many dates there are
-
-
-@dataclass(frozen=True, eq=False)
-class Remembered:
-    """What a model has to answer from."""
-
-    plan: IngestPlan
-    graph: Graph
-    keys: Mapping[str, pl.DataFrame]  # for each table that answers name, its keys as they were given, and NODE
-    program: logic.Program | logic.RulesWithRows | None = None  # a logic program, or rules over the tables
-
-
-class Receive(Protocol):
-    def __call__(self, data: Any, notes: list[Note], *, labels: bool = True) -> Received:
-        """Read the user's data and add it to the remembered graph, with or without its labels."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The arguments of one call to a model, as the user gave them."""
-
-    receive: Receive
-    data: Any = None
-    at: Any = None
-    as_of: Any = None
-    labels: Any = None
-    atoms: Mapping[str, Any] = field(default_factory=dict)  # a logic program's `pos` and `neg`, where given
-    # For a ranking.
-    top: Any = None
-    among: Any = None
-    repeats: bool = True
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Shortlist:
-    """Which items a ranking may hold, and how many."""
-
-    graph: Graph  # that they are in. It may lack the examples, if those are new keys
-    top: int
-    among: np.ndarray | None = None  # int32: only these nodes
-    repeats: bool = True  # items that the entity has linked to already
-    find_keys: Callable[[np.ndarray], pl.Series] | None = None  # gives some items' keys
-
-
-@dataclass(frozen=True, eq=False)
-class Asked:
-    """Examples to score, and the graph that they are in."""
-
-    graph: Graph
-    examples: Examples
-    keys: pl.DataFrame  # a row per example, as the user gave it
-    shortlist: Shortlist | None = None  # if the answer is a ranking
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,9 @@ import polars as pl
 from propsage.errors import DataError, Note, argument
 from propsage.graph import Graph
 from propsage.ingest import IngestPlan, LabelColumns, Received
-from propsage.questions.base import Asked, Question, Remembered, Request
+from propsage.questions.base import Question
 from propsage.questions.examples import TRAIN
+from propsage.questions.requests import Asked, Remembered, Request
 from propsage.schema import Schema, TableSchema
 
 

@@ -70,7 +70,7 @@ def known_keys(kept: Iterable[pl.DataFrame], received: Received, schema: Schema,
     spelt: dict[int, str] = {}
     for keys in (*kept, *given):
         if keys is not None and len(keys := keys.filter(pl.col(NODE).is_in(wanted.tolist()))):
-            texts = values.as_keys(keys, keys.drop(NODE).columns).str.replace_all("\x1f", ", ")
+            texts = values.as_keys(keys, keys.drop(NODE).columns).str.replace_all(values.KEY_SEPARATOR, ", ")
             spelt |= zip(keys[NODE], texts, strict=True)
     return spelt
 

@@ -14,9 +14,10 @@ from propsage.graph import NEVER, UNKNOWN, Graph
 from propsage.ingest import Frames, IngestPlan, LabelColumns, Received
 from propsage.query.times import as_column, spell_time
 from propsage.questions.arguments import name_of, read_dates, read_examples
-from propsage.questions.base import Asked, Question, Remembered, Request
+from propsage.questions.base import Question
 from propsage.questions.examples import examples_of
 from propsage.questions.keys import NODE, keyed_nodes
+from propsage.questions.requests import Asked, Remembered, Request
 from propsage.schema import STEPS, Schema, TableSchema
 from propsage.tables import match_name
 

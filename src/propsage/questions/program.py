@@ -11,9 +11,10 @@ from propsage import ingest, logic
 from propsage.errors import DataError, Note, SettingError, argument
 from propsage.ingest import Received
 from propsage.logic import examples
-from propsage.questions.base import Asked, Question, Remembered, Request
+from propsage.questions.base import Question
 from propsage.questions.keys import NODE
 from propsage.questions.labels_file import ExamplesQuestion, LabelsQuestion, labels_question
+from propsage.questions.requests import Asked, Remembered, Request
 from propsage.schema import Schema, TableSchema
 
 

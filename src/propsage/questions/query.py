@@ -21,10 +21,11 @@ from propsage.query.extent import Clock, measure_extent, times_of
 from propsage.query.times import as_column, rough_length, spell_time
 from propsage.query.windows import PLACE, Spacing
 from propsage.questions.arguments import read_dates
-from propsage.questions.base import Asked, Question, Remembered, Request
+from propsage.questions.base import Question
 from propsage.questions.column import ColumnQuestion
 from propsage.questions.keys import NODE, every_key
 from propsage.questions.labels_file import ExamplesQuestion
+from propsage.questions.requests import Asked, Remembered, Request
 from propsage.schema import STEPS, Schema, TableSchema
 from propsage.tables import match_name
 from propsage.tasks import Task

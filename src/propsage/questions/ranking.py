@@ -17,9 +17,10 @@ from propsage.ingest import IngestPlan, Received
 from propsage.query.reaching import link_number
 from propsage.query.terms import Path, Step
 from propsage.questions.arguments import name_of, read_examples
-from propsage.questions.base import Asked, Question, Remembered, Request, Shortlist
+from propsage.questions.base import Question
 from propsage.questions.examples import TEST, examples_of, read_split
 from propsage.questions.keys import NODE, every_key, key_origins, keys_of
+from propsage.questions.requests import Asked, Remembered, Request, Shortlist, already_received
 from propsage.ranking import Draw, Linked, Reading
 from propsage.ranking.links import as_links, final_links, rows_of
 from propsage.sampling import Examples
@@ -162,7 +163,8 @@ class RankingQuestion(Question):
     def ask(self, model: Remembered, request: Request, notes: list[Note], *, only_unlabelled: bool) -> Asked:
         received = request.receive(request.data, notes)
         shortlist = self.shortlist(model, received, request, notes)
-        asked = self.ask_whom(model, _with_received(request, received), notes, only_unlabelled=only_unlabelled)
+        request = replace(request, receive=already_received(received))
+        asked = self.ask_whom(model, request, notes, only_unlabelled=only_unlabelled)
         return replace(asked, shortlist=shortlist)
 
     def ask_whom(self, model: Remembered, request: Request, notes: list[Note], *, only_unlabelled: bool) -> Asked:
@@ -200,7 +202,7 @@ class RankingQuestion(Question):
         filled, digests = self.item_digests(model.plan, frame[column], place)
         asked = self.ask_keys(model.plan, received.graph, frame[filled].drop(column), place, notes)
         items = ingest.add_keys(asked.graph, model.plan.layout.numbers[self.items], digests)[1]
-        return self._with_answers(model, received, request, asked, np.arange(len(items)), items)
+        return self._with_answers(model, received, request, asked, np.arange(len(items)), items, notes)
 
     def _with_answers(
         self,
@@ -210,8 +212,9 @@ class RankingQuestion(Question):
         asked: Asked,
         places: np.ndarray,
         items: np.ndarray,
+        notes: list[Note],
     ) -> tuple[Asked, pl.DataFrame]:
-        shortlist = self.shortlist(model, received, request, [])
+        shortlist = self.shortlist(model, received, request, notes)
         return replace(asked, shortlist=shortlist), pl.DataFrame({EXAMPLE: places, ITEM: items})
 
     def _item_column(self, plan: IngestPlan, frame: pl.DataFrame, place: str, others: Any) -> str:
@@ -306,7 +309,7 @@ class LinkQuestion(RankingQuestion):
         asked = self.ask_rows(model, received, notes, only_unlabelled=False)
         if empty := len(asked.examples) - len(np.unique(places)):
             notes.append(Note("dropped", self.place, f"it is empty in {plural(empty, 'row')}, not evaluated", empty))
-        return self._with_answers(model, received, request, asked, places, items)
+        return self._with_answers(model, received, request, asked, places, items, notes)
 
     def stored(self) -> dict[str, Any]:
         return super().stored() | {"parent": self.parent}
@@ -319,8 +322,3 @@ class LinkQuestion(RankingQuestion):
         """For each link that some rows make: the row's place, and the item."""
         links = final_links(graph, rows, (), self.reading(graph.layout).item)
         return links["place"].to_numpy(), links["item"].to_numpy(writable=True)
-
-
-def _with_received(request: Request, received: Received) -> Request:
-    """The request, for code that would read its data again."""
-    return replace(request, receive=lambda *_, **__: received)

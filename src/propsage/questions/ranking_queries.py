@@ -18,10 +18,10 @@ from propsage.query.reaching import link_number
 from propsage.query.terms import Aggregate, Path, Ranking
 from propsage.query.times import later, shifted
 from propsage.query.windows import PLACE
-from propsage.questions.base import Asked, Remembered, Request
 from propsage.questions.keys import NODE, every_key
 from propsage.questions.query import ForecastQuestion, QueryQuestion
 from propsage.questions.ranking import RankingQuestion
+from propsage.questions.requests import Asked, Remembered, Request, already_received
 from propsage.ranking import Draw, Linked, Reading
 from propsage.ranking.links import as_links, final_links, rows_of
 from propsage.sampling import Examples
@@ -136,12 +136,12 @@ class WindowRanking(RankingQuery, ForecastQuestion):
 
     def ask_own_labels(self, model: Remembered, request: Request, notes: list[Note]) -> tuple[Asked, pl.DataFrame]:
         received = request.receive(request.data, notes)
-        asked = super().ask_own_labels(model, replace(request, receive=lambda *_, **__: received), notes)[0]
+        asked = super().ask_own_labels(model, replace(request, receive=already_received(received)), notes)[0]
         truth = self.answers(received.graph, self.askers(asked)).truth
         if idle := int(np.sum(truth.lengths == 0)):
             text = f"{plural(idle, 'example links', 'examples link')} to nothing, so no ranking is judged for them"
             notes.append(Note("dropped", PLACE, text, idle))
-        return self._with_answers(model, received, request, asked, truth.rows, truth.slots)
+        return self._with_answers(model, received, request, asked, truth.rows, truth.slots, notes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,7 +212,7 @@ class MissingLinks(RankingQuery):
         nodes = after.graph.find(before.graph.reader(asked.examples.nodes).get("digest"))
         truth = self.answers(after.graph, Examples(nodes, asked.examples.times)).truth
         items = self._same_items(truth.slots, after.graph, before.graph)
-        return self._with_answers(model, before, request, asked, truth.rows, items)
+        return self._with_answers(model, before, request, asked, truth.rows, items, notes)
 
     def stored(self) -> dict[str, Any]:
         return super().stored() | {"clock": self.clock and self.clock.model_dump()}
