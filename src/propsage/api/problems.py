@@ -11,6 +11,7 @@ import polars as pl
 from propsage import discovery, interchange, logic, questions, values
 from propsage.api import queries, rankings
 from propsage.api.inspecting import read_with_schema
+from propsage.api.requests import NO_STORE
 from propsage.arrays.digests import NO_TABLE, digest_keys
 from propsage.errors import DataError, Note, SettingError, argument, nearest
 from propsage.graph import dated_tables
@@ -169,7 +170,7 @@ def with_rules(problem: Problem, paths: Sequence[Path], budget: logic.Budget, no
         timed=question.table in dated_tables(question.graph_schema(problem.schema)),
     )
     if problem.versions and context.timed:
-        raise SettingError("A model with rules cannot be served, so it cannot read a store of live rows.")
+        raise SettingError(NO_STORE)
     derived = logic.derive(logic.list_files(paths, notes), problem.frames, context, budget, notes)
     derived.grounding.check()
     logic.note_omissions(derived.grounding.predicates, notes)

@@ -12,6 +12,8 @@ from propsage.live import replay_store
 from propsage.sources.stores import split_store
 from propsage.tables import Tables, conform
 
+NO_STORE = "A model with rules cannot be served, so it cannot read a store of live rows."
+
 
 def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True) -> Received:
     """The remembered graph with any store's rows in it, then the data's, and all that rules derive from those."""
@@ -22,7 +24,7 @@ def receive(bundle: Bundle, data: Any, notes: list[Note], *, labels: bool = True
     replayed = None
     if stored is not None:
         if rules is not None:
-            raise SettingError("A model with rules cannot be served, so it cannot read a store of live rows.")
+            raise SettingError(NO_STORE)
         replayed = replay_store(bundle, stored, notes)
         if data is None:
             return replayed

@@ -115,6 +115,11 @@ def find(index: np.ndarray, digests: np.ndarray, wanted: np.ndarray) -> np.ndarr
     return rows
 
 
+def find_among(digests: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """`find` in digests that have no index yet."""
+    return find(index_digests(digests)[0], digests, wanted)
+
+
 def mix_bits(bits: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser, for an array of uint64."""
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)

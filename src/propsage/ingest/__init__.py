@@ -1,6 +1,6 @@
 """The one way that rows enter a graph, in a fit, in `predict` and in the server."""
 
-from propsage.ingest.columns import LATEST, hour_and_weekday, read_column, read_labels, read_times
+from propsage.ingest.columns import TIME_LIMIT, hour_and_weekday, read_column, read_labels, read_times
 from propsage.ingest.encoders import encode, fit_encoding
 from propsage.ingest.growth import (
     add_tables,
@@ -20,7 +20,7 @@ from propsage.ingest.receiving import Received, amend, receive
 from propsage.ingest.recording import RecordedColumn, read_recorded, record
 
 __all__ = [
-    "LATEST",
+    "TIME_LIMIT",
     "Frames",
     "IngestPlan",
     "LabelColumns",

@@ -12,7 +12,7 @@ from propsage.errors import DataError, Note
 from propsage.schema import STEPS, Kind, TableSchema
 
 _HOUR = 3_600_000_000
-LATEST = 2**61  # leaves room to add a delay without reaching the markers in `graph`
+TIME_LIMIT = 2**61  # leaves room to add a delay without reaching the markers in `graph`
 
 Columns = dict[str, tuple[Kind, pl.Series]]
 
@@ -21,7 +21,7 @@ def read_times(series: pl.Series, place: str, spelling: str | None, notes: list[
     """Int64 times on the graph's clock, null where there is none."""
     instants = values.as_times(series, place, spelling, notes).alias(series.name)
     present = values.present(instants)[1].to_numpy()
-    if (np.abs(present) >= LATEST).any():
+    if (np.abs(present) >= TIME_LIMIT).any():
         raise DataError(f"{place} holds the time {max(present, key=abs)}, and the limit is 2^61. Use a coarser unit.")
     return instants
 

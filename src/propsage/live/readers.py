@@ -61,7 +61,7 @@ class ColumnReaders:
             return in_batch
 
         def read(value: Any) -> int | None:
-            if stored_as == "steps" and type(value) is int and abs(value) < ingest.LATEST:
+            if stored_as == "steps" and type(value) is int and abs(value) < ingest.TIME_LIMIT:
                 return value
             if stored_as == "time" and type(value) is str:
                 try:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from propsage import ingest, store
-from propsage.arrays.digests import find, index_digests
+from propsage.arrays.digests import find_among
 from propsage.bundle import Bundle, Description
 from propsage.errors import Note, StoreError, argument
 from propsage.graph import Graph
@@ -158,7 +158,7 @@ def deleted_nodes(bundle: Bundle, graph: Graph, tombstones: Sequence[Tombstones]
 
 def _deleted_keys(keys: pl.DataFrame, tombstones: Tombstones) -> np.ndarray:
     digests = tombstones.table.identify(keys)
-    is_deleted = find(index_digests(tombstones.digests)[0], tombstones.digests, digests) >= 0
+    is_deleted = find_among(tombstones.digests, digests) >= 0
     return keys[NODE].to_numpy()[is_deleted]
 
 

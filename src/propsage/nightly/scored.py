@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from propsage import ingest, sources, values
-from propsage.arrays.digests import find, index_digests
+from propsage.arrays.digests import find_among
 from propsage.bundle import Description
 from propsage.graph import Graph
 from propsage.nightly.cache import Held
@@ -44,7 +44,8 @@ class Identity:
 
     def lacks(self, present: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
         """Those of the keys that are not present."""
-        return keys.filter(~_among(self.digests(keys), self.digests(present.filter(self.is_complete(present)))))
+        there = self.digests(present.filter(self.is_complete(present)))
+        return keys.filter(find_among(there, self.digests(keys)) < 0)
 
     def times_of(self, keys: pl.DataFrame) -> pl.Series | None:
         """The times that some examples are asked as of, if those are few and typed, as a forecast's are."""
@@ -94,7 +95,7 @@ class Scored:
 
     def has(self, digests: np.ndarray) -> np.ndarray:
         """bool [digests]."""
-        return np.append(self.nodes(), False)[self.graph.find(digests)] | _among(digests, self.digests)
+        return np.append(self.nodes(), False)[self.graph.find(digests)] | (find_among(self.digests, digests) >= 0)
 
     def held_by(self, graph: Graph) -> Held:
         """The rows that name nodes of this graph, or of one that grew from it and may have forgotten some keys."""
@@ -103,7 +104,3 @@ class Scored:
             cached = cached.filter(graph.find(self.graph.reader(cached.nodes).get("digest")) == cached.nodes)
         nodes = graph.find(self.digests)
         return cached.adding(self.fingerprints[nodes >= 0], nodes[nodes >= 0])
-
-
-def _among(digests: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return find(index_digests(others)[0], others, digests) >= 0

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from propsage import values
-from propsage.arrays.digests import find, index_digests, number_distinct
+from propsage.arrays.digests import find_among, number_distinct
 from propsage.errors import DataError, Note, plural
 from propsage.graph import ALWAYS
 from propsage.schema import HEX, PartialTable
@@ -139,17 +139,12 @@ def _cannot_identify(frame: pl.DataFrame, table: StoredTable) -> DataError:
     return DataError(f"{table.name} lacks the column {column!r}, by which the store knows its rows. Add it.")
 
 
-def _rows_among(digests: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The row of `digests` that equals each of the wanted ones, or -1."""
-    return find(index_digests(digests)[0], digests, wanted)
-
-
 def _without_deleted(frame: pl.DataFrame, tombstones: Sequence[Tombstones], notes: list[Note]) -> pl.DataFrame:
     deleted = np.zeros(frame.height, bool)
     applied: set[int] = set()
     for each in tombstones:
         if _can_identify(frame, each.table):
-            deleted |= _rows_among(each.digests, each.table.identify(frame)) >= 0
+            deleted |= find_among(each.digests, each.table.identify(frame)) >= 0
             applied.update(each.positions.tolist())
     for each in tombstones:
         if not applied.issuperset(each.positions.tolist()):
@@ -172,11 +167,11 @@ def _with_writes(
     """The files' rows with their newest values, followed by the rows that only the store has."""
     if not _can_identify(frame, table):
         raise _cannot_identify(frame, table)
-    file_rows = _rows_among(table.identify(frame), writes.digests).astype(np.int64)
+    file_rows = find_among(table.identify(frame), writes.digests).astype(np.int64)
     only_stored = (file_rows < 0) & writes.whole
     rows = file_rows.copy()  # each write's row in the result, or -1 for a patch of nothing
     rows[only_stored] = frame.height + number_distinct(writes.digests[only_stored])[0]
-    if lost := int(np.sum(_rows_among(writes.digests[rows >= 0], writes.digests) < 0)):
+    if lost := int(np.sum(find_among(writes.digests[rows >= 0], writes.digests) < 0)):
         notes.append(
             Note(
                 "unmatched",
