@@ -235,23 +235,3 @@ def test_a_model_whose_trees_have_all_the_say_scores_without_torch(shop, tmp_pat
     assert pl.read_csv(tmp_path / "out.csv")["probability"].equals(
         model.predict(tmp_path / "payments.csv")["probability"]
     )
-
-
-def test_the_mean_of_the_largest_numbers_follows_their_cause(tmp_path):
-    """Trees alone give the few largest rows the same answer."""
-    generator = np.random.default_rng(0)
-    sizes = generator.lognormal(3, 1.5, 1500).round(2)
-    spends = sizes * generator.gamma(50, 0.04, 1500)
-    accounts = pl.DataFrame({"account_id": range(1500), "size": sizes, "spend": spends})
-    settings = QUICK | {"twins": 0, "study": False, "audit": False}
-    fitted = propsage.fit({"accounts": accounts}, "accounts.spend", keep="accounts.size", settings=settings)
-    fitted.save(tmp_path / "model")
-    largest = sizes.max()
-    new = pl.DataFrame({"account_id": [-1, -2, -3], "size": [largest / 2, largest, None]})
-    scores = propsage.load(tmp_path / "model").predict({"accounts": new}, reasons=1)
-    half, whole, empty = scores["prediction"]
-    assert whole == pytest.approx(2 * largest, rel=0.3)
-    assert half == pytest.approx(largest, rel=0.3)
-    assert 0 < empty < 2 * sizes.mean()
-    assert "size" in scores["reason_1"][1]
-    assert scores["effect_1"][1] == pytest.approx(whole - spends.mean(), rel=0.05)

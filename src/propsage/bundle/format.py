@@ -23,7 +23,7 @@ from propsage.ranking import RankerPlan
 from propsage.sampling import Scope
 from propsage.schema import RowType, Schema
 from propsage.tasks import Task
-from propsage.trees import FAMILIES, Line, Start, Trees
+from propsage.trees import FAMILIES, Start, Trees
 
 Json = dict[str, Any]
 
@@ -73,7 +73,6 @@ _TASK = _Record(
 )
 _TREES = _Record(Trees, "share columns boosters log_floor typical_gaps")
 _START = _Record(Start, "columns slopes offsets")
-_LINE = _Record(Line, "share columns slopes fills limits usual offset")
 
 # The file of each column of `Rows`. A ragged one has three: NAME.offsets, NAME.slots and NAME.values.
 _COLUMN_FILES = {
@@ -148,18 +147,11 @@ def read_description(stored: Json) -> Description:
 
 
 def write_trees(trees: Trees | None) -> Json | None:
-    if trees is None:
-        return None
-    return _TREES.write(
-        trees, start=trees.start and _START.write(trees.start), line=trees.line and _LINE.write(trees.line)
-    )
+    return None if trees is None else _TREES.write(trees, start=trees.start and _START.write(trees.start))
 
 
 def read_trees(stored: Json | None) -> Trees | None:
-    if stored is None:
-        return None
-    start = stored["start"] and _START.read(stored["start"])
-    return _TREES.read(stored, start=start, line=stored["line"] and _LINE.read(stored["line"]))
+    return None if stored is None else _TREES.read(stored, start=stored["start"] and _START.read(stored["start"]))
 
 
 def write_graph(graph: Graph) -> dict[str, np.ndarray]:

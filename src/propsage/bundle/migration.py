@@ -102,7 +102,6 @@ def _trees(trees: Json) -> Json:
         "boosters": boosters,
         "log_floor": None,
         "start": None,
-        "line": None,
         "typical_gaps": False,
     }
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from propsage.bundle import Bundle, Description
 from propsage.cluster import Cluster
@@ -19,9 +18,8 @@ from propsage.questions import Labelled
 from propsage.tasks import Task
 from propsage.training import selection, sharing
 from propsage.training.forests import Growing, Params, Sample, as_trees, grow
-from propsage.training.loop import choose_share
 from propsage.training.steps import draw
-from propsage.trees import Family, Line, Start, Summarizer, Trees, fit_line, fit_start
+from propsage.trees import Family, Start, Summarizer, Trees, fit_start
 
 _SCOUT_ROWS = 20_000
 _LARGE = 30_000  # past this many rows there are two forests, of larger trees unless yes is rare
@@ -76,7 +74,7 @@ def fit_trees(
     watcher.stage("Training trees")
     variants = _variants(description, rows, useful, drifting[columns])
     forests = _grow_all(task, summarizer, [(params, _MOST_ROUNDS) for params in variants], train, check, cluster)
-    trees = _with_line(task, as_trees(forests, columns.tolist()), train, check)
+    trees = as_trees(forests, columns.tolist())
     return Boosted(
         trees=trees,
         rows=train.rows,
@@ -96,7 +94,6 @@ class Refit:
     graph: Graph
     cutoff: int | None
     forests: tuple[Growing, ...]
-    line: Line | None
     newest: Labelled  # the rows that were added and as many before them, with their summaries
 
     def applied_to(self, bundle: Bundle) -> Bundle:
@@ -106,7 +103,7 @@ class Refit:
             bundle,
             description=replace(bundle.description, summaries=self.families, cutoff=self.cutoff),
             graph=self.graph,
-            trees=replace(as_trees(self.forests, bundle.trees.columns), share=bundle.trees.share, line=self.line),
+            trees=replace(as_trees(self.forests, bundle.trees.columns), share=bundle.trees.share),
         )
 
 
@@ -125,12 +122,9 @@ def start_refit(
     train = _sample(inputs[newest], boosted.rows.then(gap).then(held).take(newest))
     plans = [(params, [round(count * _MORE_ROUNDS) for count in rounds]) for params, rounds in boosted.forests]
     forests = _grow_all(task, summarizer, plans, train, None, cluster)
-    line = boosted.trees.line and _fit_line(task, train, boosted.trees.line.share)
     cutoff = int(rows.examples.times.max()) if description.encoding.dated else None
     recent = train.rows.take(slice(-2 * (len(gap) + len(held)), None)) if description.encoding.dated else train.rows
-    return Refit(
-        families=summarizer.families, graph=graph, cutoff=cutoff, forests=tuple(forests), line=line, newest=recent
-    )
+    return Refit(families=summarizer.families, graph=graph, cutoff=cutoff, forests=tuple(forests), newest=recent)
 
 
 def _grow_all(
@@ -148,21 +142,6 @@ def _grow_all(
             grow(task, params, train, rounds, check, heads=_heads(task, place), start=start, boost=boost)
             for place, (params, rounds) in enumerate(plans)
         ]
-
-
-def _with_line(task: Task, trees: Trees, train: Sample, check: Sample) -> Trees:
-    """The trees with a line beside their mean, if the number is never negative and the validation rows allow it."""
-    if trees.log_floor is None:
-        return trees
-    line = _fit_line(task, train, 1.0)
-    first, second = (torch.from_numpy(replace(trees, line=one).outputs(check.inputs)) for one in (line, None))
-    share = choose_share(task, first, second, check.rows)
-    return replace(trees, line=replace(line, share=share)) if share else trees
-
-
-def _fit_line(task: Task, train: Sample, share: float) -> Line:
-    assert task.floor is not None
-    return fit_line(train.inputs, train.rows.truth[:, 0], train.rows.weights, task.floor, share)
 
 
 def _no_share(task: Task, rows: Labelled) -> float:

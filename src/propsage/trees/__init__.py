@@ -2,7 +2,6 @@
 
 from propsage.trees.families import Context, Family, Source, Training
 from propsage.trees.forest import Forest, Trees
-from propsage.trees.lines import Line, fit_line
 from propsage.trees.starts import Start, fit_start
 from propsage.trees.summaries import FAMILIES, Summarizer, plan_summaries
 from propsage.trees.trainer import Booster, boost, check_lightgbm, lightgbm_started
@@ -13,7 +12,6 @@ __all__ = [
     "Context",
     "Family",
     "Forest",
-    "Line",
     "Source",
     "Start",
     "Summarizer",
@@ -21,7 +19,6 @@ __all__ = [
     "Trees",
     "boost",
     "check_lightgbm",
-    "fit_line",
     "fit_start",
     "lightgbm_started",
     "plan_summaries",

@@ -74,9 +74,6 @@ class TreeCredit:
         """float64 [rows, outputs, summaries], for at least one row. With a constant, they add up to the outputs."""
         heads = [sum(self._of_forest(forest, summaries) for forest in own) / len(own) for own in self._heads]
         credit = np.concatenate(heads, 1)
-        if line := self._trees.line:
-            credit[:, 0] *= 1 - line.share
-            credit[:, 0, list(line.columns)] += line.share * (line.terms(summaries) - line.usual)
         if start := self._trees.start:
             for slope, columns in zip(start.slopes, start.columns, strict=True):
                 credit[:, range(len(columns)), columns] += slope * summaries[:, columns]

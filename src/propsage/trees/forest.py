@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 
 from propsage.kernels.forest import CATEGORICAL, NUMERIC, ZERO_IS_MISSING, Splits, sum_leaves
 from propsage.kernels.launch import launch
-from propsage.trees.lines import Line
 from propsage.trees.starts import Start
 
 # A split's `decision_type` has two flags, and above them says which values are missing.
@@ -80,7 +79,6 @@ class Trees:
     boosters: tuple[tuple[str, ...], ...]  # for each head, or once for all classes: some whose outputs are averaged
     log_floor: float | None = None  # if set, the first head's boosters give the logarithm of its height above this
     start: Start | None = None  # what the boosters add to
-    line: Line | None = None  # what the first head is averaged with
     typical_gaps: bool = True  # a summary that was never empty in training acts as a typical one when it is
 
     @cached_property
@@ -93,8 +91,6 @@ class Trees:
         if self.log_floor is not None:
             heads[0] = [np.exp(logarithms) + self.log_floor for logarithms in heads[0]]
         means = np.hstack([sum(outputs) / len(outputs) for outputs in heads])
-        if self.line:
-            means[:, :1] += self.line.share * (self.line.means(summaries) - means[:, :1])
         return (means + self.start.logits(summaries) if self.start else means).astype(np.float32)
 
     def blend(self, own: np.ndarray, networks: np.ndarray) -> np.ndarray:
