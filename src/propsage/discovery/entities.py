@@ -143,8 +143,7 @@ def find_entities(drafts: Drafts, lists: list[ListColumn]) -> None:
         if (namesake := match_name(table, drafts)) is not None:
             first = members[0].listed.column if members[0].listed else members[0].column
             drafts[first.table].warn(first.name, f"it does not link to {namesake}, as no key there has its values")
-        while match_name(table, drafts) is not None:
-            table += "_values"
+        table = names.unused_table(table, drafts)
         for ids in members:
             draft = drafts[ids.column.table]
             link = Link(columns=(ids.column.name,), table=table)

@@ -14,7 +14,6 @@ from propsage.discovery.profiles import Column
 from propsage.discovery.samples import codes_at, rows_of, rows_with, times_at, without_zero_dates
 from propsage.discovery.time_names import Role
 from propsage.schema import STEPS, Link
-from propsage.tables import match_name
 from propsage.values.numeric_times import DAY
 
 _MOST_DATES = 8
@@ -97,9 +96,7 @@ def _link_entity(draft: Draft, entity: Column, drafts: Drafts) -> None:
                 Link(columns=(entity.name,), table=other.name), "the table is named after it, and holds its keys"
             )
             return
-    table = names.plural(names.stem(entity.name)) if names.stem(entity.name) else subject
-    while match_name(table, drafts) is not None:
-        table += "_values"
+    table = names.unused_table(names.plural(names.stem(entity.name)) if names.stem(entity.name) else subject, drafts)
     key = replace(entity, table=subject)
     evidence = f"{draft.name} holds its versions, so that table is made from the values"
     draft.guess_link(Link(columns=(entity.name,), table=table), evidence)

@@ -4,10 +4,11 @@ Names are compared without case or punctuation, so CUSTOMERID, CustomerId and cu
 """
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from propsage.tables import squash
+from propsage.tables import match_name, squash
 
 _cached = lru_cache(maxsize=2**16)
 
@@ -86,6 +87,17 @@ def plural(word: str) -> str:
     if word.endswith(("s", "x", "ch", "sh")):
         return word + "es"
     return re.sub(r"(?<=[^aeiou])y$", "ie", word) + "s"
+
+
+def unused_table(name: str, tables: Collection[str]) -> str:
+    """A name for a table that is made from values, which none of `tables` has.
+
+    >>> unused_table("devices", ["Devices"]), unused_table("cards", ["Devices"])
+    ('devices_values', 'cards')
+    """
+    while match_name(name, tables) is not None:
+        name += "_values"
+    return name
 
 
 def _unnumbered(name: str) -> str:

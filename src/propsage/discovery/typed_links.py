@@ -21,7 +21,7 @@ from propsage.discovery.matching import ALL_BUT_SLIPS, HALF, NEARLY_ALL, Match
 from propsage.discovery.profiles import Column, profile
 from propsage.errors import SchemaError
 from propsage.schema import ByType, Link, RowType
-from propsage.tables import match_name, squash
+from propsage.tables import squash
 from propsage.values import as_categories, as_keys, as_text
 
 _MOST_TYPES = 100
@@ -98,9 +98,7 @@ class _Types:
         """A name for the table of a type that the data lacks."""
         label = next(iter(self._labels[kind][1:]), "")
         table = names.plural("_".join(names.words(label))) if len(label) > 2 else f"{self.column.name}_{kind}"
-        while match_name(table, self.index.drafts) is not None:
-            table += "_values"
-        return table
+        return names.unused_table(table, self.index.drafts)
 
 
 @dataclass(frozen=True)
