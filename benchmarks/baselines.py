@@ -112,5 +112,7 @@ def starting_from(method):
         patch.object(fitting, "train", train_from_table),
         patch.object(Blend, "seeded", blend_with_table),
         patch.object(Sampler, "batch", batch_with_table),
+        # Reasons are measured against typical vectors, and a vector for each node has none.
+        patch("propsage.evaluation.network_credit.with_typical_inputs", lambda baseline, *_: baseline),
     ):
         yield {"partitions": 1, "rounds": 0}

@@ -159,4 +159,4 @@ def test_the_first_example_of_databases_runs(new_postgresql, tmp_path, monkeypat
     for line in example.splitlines():
         _, *arguments = shlex.split(line)
         assert run(*arguments, *(["--epochs", 1] if arguments[0] == "fit" else [])).status == 0, line
-    assert read(database.url).frames["scores"].height == 80
+    assert read(f"{database.url}?tables=scores").frames["scores"].height == 80

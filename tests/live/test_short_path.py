@@ -162,7 +162,7 @@ def test_odd_spellings_give_the_graph_that_the_batchs_parser_does(model, monkeyp
     graph = model.bundle.graph
     scratch = Scratch()
     taken = []
-    for number in range(150):
+    for number in range(400):
         rows = odd_rows(model, chance, number)
         frames = {name: store.checked_frame(own, model.validator.columns[name]) for name, own in rows.items()}
         is_stored = chance.random() < 0.7

@@ -78,13 +78,13 @@ def test_answers_are_written_as_they_are_made(shop, tmp_path, monkeypatch, what)
     model = propsage.fit(shop[0], "payments.is_fraud", epochs=1, settings={"width": 8})
     wanted = model.predict(shop[1]) if what == "scores" else model.embed(shop[1], summaries=what == "summaries")
     shrink(monkeypatch)
-    sizes, make = [], answers._columns
+    sizes, make = [], answers._of_piece
 
     def watched(*arguments):
         sizes.append(sum(file.stat().st_size for file in tmp_path.iterdir()))
         return make(*arguments)
 
-    monkeypatch.setattr(answers, "_columns", watched)
+    monkeypatch.setattr(answers, "_of_piece", watched)
     assert model.write(tmp_path / "out.parquet", shop[1], what=what) == len(wanted)
     assert sizes == sorted(set(sizes)) and len(sizes) == 5
     written = pl.read_parquet(tmp_path / "out.parquet")

@@ -123,7 +123,10 @@ class _TablePlan:
             visible = visible_times(np.array([time]), np.array([arrival]), self._period).item()
         cells: list[tuple[int, float]] = []
         for encoder, encode in self._cells:
-            cells += encode(row.get(encoder.column)) if encode else _calendar_cells(encoder, time)
+            own = encode(row.get(encoder.column)) if encode else _calendar_cells(encoder, time)
+            if self._is_dated and _needs_typical_date(encoder, own, time):
+                raise Unusual
+            cells += own
         recorded = [entry for column, record in self._recorded for entry in record(row.get(column))]
         labels = self._label(row.get(self._labels.label)) if self._labels and self._label else ()
         return _Read(self.number, time, visible, arrival, self._time_of_label(row), cells, labels, recorded)
@@ -254,6 +257,14 @@ class ShortPath:
             nodes={plan.number: np.array(nodes[spans[name]], np.int32) for name, plan in plans.items()},
             digests={name: digests[span] for name, span in spans.items()},
         )
+
+
+def _needs_typical_date(encoder: Encoder, cells: Entries, time: int) -> bool:
+    """Whether a date that training always had is empty or still to come. The general path fills it, with a note."""
+    if encoder.kind != "date" or encoder.fill is None or abs(time) >= UNKNOWN:
+        return False
+    slot, date = cells[0]
+    return slot == encoder.first or date > time
 
 
 def _calendar_cells(encoder: Encoder, time: int) -> Entries:
