@@ -7,6 +7,7 @@ from numpy import ndarray
 
 from propsage.kernels.launch import kernel
 from propsage.kernels.neighbors import Walk, newest_of
+from propsage.kernels.references import by_reference
 from propsage.kernels.rows import Entries, Layers, RowArrays, overlay_row, row_of
 from propsage.kernels.visibility import (
     Rule,
@@ -18,6 +19,7 @@ from propsage.kernels.visibility import (
 )
 
 
+@by_reference
 class Values(NamedTuple):
     """What a model keeps beside one layer's rows."""
 

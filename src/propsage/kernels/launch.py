@@ -31,10 +31,20 @@ _OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use.
+    """Compile on first use."""
+    return _compiled_lazily(function, _OPTIONS)
 
-    Most kernels are only ever called by others. The code that would unpack their arguments from Python takes longer to
-    compile than they do, so it is made, and cached, only for a call from Python.
+
+def summing_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that may add several terms of a sum at once. The order then depends on their number, and on the CPU."""
+    return _compiled_lazily(function, _OPTIONS | {"fastmath": {"reassoc"}})
+
+
+def _compiled_lazily(function: Callable[..., Any], options: Any) -> Any:
+    """Most kernels are only ever called by others.
+
+    The code that would unpack their arguments from Python takes longer to compile than they do, so it is made, and
+    cached, only for a call from Python.
     """
     module = function.__module__.rpartition(".")[2]
     function.__qualname__ += _version(module)
@@ -42,9 +52,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     @cache
     def compiled() -> Any:
         try:
-            cached = numba.njit(cache=True, **_OPTIONS)(function)
+            cached = numba.njit(cache=True, **options)(function)
         except RuntimeError:  # no folder is writable
-            return numba.njit(**_OPTIONS)(function)
+            return numba.njit(**options)(function)
         _remove_stale_code(cached.stats.cache_path, module)
         return cached
 
@@ -52,7 +62,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     def call(*arguments: Any) -> Any:
         return compiled()(*arguments)
 
-    extending.overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
+    extending.overload(call, jit_options=options, strict=False)(lambda *_: function)
     call.compiled = compiled  # type: ignore[attr-defined]
     return call
 

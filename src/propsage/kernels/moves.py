@@ -13,6 +13,7 @@ from numpy import ndarray
 from propsage.kernels.anchors import Values, layer_of
 from propsage.kernels.launch import kernel
 from propsage.kernels.neighbors import Walk, newest_of
+from propsage.kernels.references import by_reference
 from propsage.kernels.rows import Layers, row_of
 from propsage.kernels.visibility import (
     TIMELESS,
@@ -37,6 +38,7 @@ FROM_TABLE, RELATION, LINK, WITH_LINKS = range(4)
 NODE, ROW, TIME, VISIBLE, MOVE, NEIGHBOUR_COLUMNS = range(6)
 
 
+@by_reference
 class View(NamedTuple):
     """A graph, and what may be seen of it."""
 
@@ -66,6 +68,7 @@ class Wanted(NamedTuple):
     value: float
 
 
+@by_reference
 class Gathered(NamedTuple):
     """Working space for `gather`, which leaves its answer in `neighbours`."""
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from propsage.kernels.launch import kernel
+from propsage.kernels.references import by_reference
 from propsage.kernels.rows import Layers, first_at_least, overlay_row
 from propsage.kernels.visibility import NEVER, Rule, children_limit
 
@@ -16,6 +17,7 @@ from propsage.kernels.visibility import NEVER, Rule, children_limit
 ITEM, RELATION, COUNT, BASE_START, BASE_STOP, ADDED_START, ADDED_STOP, RUN_COLUMNS = range(8)
 
 
+@by_reference
 class Edges(NamedTuple):
     """The arrays of an `Adjacency`, then the columns of its owners that it is sorted by."""
 
@@ -29,6 +31,7 @@ class Edges(NamedTuple):
     digests: ndarray
 
 
+@by_reference
 class Walk(NamedTuple):
     """All the edges of a graph."""
 
@@ -67,7 +70,9 @@ def find_runs(
     graph: Layers, walk: Walk, rule: Rule, nodes: ndarray, nows: ndarray, direct_limits: ndarray, runs: ndarray
 ) -> int:
     """Fill a row of `runs` for each relation in which a node has visible edges. Returns their number."""
-    base, added, removed, _ = walk
+    base = walk.base
+    added = walk.added
+    removed = walk.removed
     count = 0
     for item in range(len(nodes)):
         node = np.int64(nodes[item])
@@ -108,7 +113,9 @@ def _is_newer(first: Edges, at_first: int, second: Edges, at_second: int) -> boo
 @kernel
 def _take(walk: Walk, in_base: tuple[int, int], in_added: tuple[int, int], sources: ndarray, owners: ndarray) -> None:
     """Fill `sources` and `owners` with a run's newest edges, passing over those of rows that were replaced."""
-    base, added, _, overlaid = walk
+    base = walk.base
+    added = walk.added
+    overlaid = walk.overlaid
     old = in_base[1] - 1
     new = in_added[1] - 1
     edge = 0
@@ -174,7 +181,9 @@ def count_of(walk: Walk, node: int, relation: int, limit: int) -> int:
 @kernel
 def oldest_visible(walk: Walk, node: int, relation: int) -> int:
     """When the first of one node's edges of one relation became visible."""
-    base, added, _, overlaid = walk
+    base = walk.base
+    added = walk.added
+    overlaid = walk.overlaid
     oldest = NEVER
     start, stop = _visible_edges(base, node, relation, np.int64(NEVER))
     while start < stop and overlay_row(overlaid, len(base.times), base.owners[start]) >= 0:

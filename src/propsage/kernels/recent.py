@@ -12,6 +12,7 @@ from numpy import ndarray
 
 from propsage.kernels.anchors import Values, label_output, layer_of
 from propsage.kernels.launch import kernel
+from propsage.kernels.references import by_reference
 from propsage.kernels.rows import Entries, Layers, row_of
 from propsage.kernels.visibility import (
     NEVER,
@@ -34,6 +35,7 @@ class Wanted(NamedTuple):
     parents: int  # likewise
 
 
+@by_reference
 class Recent(NamedTuple):
     """Room for the rows. It fills from its end, so that the newest row comes first."""
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from propsage.kernels.launch import kernel
+from propsage.kernels.references import by_reference
 
 
 class Entries(NamedTuple):
@@ -16,6 +17,7 @@ class Entries(NamedTuple):
     values: ndarray
 
 
+@by_reference
 class RowArrays(NamedTuple):
     """The columns of `Rows` that kernels read."""
 
@@ -28,6 +30,7 @@ class RowArrays(NamedTuple):
     links: Entries
 
 
+@by_reference
 class Layers(NamedTuple):
     """A graph's base and overlay."""
 

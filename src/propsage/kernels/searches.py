@@ -12,6 +12,7 @@ from numpy import ndarray
 
 from propsage.kernels.launch import kernel
 from propsage.kernels.moves import MOST_ROWS, UNDATED, Gathered, Wanted, gathering_space, node_map
+from propsage.kernels.references import by_reference
 
 MOST_ENTITIES = 4096  # that one search meets
 MOST_STEPS = 6  # of a newest path
@@ -31,6 +32,7 @@ ENTITY, DISTANCE = range(2)  # the first columns of `Scratch.met`
 MET_COLUMNS = 7
 
 
+@by_reference
 class Searches(NamedTuple):
     """Some searches, as arrays with an entry for each."""
 
@@ -48,6 +50,7 @@ class Searches(NamedTuple):
     tick: int
 
 
+@by_reference
 class Scratch(NamedTuple):
     """Working space for one search at a time."""
 

@@ -38,9 +38,8 @@ class Viewer(NamedTuple):
 
 
 @kernel
-def _has_label(rule: Rule, recent: Recent, at: int, viewer: Viewer) -> bool:
-    is_known = label_is_known(rule, recent.times[at], recent.label_times[at], viewer.now)
-    return is_known and recent.nodes[at] != viewer.node
+def _has_label(rule: Rule, time: int, label_time: int, node: np.int32, viewer: Viewer) -> bool:
+    return label_is_known(rule, time, label_time, viewer.now) & (node != viewer.node)
 
 
 @kernel
@@ -67,34 +66,37 @@ def of_labels(
     kind: int, rule: Rule, recent: Recent, output: int, within: int, viewer: Viewer, tick: int, out: ndarray
 ) -> int:
     """Fill `out` with a HAS_LABEL, FRESH_LABEL, LABEL or LABEL_WAIT series, and return its length."""
+    nodes = recent.nodes[viewer.first : viewer.stop]
+    times = recent.times[viewer.first : viewer.stop]
+    label_times = recent.label_times[viewer.first : viewer.stop]
+    labels = recent.values[output][viewer.first : viewer.stop]
+    if kind < LABEL:
+        delay = rule.label_delay
+        for at in range(len(out)):
+            is_fresh = viewer.now - max(label_times[at], times[at] + delay) <= within
+            label = labels[at]
+            value = 1.0 if kind == HAS_LABEL else label if is_fresh else math.nan
+            out[at] = value if _has_label(rule, times[at], label_times[at], nodes[at], viewer) else math.nan
+        return len(out)
     length = 0
-    for at in range(viewer.first, viewer.stop):
+    for at in range(len(nodes)):
         if length == len(out):
             break
-        value = math.nan
-        if _has_label(rule, recent, at, viewer):
-            value = recent.values[output, at]
-            if kind == HAS_LABEL:
-                value = 1.0
-            elif kind == LABEL_WAIT:
-                value = (recent.label_times[at] - float(recent.times[at])) / tick
-            elif kind == FRESH_LABEL:
-                known_at = max(recent.label_times[at], recent.times[at] + rule.label_delay)
-                value = value if viewer.now - known_at <= within else math.nan
-        elif kind >= LABEL:
-            continue
-        out[length] = value
-        length += 1
+        out[np.uint64(length)] = labels[at] if kind == LABEL else (label_times[at] - float(times[at])) / tick
+        length += _has_label(rule, times[at], label_times[at], nodes[at], viewer)
     return length
 
 
 @kernel
-def keep_labels(rule: Rule, recent: Recent, viewer: Viewer, series: ndarray) -> int:
-    """Turn an OWN_PARENT series into an OWN_PARENT_LABEL one, and return its length."""
+def keep_labels(rule: Rule, recent: Recent, viewer: Viewer, most: int, series: ndarray) -> int:
+    """Turn an OWN_PARENT series into the first `most` of an OWN_PARENT_LABEL one, and return its length."""
     length = 0
     for position in range(len(series)):
-        if series[position] and _has_label(rule, recent, viewer.first + position, viewer):
-            series[length] = recent.values[0, viewer.first + position]
+        if length == most:
+            break
+        at = viewer.first + position
+        if series[position] and _has_label(rule, recent.times[at], recent.label_times[at], recent.nodes[at], viewer):
+            series[length] = recent.values[0, at]
             length += 1
     return length
 

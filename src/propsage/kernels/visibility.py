@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from propsage.kernels.launch import kernel
+from propsage.kernels.references import by_reference
 from propsage.kernels.rows import Layers, RowArrays, first_at_least, row_of
 
 # Times at least this far from zero are markers, not instants. They are part of the model format.
@@ -21,6 +22,7 @@ WHENEVER = UNKNOWN + 1  # an example of an undated question: it sees every row
 NEVER = WHENEVER + 1  # a row or label that no other example sees
 
 
+@by_reference
 class Rule(NamedTuple):
     """A `Visibility`, as arrays."""
 
@@ -114,9 +116,9 @@ def version_in_force(graph: Layers, node: np.int32, now: int) -> np.int32:
 @kernel
 def label_is_known(rule: Rule, time: int, label_time: int, now: int) -> bool:
     """Whether another example's label may be read, given that example's time and any time of the label's own."""
-    if time == ALWAYS and label_time == ALWAYS:  # a delay needs a time to count from
-        return now == WHENEVER
-    return max(label_time, time + rule.label_delay) < now
+    is_past = max(label_time, time + rule.label_delay) < now
+    is_undated = (time == ALWAYS) & (label_time == ALWAYS)  # a delay needs a time to count from
+    return now == WHENEVER if is_undated else is_past
 
 
 @kernel

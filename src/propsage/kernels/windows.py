@@ -1,4 +1,4 @@
-"""Statistics over the newest rows around each example. Sums run in a fixed order, so every path gives identical bits.
+"""Statistics over the newest rows around each example. Every path sums in one order, and gives identical bits.
 
 A block is some rows of one table: an anchor's one row, the newest that link to an anchor, or, where those are edges,
 the rows at their far ends. A window is a block's newest few rows, or those of a span of time. Rows are sorted by when
@@ -12,9 +12,10 @@ import numpy as np
 from numpy import ndarray
 
 from propsage.kernels.anchors import Anchors, Values, find_anchors, layer_of
-from propsage.kernels.launch import kernel
+from propsage.kernels.launch import kernel, summing_kernel
 from propsage.kernels.neighbors import Walk, count_of, newest_of, oldest_visible
 from propsage.kernels.recent import Recent, Wanted, read_rows
+from propsage.kernels.references import by_reference
 from propsage.kernels.rows import Entries, Layers
 from propsage.kernels.series import (
     AGE,
@@ -69,6 +70,7 @@ SUMMARY = np.dtype(
 )
 
 
+@by_reference
 class Plan(NamedTuple):
     blocks: ndarray  # BLOCK
     summaries: ndarray  # SUMMARY, block by block. Those of one series are together, the largest window first
@@ -78,6 +80,7 @@ class Plan(NamedTuple):
     tick: int
 
 
+@by_reference
 class Located(NamedTuple):
     """Examples with their anchors."""
 
@@ -89,6 +92,7 @@ class Located(NamedTuple):
     own_parents: ndarray  # int32 [examples, links]
 
 
+@by_reference
 class Scratch(NamedTuple):
     recent: Recent
     counts: ndarray  # int64 [spans]
@@ -106,13 +110,19 @@ def locate_examples(steps: ndarray, rule: Rule, graph: Layers, walk: Walk, newes
         find_anchors(anchors, rule, graph, walk, out.examples[item], out.nows[item], out.direct_limits[item])
 
 
-@kernel
-def _of_series(series: ndarray, statistic: int, rows_read: int, rows: int, own: float) -> float:
+@summing_kernel
+def _count_and_total(series: ndarray) -> tuple[int, float]:
     count = 0
     total = 0.0
-    for value in series:
-        count += 0 if math.isnan(value) else 1
-        total += 0.0 if math.isnan(value) else value
+    for at in range(len(series)):
+        count += 0 if math.isnan(series[at]) else 1
+        total += 0.0 if math.isnan(series[at]) else series[at]
+    return count, total
+
+
+@kernel
+def _of_series(series: ndarray, statistic: int, rows_read: int, rows: int, own: float) -> float:
+    count, total = _count_and_total(series)
     if statistic == TOTAL:
         return total
     if statistic == SCALED_TOTAL:
@@ -245,7 +255,7 @@ def summarize_examples(
                             parents = recent.parents[wanted.link_columns[of]][head:]
                             of_parents(kind, parents, own_parent, scratch.met, series)
                         if kind == OWN_PARENT_LABEL:
-                            length = keep_labels(rule, recent, viewer, series)
+                            length = keep_labels(rule, recent, viewer, rows_read, series)
                     else:
                         length = of_labels(kind, rule, recent, of, summary["within"], viewer, plan.tick, series)
                     series = series[:length]
