@@ -16,7 +16,7 @@ from propsage.arrays.ragged import Ragged, Sparse, offsets_of
 from propsage.graph import WHENEVER
 from propsage.nn.network import Blend
 from propsage.sampling import Examples, Sampler, Scope, expand
-from propsage.training import fitting
+from propsage.training import loop
 
 # Each method, and the library that it needs.
 _LIBRARIES = {"TransE": "torch_geometric", "DeepWalk": "gensim", "Embedding": "torch", "PropInit": "torch"}
@@ -74,13 +74,13 @@ def starting_from(method):
     if method == "PropInit":
         yield {}
         return
-    train = fitting.train
+    warmed_up = loop.warmed_up
     make_blend = Blend.seeded
     make_batch = Sampler.batch
     vectors = None
     row_of_node = None  # the last entry stands for every node that is added later
 
-    def train_from_table(job, *rest):
+    def start_from_table(job):
         nonlocal vectors, row_of_node
         description = job.description
         width = description.settings.width
@@ -93,7 +93,7 @@ def starting_from(method):
             vectors = vectors / vectors.std()
         row_of_node = np.full(len(job.graph) + 1, -1, np.int32)
         row_of_node[seen.nodes] = np.arange(len(vectors))
-        return train(job, *rest)
+        return warmed_up(job)
 
     def blend_with_table(*arguments):
         blend = make_blend(*arguments)
@@ -109,7 +109,7 @@ def starting_from(method):
         return replace(batch, starts=Sparse(entries, len(vectors)))
 
     with (
-        patch.object(fitting, "train", train_from_table),
+        patch.object(loop, "warmed_up", start_from_table),
         patch.object(Blend, "seeded", blend_with_table),
         patch.object(Sampler, "batch", batch_with_table),
         # Reasons are measured against typical vectors, and a vector for each node has none.

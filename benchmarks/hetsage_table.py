@@ -14,7 +14,7 @@ import torch
 from harness import mean_and, print_table, remembered, sized
 
 import propsage
-from propsage.training import fitting
+from propsage.training import blending
 
 # Name: the data, whether neighbours' labels are inputs, and the paper's figure.
 ROWS = {
@@ -45,7 +45,7 @@ def authors(name, seed):
     train, test = datasets.hold_out(labels, seed)
     labels = pl.concat([train.with_columns(split=pl.lit("train")), test.with_columns(split=pl.lit("val"))])
     with (
-        patch.object(fitting, "without_labels", lambda graph, nodes: graph),
+        patch.object(blending, "without_labels", lambda graph, nodes: graph),
         patch.object(torch.nn, "BatchNorm1d", partial(torch.nn.BatchNorm1d, track_running_stats=False)),
     ):
         model = propsage.fit(

@@ -122,7 +122,7 @@ def flights_model(options, name, source=None):
             fitted.rename(options.models / f"old-{fitted.name}")
         path.with_suffix(".part").rmdir()
     elif name == "blend":
-        with patch("propsage.training.loop._SHARES", (0.5,)):
+        with patch("propsage.training.shares._SHARES", (0.5,)):
             settings = {"max_epochs": 1, "study": False}  # how well it is trained has no bearing on its speed
             propsage.fit(history, "flights.late", label_time="late_known_at", settings=settings).save(path)
     else:

@@ -19,7 +19,7 @@ from propsage.nn.inference import FrozenBlend
 def bundle():
     settings = {"width": 8, "max_epochs": 1, "study": False, "audit": False}
     with warnings.catch_warnings(action="ignore"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("propsage.training.loop._SHARES", (0.5,))
+        patch.setattr("propsage.training.shares._SHARES", (0.5,))
         return propsage.fit(make_shop(400), "payments.is_fraud", label_delay="1h", settings=settings)._bundle
 
 

@@ -31,7 +31,7 @@ def fit_shop(shop):
     def fit(data=shop[0], **options):
         """Half networks and half trees, so that both paths are compared."""
         with warnings.catch_warnings(action="ignore"), pytest.MonkeyPatch.context() as patch:
-            patch.setattr("propsage.training.loop._SHARES", (0.5,))
+            patch.setattr("propsage.training.shares._SHARES", (0.5,))
             settings = {"width": 16, "max_epochs": 3, "learning_rate": 0.01, "study": False}
             return propsage.fit(data, "payments.is_fraud", label_time="known_at", settings=settings, **options)
 

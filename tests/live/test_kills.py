@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 def trees_alone(shop):
     """A server of it starts in half the time, as it needs no torch."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("propsage.training.loop._SHARES", (1.0,))
+        patch.setattr("propsage.training.shares._SHARES", (1.0,))
         settings = {"width": 4, "max_epochs": 1, "study": False, "audit": False}
         return propsage.fit(shop[0], "payments.is_fraud", label_time="known_at", settings=settings)
 

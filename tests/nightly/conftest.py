@@ -23,7 +23,7 @@ def fitted(tables):
     schema = {"tables": {"payments": {"known": {"verdict": "reviewed_at"}}, "logins": {"key": []}}}
     settings = {"width": 16, "max_epochs": 1, "blend": False, "audit": False, "study": False, "refit": False}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("propsage.training.loop._SHARES", (0.5,))
+        patch.setattr("propsage.training.shares._SHARES", (0.5,))
         patch.setattr("propsage.training.boosting._MOST_ROUNDS", 10)
         return propsage.fit(tables[0], "payments.is_fraud", schema=schema, label_delay="1d", settings=settings)
 

@@ -57,7 +57,7 @@ def planted(tmp_path_factory):
     for name, frame in tables.items():
         frame.write_csv(folder / "data" / f"{name}.csv")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("propsage.training.loop._SHARES", (0.5,))
+        patch.setattr("propsage.training.shares._SHARES", (0.5,))
         patch.setattr("propsage.training.boosting._MOST_ROUNDS", 20)
         settings = ["--set=max_epochs=2", "--set=width=16", "--set=blend=false", "--set=refit=false", "--set=twins=0"]
         assert (

@@ -16,8 +16,8 @@ from propsage.example import make_shop, split_shop
 from propsage.questions import Labelled
 from propsage.sampling import Examples
 from propsage.training import fitting
-from propsage.training.losses import calibrate
-from propsage.training.steps import draw
+from propsage.training.calibration import calibrate
+from propsage.training.drawing import draw
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 QUICK = {"width": 16, "max_epochs": 3, "blend": False, "study": False}

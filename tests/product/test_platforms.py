@@ -46,7 +46,7 @@ def saved(shop, tmp_path_factory):
     """Half networks and half trees."""
     folder = tmp_path_factory.mktemp("platforms") / "model"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("propsage.training.loop._SHARES", (0.5,))
+        patch.setattr("propsage.training.shares._SHARES", (0.5,))
         propsage.fit(shop[0], "payments.is_fraud", settings=SETTINGS).save(folder)
     return folder
 

@@ -66,7 +66,7 @@ class Case:
             "label_delay": "1d" if self.question.dated and self.question.keeps_labels else None,
         }
         with (
-            patch("propsage.training.loop._SHARES", (0.5,)),  # every part has a share, so every part is tested
+            patch("propsage.training.shares._SHARES", (0.5,)),  # every part has a share, so every part is tested
             patch("propsage.training.boosting._MOST_ROUNDS", 10),
         ):
             return propsage.fit(**self.question.fit_arguments(tables), **usual | options)

@@ -225,7 +225,7 @@ def test_rows_with_no_times_have_totals_and_extremes_and_no_labels():
 
 
 def test_a_model_whose_trees_have_all_the_say_scores_without_torch(shop, tmp_path, monkeypatch):
-    monkeypatch.setattr("propsage.training.loop._SHARES", (1.0,))
+    monkeypatch.setattr("propsage.training.shares._SHARES", (1.0,))
     model = propsage.fit(shop[0], "payments.is_fraud", settings=QUICK)
     model.save(tmp_path / "model")
     shop[1]["payments"].write_csv(tmp_path / "payments.csv")

@@ -116,7 +116,7 @@ def test_the_label_in_disguise_is_named_before_training_and_left_out(where, monk
     assert model.report.validation.metrics["auroc"] == pytest.approx(plain.report.validation.metrics["auroc"], abs=0.15)
     assert model.predict(tables).equals(model.predict(honest))
 
-    monkeypatch.setattr("propsage.training.fitting.train", lambda *_: 1 / 0)
+    monkeypatch.setattr("propsage.training.loop.train", lambda *_: 1 / 0)
     with (
         pytest.warns(propsage.PropsageWarning, match=f"{where}: .* left out as a leak"),
         pytest.raises(ZeroDivisionError),

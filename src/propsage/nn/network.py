@@ -79,6 +79,7 @@ class Network(nn.Module):
         self.join = Typed(shape.types, width, slope=1.0) if shape.slots or settings.labels else None
         self.features = nn.Parameter(torch.zeros(shape.slots - sum(map(len, shape.skipped)), width))
         self.skipped = shape.skipped
+        self.column_slots = shape.column_slots - sum(map(len, shape.skipped))
         self.unread = 0 if settings.features else shape.column_slots
         self.labels = nn.Parameter(torch.zeros(shape.outputs + 1, width))
         self.tally = Tally(shape.relations, shape.outputs, width) if settings.labels and settings.tally else None
@@ -95,8 +96,8 @@ class Network(nn.Module):
         # A vector for each relation by which a node is next to the example, and a last one for the example itself.
         self.marks = nn.Parameter(0.3 * torch.randn(shape.relations + 1, width)) if settings.marks else None
         self.summaries = SummaryReader(settings.summaries, width, settings.dropout) if settings.summaries else None
-        if settings.summaries:  # the layers start quietly, as they overfit sooner than the summaries do
-            self.graph_gain = nn.Parameter(torch.full((width,), 0.1))
+        if settings.summaries:
+            self.graph_gain = nn.Parameter(torch.full((width,), 0.8))
 
     def prepare(self, batch: Batch) -> None:
         """Do what needs no weight, as another thread can ahead of time: plan the edges, and put them on the device."""
@@ -119,6 +120,16 @@ class Network(nn.Module):
             made.append(self.tally.plan(topology, read, len(batch.nodes)))
         for matrix in _matrices([*made, self._read_slots(batch), batch.starts]):
             ops.prepare(matrix, self.decoder.weight.device, self.training)
+
+    @torch.no_grad()
+    def scatter_columns(self, batch: Batch, fewest: int) -> None:
+        """Give random weights to the columns' slots that at least `fewest` of a batch's nodes have.
+
+        From zero, it takes hundreds of steps to find two columns of a row that tell nothing apart and much together.
+        """
+        counts = np.bincount(self._read_slots(batch).entries.slots, minlength=self.column_slots)
+        common = torch.from_numpy(np.flatnonzero(counts[: self.column_slots] >= fewest))
+        self.features[common] = 0.3 * torch.randn(len(common), self.features.shape[1])
 
     def reseed(self, seed: int) -> None:
         """Make dropout depend on this alone."""
@@ -180,6 +191,16 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[examples, outputs], before the softmax or sigmoid."""
         return self.decoder(self.dropout(self.embed(batch)))
+
+    def from_summaries(self, summaries: np.ndarray) -> Tensor:
+        """`forward`, as if the graph's layers gave nothing."""
+        assert self.summaries is not None
+        return self.decoder(self.dropout(self.norm(self.summaries(self.summaries.pieces(summaries)))))
+
+    def summary_weights(self) -> list[Tensor]:
+        """Those that `from_summaries` uses; none if it reads no summaries."""
+        parts = [] if self.summaries is None else [self.summaries, self.norm, self.decoder]
+        return [weight for part in parts for weight in part.parameters()]
 
 
 class Blend(nn.Module):
@@ -259,4 +280,5 @@ def _layer(shape: Shape, settings: Settings) -> nn.Module:
             layer = Typed(shape.types, width, slope=0.0)
         case "hetsage":
             layer = Sage(shape.channels, width, mean)
-    return Residual(layer, width, settings.dropout, norm=True) if settings.residual else layer
+    dropout = 0 if settings.summaries else settings.dropout  # beside summaries, the layers have few epochs to learn in
+    return Residual(layer, width, dropout, norm=True) if settings.residual else layer

@@ -17,14 +17,13 @@ from propsage.questions import Labelled
 from propsage.schema.findings import Hidden
 from propsage.training.dataset import Dataset
 from propsage.training.forests import Growing, Sample, grow
-from propsage.training.steps import draw
+from propsage.training.selection import Samples, audited_rows, sample_summaries
 from propsage.trees import Source
 from propsage.trees.folds import MOST_OUTPUTS
 
 _QUICK = {"learning_rate": 0.15, "num_leaves": 8, "max_bin": 63, "feature_fraction": 0.5}
 _ROUNDS = 80
 _PATIENCE = 10
-_SAMPLE_ROWS = 4000, 20_000  # the fewest and most; between them, a twentieth of the training rows
 _COLUMNS_FOR_ENTITIES = 48
 _MOST_ESTIMATED = 4  # links
 _FEWEST_NEW = 50  # validation rows of new entities that are enough to measure on
@@ -34,14 +33,16 @@ _NEARLY_PERFECT = 0.98
 _MOST_CARRIERS = 8
 
 
-def audit(bundle: Bundle, dataset: Dataset, scores: np.ndarray, hidden: tuple[Hidden, ...]) -> Audit:
-    """Audit a model, given its scores on the validation rows."""
+def audit(
+    bundle: Bundle, dataset: Dataset, scores: np.ndarray, hidden: tuple[Hidden, ...], samples: Samples | None
+) -> Audit:
+    """Audit a model, given its scores on the validation rows, and any samples that its trees have summarised."""
     description = bundle.description
     task = description.task
     rows = dataset.rows.take(dataset.split.train)
     held = dataset.rows.take(dataset.split.validation)
     can_train = description.settings.audit and task.outputs <= MOST_OUTPUTS
-    trial = _Trial(bundle, rows, held) if can_train else None
+    trial = _Trial(bundle, rows, held, samples) if can_train else None
     doubt = trial.doubt() if trial and dataset.plan.dated else None
 
     def judge(picks: np.ndarray) -> tasks.Metrics:
@@ -97,27 +98,34 @@ def _is_enough(task: tasks.Task, truth: np.ndarray) -> bool:
 class _Trial:
     """Quick trees on the summaries of some training and validation rows. Nothing is computed until it is needed."""
 
-    def __init__(self, bundle: Bundle, rows: Labelled, held: Labelled) -> None:
+    def __init__(self, bundle: Bundle, rows: Labelled, held: Labelled, samples: Samples | None) -> None:
         self.bundle = bundle
         summarizer = bundle.description.summarizer
         unread = np.setdiff1d(summarizer.costly, bundle.trees.columns if bundle.trees else ())
-        self.summarizer = summarizer.only(np.setdiff1d(np.arange(len(summarizer.names)), unread).tolist())
-        self.sources = self.summarizer.sources
+        self._columns = np.setdiff1d(np.arange(len(summarizer.names)), unread)
+        self.sources = [summarizer.sources[column] for column in self._columns]
         task = bundle.description.task
         if task.kind == "regression":  # its median alone
             task = replace(task, estimates=task.estimates[:1])
         self.description = replace(bundle.description, task=replace(task, slope=1.0, shift=0.0))
-        self._size = int(np.clip(len(rows) // 20, *_SAMPLE_ROWS))
         self._rows = rows
         self._held = held
+        self._given = samples
 
     @cached_property
+    def _samples(self) -> Samples:
+        count = audited_rows(len(self._rows))
+        bundle = self.bundle
+        samples = self._given or sample_summaries(bundle.description, bundle.graph, self._rows, self._held, count)
+        return Samples(*(sample.take(slice(count)).only(self._columns) for sample in samples))
+
+    @property
     def train(self) -> Sample:
-        return self._sample(self._rows)
+        return self._samples.train
 
-    @cached_property
+    @property
     def check(self) -> Sample:
-        return self._sample(self._held)
+        return self._samples.held
 
     @cached_property
     def forest(self) -> Growing:
@@ -177,12 +185,6 @@ class _Trial:
         columns = np.sort(np.argsort(-gains, kind="stable")[: min(_COLUMNS_FOR_ENTITIES, np.sum(gains >= 0))])
         forest = self._grow(train.only(columns), None)
         return evaluation.judge(self.description, forest.outputs(check.inputs[:, columns]), check.rows), len(check.rows)
-
-    def _sample(self, rows: Labelled) -> Sample:
-        description = self.description
-        if len(rows) > self._size:
-            rows = draw(rows, self._size, description.task, np.random.default_rng(description.seed))
-        return Sample(self.summarizer.summarize(self.bundle.graph, rows.examples), rows)
 
     def _grow(self, train: Sample, check: Sample | None) -> Growing:
         params = _QUICK | {

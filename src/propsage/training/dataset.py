@@ -226,6 +226,7 @@ def _split(
         split = Split(method="given", train=rows[~is_validation[rows]], validation=rows[is_validation[rows]])
     elif times[rows[0]] != times[rows[-1]]:
         split = splitting.by_time(rows, times, settles, share, place, notes)
+        split = splitting.with_validation_sampled(split, strata, job.seed, place, notes)
     else:
         split = splitting.at_random(rows, strata, share, job.seed)
     if not len(split.train):

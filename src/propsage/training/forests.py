@@ -16,8 +16,13 @@ from propsage.trees import Booster, Start, Trees
 
 Params = Mapping[str, Any]
 
-# Repeatable results; and bins from fewer rows than LightGBM's 200,000, whose sorting takes as long as 40 rounds.
-_ALWAYS = {"deterministic": True, "force_col_wise": True, "bin_construct_sample_cnt": 40_000}
+_ALWAYS = {
+    "deterministic": True,
+    "force_col_wise": True,
+    "bin_construct_sample_cnt": 30_000,  # sorting LightGBM's default of 200,000 rows takes as long as 40 rounds
+    "is_enable_sparse": False,  # summaries are mostly dense, and sparse storage of the rest is slower
+    "enable_bundle": False,
+}
 _RARE = 0.05
 # The power is between a count's variance and that of an amount, with room for many zeros.
 _TWEEDIE = {"objective": "tweedie", "tweedie_variance_power": 1.3, "max_delta_step": 2}
@@ -27,7 +32,7 @@ class Sample(NamedTuple):
     inputs: np.ndarray  # float32 [rows, columns]
     rows: Labelled
 
-    def take(self, picks: np.ndarray) -> "Sample":
+    def take(self, picks: np.ndarray | slice) -> "Sample":
         return Sample(self.inputs[picks], self.rows.take(picks))
 
     def only(self, columns: Sequence[int] | np.ndarray) -> "Sample":

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import astuple
 
 import torch
@@ -17,13 +17,21 @@ from propsage.nn.network import Network
 from propsage.progress import Epoch
 from propsage.training import losses
 from propsage.training.checkpoints import State
+from propsage.training.optimizer import Optimizer
 from propsage.training.steps import Step, Steps
 
+# Multiples of the learning rate in a network that was warmed up on summaries. Its other weights have to catch up.
+_WARMED_RATE = 0.25
+_FRESH_RATE = 4
+_CLEAR_GAIN = 2.5  # standard errors
 
-def _optimizer(parameters: Iterable[Tensor], settings: Settings) -> torch.optim.Optimizer:
-    if settings.optimizer == "rmsprop":
-        return torch.optim.RMSprop(parameters, settings.learning_rate, weight_decay=settings.weight_decay, foreach=True)
-    return torch.optim.AdamW(parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+
+def _optimizers(network: Network, settings: Settings) -> list[tuple[Optimizer, float]]:
+    """One for each group of weights, with its learning rate."""
+    warmed = network.summary_weights()
+    fresh = [weight for weight in network.parameters() if not any(weight is one for one in warmed)]
+    groups = [(fresh, _FRESH_RATE), (warmed, _WARMED_RATE)] if warmed else [(fresh, 1)]
+    return [(Optimizer(weights, settings), settings.learning_rate * multiple) for weights, multiple in groups]
 
 
 def find_gradients(network: Network, task: tasks.Task, step: Step, workers: WorkerGroup) -> float:
@@ -64,7 +72,7 @@ class Learner:
         self._task = description.task
         self._steps = steps
         network.to(self._settings.device)
-        self._optimizer = _optimizer(network.parameters(), self._settings)
+        self._optimizers = _optimizers(network, self._settings)
         self.averaged = copy.deepcopy(network) if self._settings.average else network
         self._weights = list(network.state_dict().values())
         self._averages = list(self.averaged.state_dict().values())
@@ -73,6 +81,8 @@ class Learner:
         self.history: list[Epoch] = []
         self.epochs = 0
         self.best_epoch = 0
+        self.last_clear_gain = 0  # the last epoch that beat the best before it by more than chance would
+        self._best_losses = torch.empty(0)
         self._steps_taken = 0
         if saved is not None:
             self._resume(*saved)
@@ -83,7 +93,8 @@ class Learner:
         total = 0.0
         for done, step in enumerate(self._steps.epoch(self._network), 1):
             total += find_gradients(self._network, self._task, step, self._steps.workers)
-            self._optimizer.step()
+            for optimizer, learning_rate in self._optimizers:
+                optimizer.step(learning_rate)
             self._steps_taken += 1
             if self._settings.average:
                 _move_toward(
@@ -93,13 +104,17 @@ class Learner:
         self.epochs += 1
         return total / self._steps.per_epoch
 
-    def record(self, epoch: Epoch) -> None:
+    def record(self, epoch: Epoch, row_losses: Tensor) -> None:
         """Add an epoch to the history, and remember its weights if its validation loss is the least so far."""
         least = self.history[self.best_epoch - 1].validation_loss if self.best_epoch else math.inf
         self.history.append(epoch)
-        if epoch.validation_loss < least - 1e-5:
-            self.best_epoch = len(self.history)
-            _move_toward(self._best, self._averages, 1)
+        if epoch.validation_loss >= least - 1e-5:
+            return
+        if not self.best_epoch or _is_clear(self._best_losses - row_losses):
+            self.last_clear_gain = len(self.history)
+        self.best_epoch = len(self.history)
+        self._best_losses = row_losses
+        _move_toward(self._best, self._averages, 1)
 
     def at_its_best(self) -> Network:
         """The network, with the weights of its best epoch put back."""
@@ -108,41 +123,46 @@ class Learner:
 
     def state(self) -> State:
         """All that later epochs depend on, random draws included."""
-        tensors = {f"weight {at}": weight for at, weight in enumerate([*self._weights, *self._averages, *self._best])}
+        tensors = {f"weight {at}": weight for at, weight in enumerate(self._remembered)}
         tensors |= {f"mask {at}": dropout.mask for at, dropout in enumerate(self._dropouts)}
-        for at, moments in self._optimizer.state_dict()["state"].items():
-            tensors |= {f"moment {at} {name}": moment for name, moment in moments.items()}
+        tensors["best losses"] = self._best_losses
         tensors["random cpu"] = torch.get_rng_state()
         if self._settings.device == "cuda":
             tensors["random cuda"] = torch.cuda.get_rng_state()
         facts = {
             "epochs": self.epochs,
             "best_epoch": self.best_epoch,
+            "last_clear_gain": self.last_clear_gain,
             "steps_taken": self._steps_taken,
             "history": [astuple(epoch) for epoch in self.history],
             "generator": self._steps.generator.bit_generator.state,
         }
         return tensors, facts
 
+    @property
+    def _remembered(self) -> list[Tensor]:
+        moments = [tensor for optimizer, _ in self._optimizers for tensor in optimizer.state]
+        return [*self._weights, *self._averages, *self._best, *moments]
+
     def _resume(self, tensors: dict[str, Tensor], facts: dict) -> None:
-        for at, weight in enumerate([*self._weights, *self._averages, *self._best]):
+        for at, weight in enumerate(self._remembered):
             weight.copy_(tensors[f"weight {at}"])
         for at, dropout in enumerate(self._dropouts):
             dropout.mask = tensors[f"mask {at}"].to(self._settings.device)
-        moments: dict[int, dict[str, Tensor]] = {}
-        for label, tensor in tensors.items():
-            if label.startswith("moment "):
-                _, number, name = label.split()
-                moments.setdefault(int(number), {})[name] = tensor
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
         torch.set_rng_state(tensors["random cpu"])
         if "random cuda" in tensors:
             torch.cuda.set_rng_state(tensors["random cuda"])
         self.epochs = facts["epochs"]
         self.best_epoch = facts["best_epoch"]
+        self.last_clear_gain = facts["last_clear_gain"]
+        self._best_losses = tensors["best losses"]
         self._steps_taken = facts["steps_taken"]
         self.history = [Epoch(*fields) for fields in facts["history"]]
         self._steps.generator.bit_generator.state = facts["generator"]
+
+
+def _is_clear(gains: Tensor) -> bool:
+    return bool(gains.mean() > _CLEAR_GAIN * gains.std(correction=0) / len(gains) ** 0.5)
 
 
 def _move_toward(weights: list[Tensor], goals: list[Tensor], share: float) -> None:

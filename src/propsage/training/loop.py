@@ -7,9 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from propsage import evaluation, tasks
 from propsage.bundle import NetworkRun, build_network
@@ -23,13 +21,11 @@ from propsage.training import losses
 from propsage.training.checkpoints import Checkpoints
 from propsage.training.job import NetworkJob
 from propsage.training.learner import Learner
-from propsage.training.steps import Steps, Validation, draw
+from propsage.training.shares import choose_shares
+from propsage.training.steps import Steps, Validation
+from propsage.training.warm_up import warm_up
 
-_SHARES = 0.5, 0.25, 0.75, 0.0, 1.0  # few, since few rows may be choosing
-_SLOPES = 1.0, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4
 _TWIN_EPOCHS = 1.15  # a twin has more rows than its original had, and so can train for longer
-_CLEAR_GAIN = 0.001  # as a share of the loss
-_KNOT_SAMPLE = 20_000
 
 Runs = tuple[NetworkRun, ...]
 
@@ -55,8 +51,19 @@ def _seeded(seed: int, device: str) -> Iterator[None]:
 
 
 @torch_on_one_thread()
+def warmed_up(job: NetworkJob) -> Blend:
+    """The networks before their first epoch."""
+    blend = build_network(job.description)
+    with _seeded(job.description.seed, "cpu"), torch.enable_grad():
+        for network in blend.members:
+            assert isinstance(network, Network)
+            warm_up(network, job)
+    return blend
+
+
+@torch_on_one_thread()
 def train(
-    job: NetworkJob, held: Labelled, watcher: Watcher, workers: WorkerGroup, spare: Path | None
+    job: NetworkJob, blend: Blend, held: Labelled, watcher: Watcher, workers: WorkerGroup, spare: Path | None
 ) -> tuple[Blend, Runs]:
     """Each network of the blend as it was at its best epoch, weighted by the validation rows.
 
@@ -64,7 +71,6 @@ def train(
     """
     description = job.description
     settings = description.settings
-    blend = build_network(description)
     sampler = description.sampler(job.graph)
     checkpoints = Checkpoints(job, workers, spare)
     validation = Validation(sampler, held, description.task, settings, description.seed, workers)
@@ -73,7 +79,6 @@ def train(
     with _seeded(description.seed, settings.device), torch.enable_grad():
         for place, network in enumerate(list(blend.members)[: blend.originals]):
             assert isinstance(network, Network)
-            _prepare(network, job)
             learner = Learner(network, description, steps, checkpoints.load(place))
             resumed = f", from the checkpoint of epoch {learner.epochs}" if learner.epochs else ""
             name = f"network {place + 1} of {blend.originals}" if blend.originals > 1 else "the network"
@@ -81,10 +86,10 @@ def train(
             _train_one(learner, job, validation, watcher, partial(checkpoints.offer, place, learner.state))
             trained = learner.at_its_best()
             if blend.originals > 1:
-                outputs.append(validation.outputs(trained))
+                outputs.append(validation.outputs(trained).numpy())
             blend.members[place] = trained.cpu()
             histories.append((learner.best_epoch, tuple(learner.history)))
-    shares = _choose_shares(description.task, outputs, validation.rows) if outputs else [1.0]
+    shares = choose_shares(description.task, outputs, validation.rows) if outputs else [1.0]
     blend.shares[: blend.originals] = torch.tensor(shares)
     named = zip(settings.members, shares, histories, strict=True)
     return blend.eval(), tuple(NetworkRun(name, share, *history) for name, share, history in named)
@@ -109,7 +114,6 @@ def train_twins(
             if not run.share:
                 continue
             watcher.stage(f"Training the network {run.name} again, with the validation rows")
-            _prepare(twin, job)
             learner = Learner(twin, description, steps, checkpoints.load(place))
             epochs = math.ceil(run.best_epoch * _TWIN_EPOCHS)
             while learner.epochs < epochs:
@@ -140,49 +144,6 @@ def catch_up(job: NetworkJob, blend: Blend, watcher: Watcher, workers: WorkerGro
     return blend.eval()
 
 
-def choose_share(task: tasks.Task, first: Tensor, second: Tensor, rows: Labelled) -> float:
-    """The first's share of the blend: the most even one whose loss is within a standard error of the least."""
-    weights = torch.from_numpy(rows.weights / (rows.weights.mean() or 1))
-    slopes = _SLOPES[:1] if task.kind == "regression" else _SLOPES
-
-    def losses_at(share: float) -> Tensor:
-        """Calibration comes later, so a part gains nothing just by toning the other down."""
-        blended = second.lerp(first, share)
-        return min((losses.row_losses(task, blended * slope, rows.truth) * weights for slope in slopes), key=torch.mean)
-
-    tried = {share: losses_at(share) for share in _SHARES}
-    best = min(tried.values(), key=torch.mean)
-    for share, row_losses in tried.items():
-        excess = row_losses - best
-        if excess.mean() <= excess.std(correction=0) / len(excess) ** 0.5:
-            return share
-    return _SHARES[0]
-
-
-def _choose_shares(task: tasks.Task, outputs: list[Tensor], rows: Labelled) -> list[float]:
-    """Weigh each network against the blend of those before it."""
-    shares = [1.0]
-    blended = outputs[0]
-    for more in outputs[1:]:
-        share = choose_share(task, more, blended, rows)
-        shares = [*(earlier * (1 - share) for earlier in shares), share]
-        blended = blended.lerp(more, share)
-    return shares
-
-
-@torch.no_grad()
-def _prepare(network: Network, job: NetworkJob) -> None:
-    """Start an untrained network from the labels' mean, and fit its reader of summaries to the rows'."""
-    task = job.description.task
-    network.decoder.bias.copy_(losses.starting_outputs(task))
-    if network.tally is not None:
-        network.tally.overall.copy_(torch.tensor(task.prior[: task.outputs]))
-    if network.summaries is not None:
-        sample = draw(job.rows, _KNOT_SAMPLE, job.description.task, np.random.default_rng(job.description.seed))
-        assert job.gains is not None and sample.examples.summaries is not None
-        network.summaries.adapt(job.gains, sample.examples.summaries)
-
-
 def _train_one(
     learner: Learner, job: NetworkJob, validation: Validation, watcher: Watcher, offer: Callable[[], None]
 ) -> None:
@@ -197,7 +158,8 @@ def _train_one(
         loss = learner.epoch(partial(watcher.step, planned=planned))
         outputs = validation.outputs(learner.averaged)
         blended = outputs if trees is None else outputs.lerp(trees, 0.5)
-        held_loss = losses.loss(task, blended, rows.truth, rows.weights).item()
+        row_losses = losses.weighted_losses(task, blended, rows)
+        held_loss = row_losses.mean().item()
         if not math.isfinite(held_loss):
             if learner.best_epoch:
                 break
@@ -205,7 +167,7 @@ def _train_one(
                 f"Training diverged. Try a lower setting of learning_rate than {settings.learning_rate}."
             )
         score = tasks.headline(evaluation.judge(job.description, outputs.numpy(), rows))
-        learner.record(Epoch(learner.epochs, loss, held_loss, *score))
+        learner.record(Epoch(learner.epochs, loss, held_loss, *score), row_losses)
         offer()
         watcher.epoch(learner.history[-1])
 
@@ -213,8 +175,5 @@ def _train_one(
 def _planned_epochs(learner: Learner, job: NetworkJob) -> int:
     """How long training goes on unless it gains again. Beside trees, only a clear gain counts."""
     settings = job.description.settings
-    last_gain = learner.best_epoch
-    if job.trees is not None and last_gain:
-        enough = learner.history[last_gain - 1].validation_loss * (1 + _CLEAR_GAIN)
-        last_gain = next(number for number, epoch in enumerate(learner.history, 1) if epoch.validation_loss <= enough)
+    last_gain = learner.best_epoch if job.trees is None else learner.last_clear_gain
     return job.epochs or min(settings.max_epochs, last_gain + settings.patience)

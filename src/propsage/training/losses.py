@@ -1,16 +1,13 @@
-"""What training lowers, and the scaling of outputs that lowers it most on the validation rows."""
-
-from dataclasses import replace
+"""What training lowers."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from propsage.tasks import Task, choose_stretch, is_balanced
+from propsage.questions import Labelled
+from propsage.tasks import Task
 from propsage.tasks.task import MEAN, MEDIAN, QUANTILES
-
-_PULL = 5.0  # toward leaving outputs as they are, in rows' worth of loss; it matters only when there are few
 
 
 def row_losses(task: Task, outputs: Tensor, truth: Tensor | np.ndarray) -> Tensor:
@@ -26,6 +23,11 @@ def row_losses(task: Task, outputs: Tensor, truth: Tensor | np.ndarray) -> Tenso
     return errors[:, MEAN].square() / (2 * task.variance) + pinball.sum(1)
 
 
+def weighted_losses(task: Task, outputs: Tensor, rows: Labelled) -> Tensor:
+    """[rows], whose plain mean is the `loss`."""
+    return row_losses(task, outputs, rows.truth) * torch.from_numpy(rows.weights / (rows.weights.mean() or 1))
+
+
 def loss(task: Task, outputs: Tensor, truth: Tensor | np.ndarray, weights: Tensor | np.ndarray) -> Tensor:
     """The weighted mean over rows."""
     weights = torch.as_tensor(weights, dtype=outputs.dtype, device=outputs.device)
@@ -38,26 +40,3 @@ def starting_outputs(task: Task) -> Tensor:
     if task.kind == "regression":
         return prior
     return prior.log() if task.kind == "multiclass" else prior.logit(1e-4)
-
-
-def calibrate(task: Task, given: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Task:
-    """Platt scaling for a rare yes, and temperature scaling otherwise. Neither changes the order of scores.
-
-    For a number, only the width of the interval is calibrated.
-    """
-    if task.kind == "regression":
-        return replace(task, stretch=choose_stretch(task, given, truth))
-    shifts = task.kind == "binary" and not is_balanced(task)
-    outputs = torch.tensor(given, dtype=torch.float64)
-    change = torch.zeros(2, dtype=torch.float64, requires_grad=True)
-    optimizer = torch.optim.LBFGS([change], max_iter=50, line_search_fn="strong_wolfe")
-
-    def cost() -> Tensor:
-        optimizer.zero_grad()
-        total = len(truth) * loss(task, outputs * change[0].exp() + change[1] * shifts, truth, weights)
-        total = total + _PULL * change.square().sum()
-        total.backward()
-        return total
-
-    optimizer.step(cost)
-    return replace(task, slope=change[0].exp().item(), shift=change[1].item())

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
 from propsage.config import Settings
 from propsage.errors import Note, SettingError, argument
@@ -15,6 +14,7 @@ from propsage.trees.folds import MOST_OUTPUTS
 # Nodes plus an eighth of the edges. Past this, hundreds of passes over the whole graph cost more than sampling.
 _LARGEST_WHOLE = 120_000
 _FEW_EXAMPLES = 400  # a network's luck then matters most, and on a small graph more of them cost little
+_WARM_EPOCH = 4096  # examples, for a network that has learned from the summaries before its first epoch
 _WORTH_A_GPU = 32_768  # examples in a step, times the width. Below it, launching kernels costs more than they save
 # Where examples share nothing, no neighbour has a label, and a partition could only tell which example a node is in.
 _WHEN_APART = {"labels": False, "partitions": (1,), "rounds": 0}
@@ -60,15 +60,19 @@ def _mode(job: Job, dataset: Dataset) -> str:
 
 def _sampling_plan(job: Job, examples: int) -> Changes:
     """A sampled epoch has many steps, so fewer epochs are needed."""
-    steps = -(-min(examples, 20_000) // 128)
+    settings = job.settings.settings
+    reads_summaries = settings.trees and settings.summaries and job.settings.epochs is None
+    size = _WARM_EPOCH if reads_summaries else 20_000
+    steps = -(-min(examples, size) // 128)
     if job.settings.preset == "hetsage":
         return {}
     if job.settings.preset == "propinit":
         return {"max_epochs": max(20, 6000 // steps), "patience": max(3, 400 // steps)}
     scale = job.settings.effort_scale
     return {
-        "max_epochs": round(scale * max(6, 1000 // steps)),
-        "patience": max(1 if job.settings.settings.trees and scale <= 1 else 2, round(scale * 80 / steps)),
+        "epoch_size": size,
+        "max_epochs": round(scale * max(6, (1600 if reads_summaries else 1000) // steps)),
+        "patience": max(2, round(scale * 96 / steps)),
         "blend": False,
         "layers": 2,
         "dropout": 0.2,
@@ -109,9 +113,15 @@ def _check_decisions(settings: Settings, dataset: Dataset) -> None:
 
 
 def _device(job: Job, settings: Settings, mode: str) -> str:
-    if settings.device == "cuda" and not torch.cuda.is_available():
+    if settings.device == "cuda" and not _has_gpu():
         raise SettingError("The setting device cannot be 'cuda', as torch finds no GPU here.")
     if settings.device != "auto":
         return settings.device
     is_heavy = mode == "whole" or settings.batch_size * settings.width >= _WORTH_A_GPU
-    return "cuda" if is_heavy and job.cluster.alone and torch.cuda.is_available() else "cpu"
+    return "cuda" if is_heavy and job.cluster.alone and _has_gpu() else "cpu"
+
+
+def _has_gpu() -> bool:
+    import torch
+
+    return torch.cuda.is_available()

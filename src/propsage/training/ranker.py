@@ -23,7 +23,7 @@ from propsage.evaluation.ranking_reasons import find_effects
 from propsage.progress import Watcher
 from propsage.ranking import Draw, Linked, Split
 from propsage.sampling import Examples
-from propsage.training import losses
+from propsage.training.calibration import calibrate
 from propsage.training.job import Job
 from propsage.training.needs import check_needs
 from propsage.training.ranker_examples import prepare
@@ -93,7 +93,7 @@ def _with_trees(bundle: Bundle, booster: Booster, held: Pairs, sampling: Samplin
     task = replace(bundle.description.task, prior=(prior,), shift=float(np.log(sampling.negatives)))
     if bundle.description.settings.calibrate and held.labels.any():
         outputs = trees.outputs(held.features) + task.shift
-        fitted = losses.calibrate(tasks.Task(kind="binary", prior=(0.0,)), outputs, held.labels[:, None], weights)
+        fitted = calibrate(tasks.Task(kind="binary", prior=(0.0,)), outputs, held.labels[:, None], weights)
         task = replace(task, slope=fitted.slope, shift=fitted.slope * task.shift + fitted.shift)
     return replace(bundle, trees=trees, description=replace(bundle.description, task=task))
 

@@ -1,18 +1,73 @@
-"""Chooses the summaries that the trees read, and finds those that drift."""
+"""Chooses the summaries that the trees read, from a sample of all of them, and finds those that drift."""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from propsage.bundle import Description
+from propsage.graph import Graph
+from propsage.questions import Labelled
 from propsage.tasks import Task
+from propsage.training.drawing import draw
 from propsage.training.forests import Sample, grow
+
+SCOUT_ROWS = 20_000
+_HELD_ROWS = 4000, 8000  # the fewest and most; between them, a twentieth of the training rows
 
 _MOST_USEFUL = 160
 _BEST = 32
 _MOST_STEADY = 64  # more are added until this many of those chosen do not drift
 
-_SCOUT = {"learning_rate": 0.1, "num_leaves": 15, "max_bin": 31, "bagging_fraction": 0.8, "bagging_freq": 1}
+_SCOUT = {
+    "learning_rate": 0.1,
+    "num_leaves": 15,
+    "max_bin": 31,
+    "bin_construct_sample_cnt": 4000,
+    "bagging_fraction": 0.5,
+    "bagging_freq": 10,
+}
 _SCOUT_ROUNDS = 100
 _DRIFTING = 0.2  # the Kolmogorov-Smirnov distance between old rows and new
 _COMPARED = 2000  # rows on each side
+
+
+class Samples(NamedTuple):
+    """Some training rows and some validation rows, in random order, with every summary. The audit reads them too."""
+
+    train: Sample
+    held: Sample
+
+
+class Choice(NamedTuple):
+    columns: np.ndarray  # int64, rising: the places of the chosen summaries
+    gains: np.ndarray  # float64: how useful each of those is
+    drifting: np.ndarray  # bool: likewise
+
+
+def audited_rows(training_rows: int) -> int:
+    """How many rows of each part are enough for the audit."""
+    return int(np.clip(training_rows // 20, *_HELD_ROWS))
+
+
+def sample_summaries(description: Description, graph: Graph, rows: Labelled, held: Labelled, count: int) -> Samples:
+    """Summarise `count` of the training rows, and some validation rows."""
+    generator = np.random.default_rng(description.seed)
+    drawn = draw(rows, count, description.task, generator)
+    held = draw(held, audited_rows(len(rows)), description.task, generator)
+    train, check = (Sample(description.summarizer.summarize(graph, part.examples), part) for part in (drawn, held))
+    return Samples(train, check)
+
+
+def choose_summaries(description: Description, samples: Samples) -> Choice:
+    gains = measure_columns(description.task, samples.train, description.seed % 2**31)
+    drifting = np.zeros(len(gains), bool)
+    if description.encoding.dated:
+        times = samples.train.rows.examples.times
+        older = np.flatnonzero(times <= np.quantile(times, 0.5, method="lower"))[:_COMPARED]
+        drifting = find_drifting(samples.train.inputs[older], samples.held.inputs)
+    columns = choose_columns(gains, drifting, description.summarizer.costly)
+    columns = np.union1d(columns, description.summarizer.linear_scores)
+    return Choice(columns, gains[columns], drifting[columns])
 
 
 def column_share(columns: int) -> float:

@@ -1,6 +1,6 @@
 """Which labelled rows train the model, which choose its epoch, and which it never meets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,8 @@ Method = Literal["time", "random", "given"]
 
 _FEWEST_TRAINED = 3
 _LEAST_SHARE_TRAINED = 0.1  # of the labelled rows; the gap may not leave fewer
+_ENOUGH_VALIDATION = 100_000  # rows, if they hold this many of the rarest class
+_ENOUGH_OF_A_CLASS = 5000
 
 
 def _no_rows() -> np.ndarray:
@@ -27,6 +29,12 @@ class Split:
     validation: np.ndarray
     gap: np.ndarray = field(default_factory=_no_rows)  # earlier than the validation rows, but labelled only after them
     test: np.ndarray = field(default_factory=_no_rows)  # of one fold of a cross-validation
+    unsampled: np.ndarray = field(default_factory=_no_rows)  # every held-out row, if `validation` is a sample of them
+
+    @property
+    def later(self) -> np.ndarray:
+        """The rows that a refit adds to the training rows."""
+        return np.concatenate([self.gap, self.unsampled if len(self.unsampled) else self.validation])
 
 
 def settling_times(times: np.ndarray, label_times: np.ndarray | None, delay: int) -> np.ndarray:
@@ -113,6 +121,19 @@ def by_time(
     earlier = rows[instants < start]
     is_settled = settles[earlier] < start
     return Split(method="time", train=earlier[is_settled], validation=rows[instants >= start], gap=earlier[~is_settled])
+
+
+def with_validation_sampled(split: Split, strata: np.ndarray, seed: int, place: str, notes: list[Note]) -> Split:
+    """Validate on a random sample of the held-out rows, where they are more than the figures need."""
+    held = split.validation
+    rarest = np.unique(strata[held], return_counts=True)[1].min()
+    count = max(_ENOUGH_VALIDATION, round(len(held) * _ENOUGH_OF_A_CLASS / rarest))
+    if count >= len(held):
+        return split
+    text = f"the figures are from {count:,} of the {len(held):,} held-out rows, drawn at random"
+    notes.append(Note("dropped", place, text, len(held) - count))
+    picks = np.sort(np.random.default_rng(seed).choice(len(held), count, replace=False))
+    return replace(split, validation=held[picks], unsampled=held)
 
 
 def at_random(rows: np.ndarray, strata: np.ndarray, share: float, seed: int) -> Split:

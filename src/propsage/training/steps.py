@@ -18,21 +18,10 @@ from propsage.questions import Labelled
 from propsage.sampling import Sampler, hide_labels
 from propsage.sampling.batch import Batch
 from propsage.scoring.networks import BATCH, batches
+from propsage.training.drawing import draw
 
-_MOST_KEPT = 4096  # up to this many validation examples are sampled once, not in every epoch
-_RARE = 0.1  # a draw holds at least this share of yes, if there are that many
-
-
-def draw(rows: Labelled, count: int, task: tasks.Task, generator: np.random.Generator) -> Labelled:
-    """Some rows, in random order. A rare yes is drawn more often and weighs less, so the loss is not biased."""
-    order = generator.permutation(len(rows))
-    if count >= len(rows) or task.kind != "binary" or rows.truth.mean() >= _RARE:
-        return rows.take(order[:count])
-    yes, no = (order[rows.truth[order, 0] == side] for side in (1, 0))
-    taken = min(len(yes), math.ceil(count * _RARE))
-    picks = generator.permutation(np.concatenate([yes[:taken], no[: count - taken]]))
-    stands_for = np.where(rows.truth[picks, 0], len(yes) / max(taken, 1), len(no) / max(count - taken, 1))
-    return replace(rows.take(picks), weights=(rows.weights[picks] * stands_for).astype(np.float32))
+_FEWEST_JUDGED = 8192  # validation examples after each epoch, however short that is
+_MOST_KEPT = 800_000  # nodes. Validation subgraphs with no more than this are sampled once, not in every epoch
 
 
 class Step(NamedTuple):
@@ -105,14 +94,16 @@ class Validation:
     def __init__(
         self, sampler: Sampler, held: Labelled, task: tasks.Task, settings: Settings, seed: int, workers: WorkerGroup
     ) -> None:
-        if not sampler.scope.whole_graph and len(held) > settings.epoch_size // 2 > 0:
-            held = draw(held, settings.epoch_size // 2, task, np.random.default_rng(seed))
+        judged = max(settings.epoch_size // 2, _FEWEST_JUDGED)
+        if not sampler.scope.whole_graph and settings.epoch_size and len(held) > judged:
+            held = draw(held, judged, task, np.random.default_rng(seed))
         self.sampler, self.rows, self.workers = sampler, held, workers
         own = held.examples.take(np.arange(workers.rank, len(held), workers.size))
         self.groups = [own] if sampler.scope.whole_graph else own.in_groups(BATCH)
-        self.kept = (
-            list(map(sampler.batch, self.groups)) if sampler.scope.whole_graph or len(own) <= _MOST_KEPT else None
-        )
+        self.kept = list(map(sampler.batch, self.groups[:1]))
+        if len(self.groups) > 1:
+            is_small = len(self.kept[0].nodes) * len(self.groups) <= _MOST_KEPT
+            self.kept = [*self.kept, *map(sampler.batch, self.groups[1:])] if is_small else []
 
     @torch.no_grad()
     def outputs(self, network: Network) -> Tensor:

@@ -7,9 +7,9 @@ import numpy as np
 from propsage import evaluation, tasks
 from propsage.bundle import Bundle, Study
 from propsage.questions import Labelled
+from propsage.training.drawing import draw
 from propsage.training.forests import Sample, grow
 from propsage.training.plain_table import PlainTable
-from propsage.training.steps import draw
 from propsage.trees.folds import MOST_OUTPUTS
 from propsage.trees.word_scores import WordScores
 
@@ -21,15 +21,15 @@ _PLAIN_ROWS = 60_000
 _PLAIN = {"learning_rate": 0.1, "num_leaves": 15, "feature_fraction": 0.8, "min_data_per_group": 20, "cat_smooth": 5}
 
 
-def study(validated: Bundle, final: Bundle, rows: Labelled, held: Labelled, scores: np.ndarray) -> Study:
-    """Study a model, given its training rows, and its validation rows with their scores.
+def study(final: Bundle, held: Labelled, scores: np.ndarray, own_columns: float | None) -> Study:
+    """Study a model, given its validation rows with their scores, and its `own_columns_score`.
 
     Importance is that of the `final` model, whose reasons users will see. The rest is from before any refit.
     """
     task = final.description.task
     reasons, tables, columns = _importance(final, held)
     return Study(
-        own_columns=_own_columns(validated, rows, held),
+        own_columns=own_columns,
         precision_recall=_precision_recall(scores, held.truth) if task.kind == "binary" and held.truth.any() else (),
         calibration=(
             _estimates_by_tenth(task, scores, held.truth)
@@ -42,7 +42,7 @@ def study(validated: Bundle, final: Bundle, rows: Labelled, held: Labelled, scor
     )
 
 
-def _own_columns(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None:
+def own_columns_score(bundle: Bundle, rows: Labelled, held: Labelled) -> float | None:
     """The headline metric of trees that read the target's own columns, words included, and nothing of the graph."""
     description = bundle.description
     task = replace(description.task, slope=1.0, shift=0.0, estimates=description.task.estimates[:1])

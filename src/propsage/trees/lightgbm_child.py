@@ -18,21 +18,49 @@ from typing import IO, Any
 _BARRED = "torch", "numba", "sklearn", "pandas", "pyarrow", "dask", "matplotlib"
 
 
+# LightGBM's parameters that decide how values are sorted into bins.
+_BINNING = "max_bin", "max_bin_by_feature", "bin_construct_sample_cnt", "is_enable_sparse", "enable_bundle"
+_SAME_BINS = {"data_random_seed": 1, "feature_pre_filter": False}  # whatever the seed and the size of a leaf
+
+
+class Inputs:
+    """An array of inputs. Sorting its values into bins takes as long as many rounds, so boosters share the result."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+        self._lock = threading.Lock()
+        self._binned: dict[object, Any] = {}
+
+    def binned(self, params: dict[str, Any], categorical: list[int], like: Any = None) -> Any:
+        """A data set with no labels. It has the bins of `like`, if that is given."""
+        import lightgbm
+
+        key = like or repr([categorical, *map(params.get, _BINNING)])
+        with self._lock:
+            if key not in self._binned:
+                options = {"reference": like, "params": params, "categorical_feature": categorical or "auto"}
+                self._binned[key] = lightgbm.Dataset(self._array, **options).construct()
+            return self._binned[key]
+
+
+def _labelled(binned: Any, labels: Any, weights: Any, init_scores: Any) -> Any:
+    """A copy of a data set, for one booster."""
+    copy = binned.subset(list(range(len(labels)))).construct()
+    return copy.set_label(labels).set_weight(weights).set_init_score(init_scores)
+
+
 def train(
     params: dict[str, Any], rows: tuple, rounds: int, categorical: list[int], check: tuple | None, patience: int
 ) -> dict[str, Any]:
     import lightgbm
 
-    def dataset(inputs: Any, labels: Any, weights: Any, init_scores: Any) -> Any:
-        return lightgbm.Dataset(
-            inputs, labels, weight=weights, init_score=init_scores, categorical_feature=categorical or "auto"
-        )
-
+    params = params | _SAME_BINS
+    binned = rows[0].binned(params, categorical)
     booster = lightgbm.train(
         params,
-        dataset(*rows),
+        _labelled(binned, *rows[1:]),
         rounds,
-        valid_sets=[dataset(*check)] if check else None,
+        valid_sets=[_labelled(check[0].binned(params, categorical, binned), *check[1:])] if check else None,
         callbacks=[lightgbm.early_stopping(patience, verbose=False)] if check else None,
     )
     return {
@@ -78,7 +106,7 @@ class Scheduler:
 def _handle(message: tuple, arrays: dict[int, Any], scheduler: Scheduler) -> None:
     match message:
         case "keep", key, array:
-            arrays[key] = array
+            arrays[key] = Inputs(array)
         case "forget", key:
             del arrays[key]
         case "boost", number, job:
