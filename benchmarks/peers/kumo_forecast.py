@@ -3,6 +3,7 @@
 Usage: python kumo_forecast.py FOLDER QUERY AS_OF SCORES.parquet
 """
 
+import re
 import sys
 import tempfile
 from datetime import datetime
@@ -50,8 +51,12 @@ def main(folder, query, as_of, output):
         plan = TrainingTableGenerationPlan(split=CDNOW_SPLIT) if "purchases" in frames else None
         trainer.fit(question.generate_training_table(snapshot, plan), snapshot=snapshot)
         asked = question.generate_prediction_table(snapshot, prediction_time=datetime.fromisoformat(as_of))
-        threshold = 0.5 if query.startswith("PREDICT COUNT") else None
-        scores = trainer.predict(asked, snapshot=snapshot, binary_classification_threshold=threshold).frame
+        options = {}
+        if query.startswith("PREDICT COUNT"):
+            options["binary_classification_threshold"] = 0.5
+        if top := re.search(r"RANK TOP (\d+)", query):
+            options["num_classes_to_return"] = int(top[1])
+        scores = trainer.predict(asked, snapshot=snapshot, **options).frame
     print(scores.head(), file=sys.stderr)
     if "CLASS" in scores:  # a ranking, with a row for each place
         ranks = scores.groupby(scores.columns[0])["SCORE"].rank("first", ascending=False).astype(int)

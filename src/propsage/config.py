@@ -153,6 +153,16 @@ class Settings(BaseModel):
         return members
 
     @property
+    def members_and_twins(self) -> list["Settings"]:
+        """The settings of every network in a blend, in their order."""
+        return [*self.members.values()] * (1 + self.twins)
+
+    @property
+    def round_slopes(self) -> list[float]:
+        """For each of PropInit's rounds of attention, its activation's slope below zero. The last is linear."""
+        return [1.0 if done == self.rounds else 0.2 for done in range(1, self.rounds + 1)]
+
+    @property
     def reach(self) -> int:
         """How many hops the layers after the rounds cover."""
         return 0 if self.encoder == "mlp" else self.layers

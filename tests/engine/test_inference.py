@@ -1,5 +1,7 @@
 """The plain loops that score a few examples, against the network that they stand in for."""
 
+import subprocess
+import sys
 import warnings
 from dataclasses import replace
 
@@ -10,17 +12,22 @@ from numpy.testing import assert_allclose
 
 import propsage
 from propsage import questions
-from propsage.bundle import build_network
+from propsage.bundle import Weights, build_network
 from propsage.example import make_shop
-from propsage.nn.inference import FrozenBlend
+from propsage.scoring.frozen import FrozenBlend
 
 
 @pytest.fixture(scope="module")
-def bundle():
+def model():
     settings = {"width": 8, "max_epochs": 1, "study": False, "audit": False}
     with warnings.catch_warnings(action="ignore"), pytest.MonkeyPatch.context() as patch:
         patch.setattr("propsage.training.shares._SHARES", (0.5,))
-        return propsage.fit(make_shop(400), "payments.is_fraud", label_delay="1h", settings=settings)._bundle
+        return propsage.fit(make_shop(400), "payments.is_fraud", label_delay="1h", settings=settings)
+
+
+@pytest.fixture
+def bundle(model):
+    return model._bundle
 
 
 @pytest.mark.parametrize(
@@ -57,10 +64,23 @@ def test_the_loops_give_the_networks_outputs(bundle, changes):
     with torch.inference_mode():
         wanted = blend(batch).numpy()
     assert np.ptp(wanted) > 0.01
-    assert_allclose(FrozenBlend.of(blend, settings)(batch), wanted, atol=1e-5)
+    assert_allclose(FrozenBlend.of(Weights.of(description, blend))(batch), wanted, atol=1e-5)
+
+
+def test_a_few_rows_are_scored_without_loading_torch(model, tmp_path):
+    assert model.report.trees.share < 1
+    script = f"""
+import sys, propsage
+from propsage.example import make_shop
+scores = propsage.load({str(tmp_path / "model")!r}).predict({{"payments": make_shop(400)["payments"].tail(2)}})
+assert len(scores) == 2 and "torch" not in sys.modules
+"""
+    model.save(tmp_path / "model")
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_other_shapes_are_left_to_torch(bundle):
     for changes in ({"encoder": "hetsage"}, {"residual": False}, {"aggregation": "sum"}, {"propagation": "mean"}):
         settings = bundle.description.settings.model_copy(update={"rounds": 1} | changes)
-        assert FrozenBlend.of(bundle.network, settings) is None
+        description = replace(bundle.description, settings=settings)
+        assert FrozenBlend.of(Weights.of(description, build_network(description))) is None

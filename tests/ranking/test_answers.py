@@ -132,6 +132,15 @@ def test_two_workers_give_the_ranking_of_one(tmp_path):
     assert_same(pl.read_parquet(tmp_path / "out.parquet"), WINDOWED.model.predict(WINDOWED.tables[1]))
 
 
+def test_two_workers_fit_the_ranker_of_one(monkeypatch):
+    pytest.importorskip("ray")
+    monkeypatch.setattr("propsage.training.sharing._WORTH_SHARING", 0)
+    shared = WINDOWED.fit(WINDOWED.tables[0], workers=2)
+    alone = WINDOWED.model
+    assert shared._bundle.trees == alone._bundle.trees
+    assert shared.report.validation == alone.report.validation
+
+
 def test_a_server_ranks_new_items_under_their_keys_and_never_a_deleted_one(tmp_path):
     UNDATED.model.save(tmp_path / "model")
     product = UNDATED.tables[0]["products"].row(0, named=True) | {"product_id": "brand new"}

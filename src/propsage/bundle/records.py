@@ -150,8 +150,8 @@ def build_network(description: Description) -> "Blend":
         relations=len(layout.relations),
         channels=int(encoding.channel_offsets(layout)[-1]),
         slots=encoding.size,
-        column_slots=max((encoder.slots.stop for encoder in encoding.encoders), default=0),
-        skipped=tuple(encoder.pair_slots for encoder in encoding.encoders if encoder.pair_slots),
+        column_slots=encoding.column_slots,
+        skipped=encoding.pair_slots,
         outputs=description.task.outputs,
         heads=description.task.heads,
     )

@@ -7,7 +7,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from propsage.arrays import spool
 from propsage.cluster.group import WorkerGroup
 from propsage.cluster.session import connected, cores_per_worker, load_ray
 from propsage.cluster.shared import SharedObject
@@ -100,6 +101,13 @@ class Cluster:
             for row in mapped.iter_rows():
                 yield _result_or_raise(row["result"])
 
+    def each(self, calls: Iterable[Callable[[], T]]) -> Iterator[T]:
+        """Share some calls among the workers, and yield each one's result, in order."""
+        if self.alone:
+            yield from (call() for call in calls)
+        elif listed := list(calls):
+            yield from self.map(partial(_call_one, listed), spool.spans(len(listed), 1))
+
     @contextmanager
     def _running(self, work: object) -> Iterator[tuple[SharedObject, int]]:
         """With Ray connected: the work in a folder that the workers share, and the cores that each of them gets."""
@@ -111,6 +119,10 @@ class Cluster:
         ):
             cores = cores_per_worker(ray, self.workers)
             yield SharedObject.write(work, Path(folder)), cores
+
+
+def _call_one(calls: Sequence[Callable[[], T]], piece: slice) -> T:
+    return calls[piece.start]()
 
 
 @contextmanager

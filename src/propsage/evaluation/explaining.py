@@ -11,7 +11,7 @@ from propsage import scoring, tasks
 from propsage.bundle import Bundle, Description
 from propsage.evaluation.evidence import find_evidence
 from propsage.evaluation.reasons import find_effects
-from propsage.graph import UNKNOWN, Graph, Rows
+from propsage.graph import Graph, Rows, is_moment
 from propsage.sampling import Examples, Scope, expand
 
 _MOST_ROWS = 40
@@ -160,6 +160,6 @@ class _Neighbourhood:
         title = f"{row}, linked to {self.nodes[via].title if via else 'it'}"
         now = self.example.times[0]
         time = self.rows.time[place]
-        if max(abs(now), abs(time)) >= UNKNOWN - 1 or time == now:
+        if not (is_moment(now) and is_moment(time)) or time == now:
             return title
         return f"{title}, {self.description.spell_span(now - time)} earlier"

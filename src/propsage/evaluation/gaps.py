@@ -7,7 +7,7 @@ import numpy as np
 
 from propsage.bundle import Bundle
 from propsage.errors import Note, plural
-from propsage.graph import UNKNOWN, Graph, Rows
+from propsage.graph import Graph, Rows, is_moment
 from propsage.sampling import Examples
 
 _FEWEST_TIMES = 30  # that a table's pace can be judged from
@@ -28,7 +28,7 @@ _paces: WeakKeyDictionary[Graph, dict[int, _Pace]] = WeakKeyDictionary()
 def note_gaps(bundle: Bundle, graph: Graph, examples: Examples, notes: list[Note]) -> None:
     """Warn of each table that is silent for far longer than it ever was, between the fit and the newest example."""
     description = bundle.description
-    times = examples.times[np.abs(examples.times) < UNKNOWN - 1]
+    times = examples.times[is_moment(examples.times)]
     if description.cutoff is None or not len(times) or times.max() <= description.cutoff:
         return
     if bundle.graph not in _paces:
@@ -76,7 +76,7 @@ def _measure_paces(bundle: Bundle, cutoff: int) -> dict[int, _Pace]:
 
 def _times(rows: Rows, table: int, first: int = 0) -> np.ndarray:
     times = rows.time[first:][rows.table[first:] == table]
-    return times[np.abs(times) < UNKNOWN - 1]
+    return times[is_moment(times)]
 
 
 def _later_times(graph: Graph, remembered: int, table: int) -> np.ndarray:

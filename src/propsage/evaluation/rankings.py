@@ -11,6 +11,7 @@ from propsage.arrays.digests import number_pairs
 from propsage.arrays.ragged import Ragged
 from propsage.bundle import Bundle, Evaluation, RankingFigures, Slice, describe_ranker
 from propsage.bundle.results import FEWEST_TO_JUDGE
+from propsage.cluster import Cluster
 from propsage.errors import DataError, Note, plural
 from propsage.evaluation.intervals import FEWEST_ENTITIES, Clusters, bootstrap
 from propsage.graph import WHENEVER
@@ -95,7 +96,7 @@ def find_truth(bundle: Bundle, asked: Asked, frame: pl.DataFrame, notes: list[No
 def rank_labelled(bundle: Bundle, asked: Asked, frame: pl.DataFrame, notes: list[Note]) -> Outcome:
     assert asked.shortlist is not None
     search = rankings.search_of(bundle, asked.shortlist.graph)
-    return rank_all(bundle, search, find_truth(bundle, asked, frame, notes), asked.shortlist)
+    return rank_all(bundle, search, find_truth(bundle, asked, frame, notes), asked.shortlist, Cluster())
 
 
 def evaluate_outcome(bundle: Bundle, asked: Asked, outcome: Outcome) -> Evaluation:
@@ -105,24 +106,39 @@ def evaluate_outcome(bundle: Bundle, asked: Asked, outcome: Outcome) -> Evaluati
     return replace(evaluation, in_sample=0 if cutoff is None else int(np.sum(outcome.linked.examples.times <= cutoff)))
 
 
-def rank_all(bundle: Bundle, search: Search, linked: Linked, wanted: Shortlist) -> Outcome:
-    top = wanted.top
-    items, popular, again = np.full((3, len(linked), top), -1, np.int32)
-    entities = np.empty(len(linked), np.int64)
-    best_scores = np.empty(len(linked))
-    candidates = found = 0
-    for limited, places in rankings.searches(bundle, search, linked.examples, wanted):
-        batch = limited.with_candidates(limited.batch(linked.examples.take(places)))
-        scores = rankings.score_pairs(bundle, limited.describe(batch))
-        ranked = rankings.in_order(limited, batch, scores, top)
-        items[places] = ranked.items
-        best_scores[places] = ranked.scores[:, 0]
-        popular[places] = _by_rule(limited, batch, None, top)
-        again[places] = _by_rule(limited, batch, "recent" if _goes_by_recency(search) else "frequent", top)
-        entities[places] = batch.askers.entities
-        candidates += len(scores)
-        found += int(linked.take(places).hits(batch.owners, batch.pairs.items).sum())
-    return Outcome(linked, items, best_scores, popular, again, entities, candidates, found)
+def rank_all(bundle: Bundle, search: Search, linked: Linked, wanted: Shortlist, cluster: Cluster) -> Outcome:
+    """Rank for some examples, by the model and by the simple rules."""
+    groups = list(rankings.searches(bundle, search, linked.examples, wanted))
+    sent = bundle if cluster.alone else replace(bundle, keys={})
+    calls = (partial(_rank_group, sent, limited, linked.take(places), wanted.top) for limited, places in groups)
+    parts = list(cluster.each(calls))
+    order = np.argsort(np.concatenate([places for _, places in groups]))
+    return Outcome(
+        linked=linked,
+        items=np.concatenate([part.items for part in parts])[order],
+        best_scores=np.concatenate([part.best_scores for part in parts])[order],
+        popular=np.concatenate([part.popular for part in parts])[order],
+        again=np.concatenate([part.again for part in parts])[order],
+        entities=np.concatenate([part.entities for part in parts])[order],
+        candidates=sum(part.candidates for part in parts),
+        among_candidates=sum(part.among_candidates for part in parts),
+    )
+
+
+def _rank_group(bundle: Bundle, search: Search, linked: Linked, top: int) -> Outcome:
+    batch = search.with_candidates(search.batch(linked.examples))
+    scores = rankings.score_pairs(bundle, search.describe(batch))
+    ranked = rankings.in_order(search, batch, scores, top)
+    return Outcome(
+        linked=linked,
+        items=ranked.items,
+        best_scores=ranked.scores[:, 0],
+        popular=_by_rule(search, batch, None, top),
+        again=_by_rule(search, batch, "recent" if _goes_by_recency(search) else "frequent", top),
+        entities=batch.askers.entities,
+        candidates=len(scores),
+        among_candidates=int(linked.hits(batch.owners, batch.pairs.items).sum()),
+    )
 
 
 def assess(bundle: Bundle, search: Search, outcome: Outcome) -> Evaluation:

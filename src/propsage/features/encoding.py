@@ -82,6 +82,16 @@ class Encoding:
             starts[encoder.slots] = encoder.first
         return starts
 
+    @property
+    def column_slots(self) -> int:
+        """How many slots, at the start, are those of columns."""
+        return max((encoder.slots.stop for encoder in self.encoders), default=0)
+
+    @property
+    def pair_slots(self) -> tuple[range, ...]:
+        """The slots of pairs of words, which no network reads."""
+        return tuple(encoder.pair_slots for encoder in self.encoders if encoder.pair_slots)
+
     def channel_offsets(self, layout: Layout) -> np.ndarray:
         """int64 [relations + 1]. An edge has a channel for its relation, then, from here, its attributes' slots."""
         sizes = np.array([stop - start for start, stop in self.spans])[layout.owner_of]

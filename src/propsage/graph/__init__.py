@@ -11,7 +11,7 @@ from propsage.graph.layered import Graph, Runs
 from propsage.graph.layout import Layout
 from propsage.graph.planning import dated_tables, plan_layout
 from propsage.graph.rows import Rows
-from propsage.graph.visibility import Visibility
+from propsage.graph.visibility import Visibility, is_moment
 from propsage.kernels.visibility import ALWAYS, NEVER, UNKNOWN, UNPLACED, WHENEVER
 
 __all__ = [
@@ -28,5 +28,6 @@ __all__ = [
     "Scratch",
     "Visibility",
     "dated_tables",
+    "is_moment",
     "plan_layout",
 ]

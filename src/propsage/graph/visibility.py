@@ -20,6 +20,11 @@ _KEEP_ALL = np.empty(0, bool)
 _DAY = 86_400_000_000
 
 
+def is_moment(times: np.ndarray | int) -> np.ndarray:
+    """Which of some times are instants or steps, and not markers such as `UNPLACED`."""
+    return np.abs(times) < -rule.UNPLACED
+
+
 @dataclass(frozen=True, kw_only=True)
 class Visibility:
     """It is fixed in `fit` and saved, and holds for every score. With the defaults, a time's whole past is seen.

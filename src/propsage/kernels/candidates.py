@@ -28,6 +28,7 @@ from propsage.kernels.ranking import (
     tally_next_items,
     view_of,
 )
+from propsage.kernels.references import by_reference
 from propsage.kernels.rows import Layers, row_of
 from propsage.kernels.tallies import clear, find_best, slot_of
 
@@ -55,6 +56,7 @@ _HOLDER_STEPS = 8192
 _NEWEST_ITEMS = np.int64(1024)
 
 
+@by_reference
 class Catalog(NamedTuple):
     """Which items may be ranked."""
 

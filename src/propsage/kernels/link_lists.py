@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from propsage.kernels.launch import kernel
+from propsage.kernels.references import by_reference
 from propsage.kernels.rows import first_at_least
 from propsage.kernels.visibility import ALWAYS, NEVER, WHENEVER
 
@@ -26,12 +27,14 @@ TIE_BITS = 20
 NO_ROW = -1
 
 
+@by_reference
 class Layer(NamedTuple):
     keys: ndarray  # int64 [keys], rising
     offsets: ndarray  # int64 [keys + 1]
     entries: ndarray  # ENTRY [entries]: within a key by `visible`, and then by `tie`
 
 
+@by_reference
 class Lists(NamedTuple):
     base: Layer
     added: Layer

@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from propsage.kernels.launch import kernel
 from propsage.kernels.link_lists import NO_ROW, Lists, View, count_seen, first_instant, newest
+from propsage.kernels.references import by_reference
 from propsage.kernels.rows import Entries
 from propsage.kernels.tallies import Tally, clear, slot_of
 from propsage.kernels.visibility import NEVER
@@ -40,6 +41,7 @@ SEED_WEIGHT, SEED_DEGREE, SEED_SHARED = range(3)
 USUAL, NEWEST, ASKERS_OWN, OF_PEERS, RARITY, WANTED = range(6)
 
 
+@by_reference
 class Index(NamedTuple):
     """The links that a ranker reads."""
 
@@ -53,6 +55,7 @@ class Index(NamedTuple):
     node_ids: int  # a token that stands for a row has this id plus the row's node
 
 
+@by_reference
 class Askers(NamedTuple):
     """The examples."""
 
@@ -63,6 +66,7 @@ class Askers(NamedTuple):
     tokens: Entries  # attribute -> int64 token
 
 
+@by_reference
 class Scratch(NamedTuple):
     """One thread's working memory. A kernel leaves the tallies and `counts` empty."""
 

@@ -6,10 +6,12 @@ import numpy as np
 from numpy import ndarray
 
 from propsage.kernels.launch import kernel
+from propsage.kernels.references import by_reference
 
 CHANNELS = 8
 
 
+@by_reference
 class Tally(NamedTuple):
     """Ids get slots from 1 on, in the order that they are met. Slot 0 takes those for which there is no room."""
 

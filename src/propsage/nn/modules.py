@@ -88,7 +88,7 @@ class PropInit(nn.Module):
         self.converter = Converter(list(node_types), list(edge_types))
         self.in_channels = dict(in_channels or {})
         _check_names(self.in_channels, node_types, "in_channels")
-        self.initializer = Initializer(len(node_types), width, self.settings.levels, rounds, propagation)
+        self.initializer = Initializer(len(node_types), self.settings)
         self.joins = nn.ModuleList(nn.Linear(width + channels, width) for channels in self.in_channels.values())
         self.parts: dict[str, Tensor] = {}  # per type, int16 [nodes, levels]
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from propsage.arrays.ragged import Ragged, Sparse
-from propsage.config import Propagation, Settings
+from propsage.config import Settings
 from propsage.nn import ops, plans
 from propsage.nn.layers import LEAK, Attention, Dropout, Pool, Relational, Residual, Sage, Tally, Typed
 from propsage.nn.summaries import SummaryReader
@@ -51,15 +51,14 @@ def run_layers(layers: nn.ModuleList, states: Tensor, topology: Topology, after:
 class Initializer(nn.Module):
     """PropInit eqs. 3 to 8: the sum of a node's type and partition vectors, propagated for some rounds."""
 
-    def __init__(self, types: int, width: int, levels: tuple[int, ...], rounds: int, propagation: Propagation) -> None:
+    def __init__(self, types: int, settings: Settings) -> None:
         super().__init__()
+        width = settings.width
         # Row t is E[t] of eq. 3. Each partition of each level then has a block of rows: E^P[p] of eq. 4.
-        self.vectors = nn.Parameter(torch.randn(types * (1 + sum(levels)), width))
+        self.vectors = nn.Parameter(torch.randn(types * (1 + sum(settings.levels)), width))
         self.rounds = nn.ModuleList(
-            Attention(width, slope=1.0 if done == rounds else 0.2)
-            if propagation == "gat"
-            else Pool(propagation == "mean")
-            for done in range(1, rounds + 1)
+            Attention(width, slope) if settings.propagation == "gat" else Pool(settings.propagation == "mean")
+            for slope in settings.round_slopes
         )
 
     def forward(self, starts: Sparse, topology: Topology, after: int) -> Tensor:
@@ -73,7 +72,7 @@ class Network(nn.Module):
         self.reach = settings.reach
         self.partitioned = bool(settings.levels)
         self.labelled = settings.labels
-        self.initializer = Initializer(shape.types, width, settings.levels, settings.rounds, settings.propagation)
+        self.initializer = Initializer(shape.types, settings)
         # Joining features to the starting vector through a layer per type is a sum of two products, and slots
         # belong to one type each. They start at zero, so a slot that training never meets has no effect.
         self.join = Typed(shape.types, width, slope=1.0) if shape.slots or settings.labels else None
@@ -212,9 +211,7 @@ class Blend(nn.Module):
         """Any twins come after the originals, and have no share until they are trained."""
         super().__init__()
         self.originals = len(settings.members)
-        self.members = nn.ModuleList(
-            Network(shape, member) for member in [*settings.members.values()] * (1 + settings.twins)
-        )
+        self.members = nn.ModuleList(Network(shape, member) for member in settings.members_and_twins)
         self.register_buffer("shares", (torch.arange(len(self.members)) < self.originals) / self.originals)
 
     @classmethod

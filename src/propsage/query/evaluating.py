@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from propsage.graph import ALWAYS, UNKNOWN, WHENEVER, Graph, Visibility
+from propsage.graph import ALWAYS, UNKNOWN, WHENEVER, Graph, Visibility, is_moment
 from propsage.graph.visibility import latest_reading
 from propsage.ingest import RecordedColumn
 from propsage.query import reaching
@@ -124,7 +124,7 @@ class Entities:
 
         def bound(count: int, margin: int = 0) -> np.ndarray:
             moved = nows.copy()
-            is_instant = np.abs(nows) < UNKNOWN - 1
+            is_instant = is_moment(nows)
             moved[is_instant] = shifted(nows[is_instant], count, term.unit)
             return for_rows(moved + margin)
 

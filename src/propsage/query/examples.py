@@ -9,7 +9,7 @@ import polars as pl
 from propsage import ingest, values
 from propsage.errors import DataError, Note, plural
 from propsage.features import empty_graph
-from propsage.graph import UNKNOWN, plan_layout
+from propsage.graph import is_moment, plan_layout
 from propsage.ingest import Frames, IngestPlan, Received
 from propsage.query.terms import Query, fields_of
 from propsage.query.times import DAY, as_column, spell_time
@@ -115,7 +115,7 @@ def state_rows(query: Query, times: np.ndarray, answers: np.ndarray) -> Statemen
     """The query in words, with its labelled rows in a few periods of equal length."""
     times = times[~np.isnan(answers)]
     answers = answers[~np.isnan(answers)]
-    placed = times[np.abs(times) < UNKNOWN - 1]
+    placed = times[is_moment(times)]
     if not len(placed):
         return _statement(query, [], answers)
     starts = np.linspace(placed.min(), placed.max(), _MOST_PERIODS, endpoint=False).astype(np.int64)

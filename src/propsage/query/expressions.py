@@ -22,7 +22,7 @@ from propsage.query.syntax import (
     Span,
     Word,
     lists_items,
-    parts_of,
+    names_in,
 )
 from propsage.query.terms import COMPARISONS, Aggregate, Constant, Field, Function, Operation, Path, Term, fields_of
 from propsage.query.times import DAY, LENGTHS, UNITS, rough_length
@@ -259,7 +259,7 @@ class Binder:
         """The table whose rows are aggregated: of those that are named, the one whose rows belong to all the others."""
         if isinstance(call.argument, Name) and call.argument.is_star:
             return self.catalog.find_table(call.argument.parts)
-        named = [self.catalog.find_column(name)[0] for name in _names_in(call)]
+        named = [self.catalog.find_column(name)[0] for name in names_in(call) if not name.is_star]
         if not named:
             raise self._error("An aggregate needs a column, or TABLE.* to count rows.", call.argument.span)
         schema = self.catalog.schema
@@ -304,9 +304,3 @@ class Binder:
         if unit == "steps" and not self.steps:
             raise self._error("The data's times are dates, so use a unit such as days.", word.span)
         return unit
-
-
-def _names_in(expression: Expression) -> list[Name]:
-    if isinstance(expression, Name):
-        return [] if expression.is_star else [expression]
-    return [name for part in parts_of(expression) for name in _names_in(part)]

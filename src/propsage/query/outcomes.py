@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from propsage.errors import Note, plural
-from propsage.graph import ALWAYS, NEVER, UNKNOWN, Graph
+from propsage.graph import ALWAYS, NEVER, UNKNOWN, Graph, is_moment
 from propsage.ingest import RecordedColumn
 from propsage.query.evaluating import Columns, Entities
 from propsage.query.extent import Pace
@@ -40,7 +40,7 @@ def settled_outcomes(query: Query, graph: Graph, nodes: np.ndarray, times: np.nd
     if count := int(np.sum(~is_asked)):
         notes.append(Note("dropped", PLACE, f"{plural(count, 'row does', 'rows do')} not meet its WHERE", count))
     labels[~is_asked] = np.nan
-    is_placed = np.abs(times) < UNKNOWN - 1
+    is_placed = is_moment(times)
     if not dates or not is_placed.any():
         return Outcomes(labels, None)
 

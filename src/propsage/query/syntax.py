@@ -81,16 +81,16 @@ class Written:
     @property
     def names(self) -> list[Name]:
         """Every column that is named: first in the answer, then as the entity, and then in the condition."""
-        return [name for part in (self.target, self.entity, self.condition) if part for name in _names_in(part)]
+        return [name for part in (self.target, self.entity, self.condition) if part for name in names_in(part)]
 
     def error(self, problem: str, span: Span) -> QueryError:
         return QueryError(problem, self.text, span)
 
 
-def _names_in(expression: Expression) -> list[Name]:
+def names_in(expression: Expression) -> list[Name]:
     if isinstance(expression, Name):
         return [expression]
-    return [name for part in parts_of(expression) for name in _names_in(part)]
+    return [name for part in parts_of(expression) for name in names_in(part)]
 
 
 def parts_of(expression: Expression) -> tuple[Expression, ...]:

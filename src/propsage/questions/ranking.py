@@ -12,7 +12,7 @@ import polars as pl
 
 from propsage import ingest, values
 from propsage.errors import DataError, Note, SettingError, argument, plural
-from propsage.graph import UNKNOWN, Graph, Layout
+from propsage.graph import Graph, Layout, is_moment
 from propsage.ingest import IngestPlan, Received
 from propsage.query.reaching import link_number
 from propsage.query.terms import Path, Step
@@ -274,7 +274,7 @@ class LinkQuestion(RankingQuestion):
         reading = self.reading(plan.layout)
         examples = examples_of(graph, reading.table, rows_of(graph, reading.table))
         if reading.is_dated:
-            examples = examples.take(np.flatnonzero(np.abs(examples.times) < UNKNOWN - 1))
+            examples = examples.take(np.flatnonzero(is_moment(examples.times)))
         linked = Linked.of(examples, *self._links_of(graph, examples.nodes)).answered()
         if len(linked) and np.ptp(linked.examples.times):
             return [linked.take(draw.newest(graph, linked.examples))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from propsage.arrays.ragged import Ragged, offsets_of
 from propsage.features import Encoding
-from propsage.graph import ALWAYS, UNKNOWN, Graph, Layout, Visibility
+from propsage.graph import ALWAYS, Graph, Layout, Visibility, is_moment
 from propsage.kernels import candidates
 from propsage.kernels.candidates import SOURCES, Catalog
 from propsage.kernels.link_lists import NO_ROW, Lists, View, count_each
@@ -168,7 +168,7 @@ class Search:
             catalog = catalog[self.catalog.allowed[catalog]]
         catalog = self.by_digest(catalog)
         nows = batch.askers.nows[examples]
-        nows = np.where(np.abs(nows) < UNKNOWN - 1, nows - nows % plan.popular_step, nows)
+        nows = np.where(is_moment(nows), nows - nows % plan.popular_step, nows)
         views, numbers = np.unique(np.column_stack([nows, batch.askers.owns[examples]]), axis=0, return_inverse=True)
         for number, (now, own) in enumerate(views.tolist()):
             starts = (ALWAYS, now - plan.popular_span) if plan.reading.is_dated else (ALWAYS,)

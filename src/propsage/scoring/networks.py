@@ -3,36 +3,20 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from propsage.bundle import Description, Weights
+from propsage.bundle import Description
 from propsage.graph import Graph
 from propsage.kernels.launch import threads
-from propsage.nn.inference import FrozenBlend
 from propsage.nn.network import Blend, Network
 from propsage.nn.threads import torch_on_one_thread
 from propsage.sampling import Sampler, hide_labels
 from propsage.sampling.batch import Batch, Examples
 
 BATCH = 256
-
-_frozen: WeakKeyDictionary[Weights, FrozenBlend | None] = WeakKeyDictionary()
-
-
-def frozen(weights: Weights) -> FrozenBlend | None:
-    """The networks as plain arrays, if they can be run so on sampled subgraphs."""
-    if weights not in _frozen:
-        description = weights.description
-        has_attributes = description.encoding.channel_offsets(description.layout)[-1] > len(
-            description.layout.relations
-        )
-        is_plain = not (description.scope.whole_graph or has_attributes)
-        _frozen[weights] = FrozenBlend.of(weights.network, description.settings) if is_plain else None
-    return _frozen[weights]
 
 
 def batches(sampler: Sampler, groups: Iterable[Examples], networks: Sequence[Network]) -> Iterator[Batch]:

@@ -8,6 +8,7 @@ from propsage import tasks
 from propsage.bundle import Bundle
 from propsage.graph import Graph
 from propsage.sampling import Examples
+from propsage.scoring.frozen import frozen
 
 _FEW = 32  # examples, for which plain loops are quicker than torch
 _AT_ONCE = 32_768  # examples whose summaries are held together
@@ -34,10 +35,10 @@ def run(bundle: Bundle, graph: Graph, examples: Examples) -> np.ndarray:
 
 def run_networks(bundle: Bundle, graph: Graph, examples: Examples, *, embed: bool = False) -> np.ndarray:
     """The networks' outputs or, with `embed`, the vectors that their decoders read."""
-    from propsage.scoring import networks  # and with it torch
-
     if bundle.description.settings.summaries and examples.summaries is None:
         examples = replace(examples, summaries=bundle.tree_inputs.summarize(graph, examples))
-    if 0 < len(examples) <= _FEW and not embed and (frozen := networks.frozen(bundle.weights)) is not None:
-        return frozen(bundle.description.sampler(graph).batch(examples))
+    if 0 < len(examples) <= _FEW and not embed and (blend := frozen(bundle.weights)) is not None:
+        return blend(bundle.description.sampler(graph).batch(examples))
+    from propsage.scoring import networks  # and with it torch
+
     return networks.run(bundle.network, bundle.description, graph, examples, embed=embed).numpy()

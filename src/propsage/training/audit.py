@@ -29,7 +29,7 @@ _MOST_ESTIMATED = 4  # links
 _FEWEST_NEW = 50  # validation rows of new entities that are enough to measure on
 _HELD_OUT_SHARE = 0.3  # of the entities
 _CLEAR_GAIN = 0.02
-_NEARLY_PERFECT = 0.98
+NEARLY_PERFECT = 0.98
 _MOST_CARRIERS = 8
 
 
@@ -52,7 +52,7 @@ def audit(
 
     metrics = judge(np.arange(len(held)))
     quality = metrics["r2"] if task.kind == "regression" else tasks.headline(metrics)[1]
-    is_nearly_perfect = quality is not None and quality >= _NEARLY_PERFECT
+    is_nearly_perfect = quality is not None and quality >= NEARLY_PERFECT
 
     new_entities = {}
     counts = {}

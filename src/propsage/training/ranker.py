@@ -11,18 +11,20 @@ from propsage.bundle import (
     Bundle,
     Evaluation,
     NodeState,
-    Part,
     Report,
     Study,
     TreeRun,
     describe_ranker,
 )
+from propsage.cluster import Cluster
 from propsage.errors import DataError, Note, worst_first
 from propsage.evaluation import rankings as judging
 from propsage.evaluation.ranking_reasons import find_effects
 from propsage.progress import Watcher
-from propsage.ranking import Draw, Linked, Split
+from propsage.ranking import Draw, Split
 from propsage.sampling import Examples
+from propsage.training import sharing
+from propsage.training.audit import NEARLY_PERFECT
 from propsage.training.calibration import calibrate
 from propsage.training.job import Job
 from propsage.training.needs import check_needs
@@ -36,13 +38,12 @@ _EXAMPLES = 40_000  # that are drawn at medium effort
 _FEWEST_NEW = 30  # validation examples of new entities, for their figure to be measured and not estimated
 _ESTIMATED_ON = 1000
 _STUDIED_PAIRS = 2000
-_NEARLY_PERFECT = 0.98
 _SPLITS = {"time": "by time, with the newest held out", "random": "at random, with the links to be found hidden"}
 
 
 def fit_ranker(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, Report]:
     """Fit a model that ranks, and report on it."""
-    with lightgbm_started():
+    with lightgbm_started(), job.cluster.kept_open():
         check_needs(job, watcher)
         watcher.stage("Building the graph")
         scale = job.settings.effort_scale
@@ -56,8 +57,9 @@ def fit_ranker(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, R
         watcher.stage("Finding candidates")
         bundle, candidates = with_quotas(bundle, split, draw)
         sampling, split = plan_sampling(bundle, split, draw, candidates, scale)
-        training = sampling.pairs(bundle, split.training, forgetting=True)
-        held = sampling.pairs(bundle, [split.validation], forgetting=False)
+        cluster = sharing.for_rows(job.cluster, candidates * sum(map(len, split.training)))
+        training = sampling.pairs(bundle, split.training, cluster, forgetting=True)
+        held = sampling.pairs(bundle, [split.validation], cluster, forgetting=False)
         if not training.labels.any():
             place = bundle.description.question.place
             raise DataError(
@@ -70,13 +72,13 @@ def fit_ranker(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bundle, R
         validated = _with_trees(bundle, booster, held, sampling)
         refitting = None
         if job.settings.settings.refit and split.method == "time":
-            later = sampling.pairs(bundle, [split.gap] if split.gap else [], forgetting=True)
+            later = sampling.pairs(bundle, [split.gap] if split.gap else [], cluster, forgetting=True)
             refitting = recipe.retrain(Pairs.join([training, later, held]), booster)
         del training
 
         watcher.stage("Ranking for held-out examples")
         search = search_for(bundle, split.validation)
-        outcome = judging.rank_all(validated, search, split.validation, whole_shortlist(bundle))
+        outcome = judging.rank_all(validated, search, split.validation, whole_shortlist(bundle), cluster)
         validation = judging.assess(validated, search, outcome)
         study = _study(validated, held) if len(held.labels) else None
         audit = _audit(job, validated, split, validation, study)
@@ -115,7 +117,7 @@ def _audit(job: Job, bundle: Bundle, split: Split, validation: Evaluation, study
         new_entities={},
         hidden=job.problem.hidden,
     )
-    if study and (tasks.headline(validation.metrics)[1] or 0) >= _NEARLY_PERFECT:
+    if study and (tasks.headline(validation.metrics)[1] or 0) >= NEARLY_PERFECT:
         audit = replace(audit, near_perfect=tuple(study.reasons)[:2])
     column = judging.entity_column(bundle)
     if column is None or not bundle.description.settings.audit:
@@ -126,7 +128,7 @@ def _audit(job: Job, bundle: Bundle, split: Split, validation: Evaluation, study
         return replace(audit, new_entities={column: metrics}, new_entity_rows={column: count})
     linked = split.validation.take(np.arange(0, len(split.validation), -(-len(split.validation) // _ESTIMATED_ON)))
     search = replace(search_for(bundle, linked), has_history=False)
-    items = judging.rank_all(bundle, search, linked, whole_shortlist(bundle)).items
+    items = judging.rank_all(bundle, search, linked, whole_shortlist(bundle), Cluster()).items
     metrics = judging.mean_metrics(describe_ranker(bundle).question.headline, judging.measure(linked, items))
     return replace(audit, new_entities={column: metrics}, new_entity_rows={column: len(linked)}, estimated=(column,))
 
@@ -152,14 +154,6 @@ def _study(bundle: Bundle, held: Pairs) -> Study:
     )
 
 
-def _part(bundle: Bundle, sets: list[Linked]) -> Part:
-    description = bundle.description
-    times = np.concatenate([one.examples.times for one in sets])
-    if description.cutoff is None:
-        return Part(len(times), None)
-    return Part(len(times), None, (description.spell_time(int(times.min())), description.spell_time(int(times.max()))))
-
-
 def _reported(
     job: Job,
     bundle: Bundle,
@@ -177,7 +171,8 @@ def _reported(
     question = describe_ranker(bundle).question
     graph = bundle.graph
     parts = ((one.examples.nodes, one.examples.times) for one in (*split.training, split.validation))
-    asked = question.as_asked(bundle.remembered, Examples(*map(np.concatenate, zip(*parts, strict=True))))
+    examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+    asked = question.as_asked(bundle.remembered, examples)
     profile = evaluation.fit_profile(description, asked.graph, asked.examples, np.empty((0, 1)))
     bundle = replace(bundle, profile=profile, baseline=Baseline(outputs=()))  # reasons start from the trees' own mean
     held = asked.examples.take(slice(-len(split.validation), None))
@@ -192,7 +187,10 @@ def _reported(
         split=_SPLITS[split.method],
         cutoff=None if description.cutoff is None else description.spell_time(description.cutoff),
         training_rows=sum(map(len, split.training)),
-        parts={"training": _part(bundle, split.training), "validation": _part(bundle, [split.validation])},
+        parts={
+            "training": evaluation.describe_part(description, examples.take(slice(-len(split.validation))), None),
+            "validation": evaluation.describe_part(description, split.validation.examples, None),
+        },
         validation=validation,
         study=study,
         node_state=NodeState(kept=()),

@@ -1,12 +1,15 @@
 """The pairs of an example and a candidate that a ranker's trees learn from."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from propsage.arrays.ragged import offsets_of
 from propsage.bundle import Bundle, describe_ranker
+from propsage.cluster import Cluster
 from propsage.graph import ALWAYS
 from propsage.kernels import pair_history
 from propsage.questions import Shortlist
@@ -43,17 +46,21 @@ class Sampling:
     draw: Draw
     negatives: float  # the share of wrong candidates that is kept
 
-    def pairs(self, bundle: Bundle, sets: Sequence[Linked], *, forgetting: bool) -> Pairs:
+    def pairs(self, bundle: Bundle, sets: Sequence[Linked], cluster: Cluster, *, forgetting: bool) -> Pairs:
         """With `forgetting`, some examples lose links, so that the trees learn about new entities and items."""
         width = len(describe_ranker(bundle).ranker.features)
         nothing = np.empty(0, np.float32)
-        parts = [Pairs(nothing.reshape(0, width), nothing, nothing, np.empty(0, np.int64))]
+        empty = Pairs(nothing.reshape(0, width), nothing, nothing, np.empty(0, np.int64))
+        groups = self._groups(bundle, sets, forgetting=forgetting)
+        return Pairs.join([empty, *cluster.each(partial(self._describe, *group) for group in groups)])
+
+    def _groups(self, bundle: Bundle, sets: Sequence[Linked], *, forgetting: bool) -> Iterator[tuple[Search, Linked]]:
+        """A few examples at a time, with the search that they get."""
         for linked in sets:
             whole = search_for(bundle, linked)
             for search, own in self._forgetful(whole, linked) if forgetting else [(whole, linked)]:
                 for limited, places in rankings.searches(bundle, search, own.examples, whole_shortlist(bundle)):
-                    parts.append(self._describe(limited, own.take(places)))
-        return Pairs.join(parts)
+                    yield limited, own.take(places)
 
     def _forgetful(self, search: Search, linked: Linked) -> Iterator[tuple[Search, Linked]]:
         graph = search.graph
@@ -102,19 +109,23 @@ def with_quotas(bundle: Bundle, split: Split, draw: Draw) -> tuple[Bundle, float
 
 
 def plan_sampling(bundle: Bundle, split: Split, draw: Draw, candidates: float, scale: float) -> tuple[Sampling, Split]:
-    """To keep within the budget of pairs, first leave out wrong candidates, and then examples."""
-    affordable = _PAIRS * scale / (candidates * sum(map(len, split.training)))
+    """To keep within the budget of pairs, first leave out wrong candidates, and then examples.
+
+    The validation examples may add half the budget, and so may the gap, however many there are beside training's.
+    """
+    trained = sum(map(len, split.training))
+    affordable = _PAIRS * scale / (candidates * trained)
     negatives = float(np.clip(affordable, _FEWEST_NEGATIVES, 1))
 
-    def thinned(linked: Linked) -> Linked:
-        most = max(round(affordable / negatives * len(linked)), _FEWEST_THINNED)
-        return linked.take(draw.newest(bundle.graph, linked.examples, most))
+    def thinned(linked: Linked, most: float = math.inf) -> Linked:
+        count = round(affordable / negatives * min(len(linked), most))
+        return linked.take(draw.newest(bundle.graph, linked.examples, max(count, _FEWEST_THINNED)))
 
     return Sampling(draw, negatives), replace(
         split,
         training=list(map(thinned, split.training)),
-        validation=thinned(split.validation),
-        gap=split.gap and thinned(split.gap),
+        validation=thinned(split.validation, trained / 2),
+        gap=split.gap and thinned(split.gap, trained / 2),
     )
 
 
