@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +18,7 @@ from propsage.api.provenance import record_provenance, spell_call
 from propsage.cluster import Cluster
 from propsage.config import request_settings
 from propsage.errors import Note, SettingError, argument
+from propsage.kernels.launch import meanwhile
 from propsage.progress import Watcher
 from propsage.query import Written, parse
 from propsage.questions import RankingQuestion
@@ -173,9 +175,9 @@ def fit(
             checkpoints=None if checkpoints is None else sources.local_path(checkpoints, "The folder of checkpoints"),
             cluster=cluster,
         )
-        provenance = record_provenance(call, problem, job.seed)
+        provenance = meanwhile(partial(record_provenance, call, problem, job.seed))
         bundle, report = (training.fit_ranker if ranks else training.fit)(job, notes, watcher)
-        return Model(bundle, replace(report, provenance=provenance))
+        return Model(bundle, replace(report, provenance=provenance()))
 
 
 def _parse_query(query: Any, data: Any, as_of: Any, *, others: tuple[Any, ...]) -> Written | None:

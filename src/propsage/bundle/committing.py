@@ -14,6 +14,7 @@ import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,7 @@ _LOCK = ".lock"
 _DATA = re.compile(r"data-[0-9a-f]{12}")
 _FORMAT_1_FILE = re.compile(r"(?:graph|logic)/\w[\w.-]*")
 _LEARNED = "model.json", "weights.safetensors", "trees.json"
+_SYNCED_AT_ONCE = 4  # files
 _UNCHECKED = "report.html"
 _RETRY_SECONDS = 0.01, 0.05, 0.2, 1.0
 
@@ -209,7 +211,10 @@ def _model_id(checksums: dict[str, int]) -> str:
 def _seal(draft: Path, model_id: str | None, old: Manifest | None) -> Path:
     """Write the draft's manifest inside it, and put it all on the disk."""
     files = sorted(file for file in draft.rglob("*") if file.is_file() and file.name != _UNCHECKED)
-    checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files}
+    with ThreadPoolExecutor(_SYNCED_AT_ONCE) as pool:
+        syncing = pool.map(_sync, files)
+        checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files}
+        list(syncing)
     superseded: list[str] = []
     if old is not None:
         superseded += old.superseded if old.data else filter(_FORMAT_1_FILE.fullmatch, old.checksums)
@@ -221,7 +226,7 @@ def _seal(draft: Path, model_id: str | None, old: Manifest | None) -> Path:
         "superseded": [name for name in superseded if (draft.parent / name).exists()],
     }
     (draft / MANIFEST).write_text(json.dumps(stored, indent=1))
-    for entry in [*draft.rglob("*"), draft, draft.parent]:
+    for entry in [*sorted(set(draft.rglob("*")) - set(files)), draft, draft.parent]:
         _sync(entry)
     return draft / MANIFEST
 

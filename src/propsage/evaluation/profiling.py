@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from propsage import questions, tasks
+from propsage.arrays.ordering import order_by
 from propsage.bundle import Check, Description, Profile
 from propsage.evaluation.readings import EMPTY, Readings
 from propsage.features import Encoder
@@ -79,7 +80,7 @@ def _with_unlabelled(description: Description, graph: Graph, examples: Examples)
 def in_order(description: Description, graph: Graph, nodes: np.ndarray) -> Examples:
     """Some rows of a compacted graph as examples, oldest first and then by digest, less any that lack their time."""
     examples = questions.examples_of(graph, description.table, nodes.astype(np.int32))
-    order = np.lexsort((graph.base.digest[nodes, 0], examples.times))
+    order = order_by(examples.times, graph.base.digest[nodes, 0])
     return examples.take(order[examples.times[order] != UNPLACED])
 
 

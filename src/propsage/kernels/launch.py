@@ -11,14 +11,17 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from functools import cache, wraps
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba import extending
+
+T = TypeVar("T")
 
 # Below this many steps of work, waking another thread costs more than it saves.
 _WORTH_A_THREAD = 30_000
@@ -107,6 +110,13 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def meanwhile(work: Callable[[], T]) -> Callable[[], T]:
+    """Start some work on another core. Returns a function that waits for its result, or does the work on one core."""
+    if threads() == 1:
+        return work
+    return _pool().submit(copy_context().run, work).result
 
 
 def launch(function: Any, rows: int | np.ndarray, *arguments: Any, cost: int = 1) -> None:

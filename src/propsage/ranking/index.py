@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
+from propsage.arrays.ordering import order_by
 from propsage.arrays.ragged import offsets_of
 from propsage.features import Encoding
 from propsage.graph import ALWAYS, UNKNOWN, Graph, Rows, Visibility
@@ -24,7 +25,6 @@ from propsage.ranking.plan import End, Reading
 
 Weigh = Callable[[Graph, np.ndarray], np.ndarray]  # for versions of rows that make links: 1 if each counts, else 0
 
-_WORTH_POLARS = 20_000  # entries; it sorts faster than NumPy, but takes longer to start
 _EMPTY = Layer(np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, ENTRY))
 
 
@@ -227,12 +227,7 @@ def _sorted(parts: list[_Entries]) -> Layer:
     if not sum(len(part.keys) for part in parts):
         return _EMPTY
     keys, entries = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    columns = {"key": keys, "visible": entries["visible"], "tie": entries["tie"]}
-    if len(keys) < _WORTH_POLARS:
-        order = np.lexsort([*columns.values()][::-1])
-    else:
-        varied = {name: column for name, column in columns.items() if name == "tie" or column.min() < column.max()}
-        order = pl.DataFrame(varied).select(pl.arg_sort_by(*varied)).to_series().to_numpy()
+    order = order_by(keys, entries["visible"], entries["tie"])
     keys = keys[order]
     distinct = keys[np.append(True, keys[1:] != keys[:-1])]
     if distinct[-1] - distinct[0] < 4 * len(distinct):  # with no gaps, a key's place is known without a search

@@ -95,7 +95,9 @@ def _tables(pieces: Iterable[Piece], place: str, request: Request, *, in_parts: 
                 runs += spool.frames(conventions.settle_typed(frame, name, request) for frame in frames)
             else:
                 text = stack(spool.frames(frames) if in_parts else list(frames), name, request.notes)
-                runs.append(conventions.settle_text(text, name, place, separator, request))
+                text = conventions.settle_text(text, name, place, separator, request)
+                is_long = text.height > spool.PIECE
+                runs += spool.frames(text[span] for span in spool.spans(text.height)) if is_long else [text]
         yield name, stack(runs, name, request.notes)
 
 

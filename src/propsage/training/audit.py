@@ -21,7 +21,13 @@ from propsage.training.selection import Samples, audited_rows, sample_summaries
 from propsage.trees import Source
 from propsage.trees.folds import MOST_OUTPUTS
 
-_QUICK = {"learning_rate": 0.15, "num_leaves": 8, "max_bin": 63, "feature_fraction": 0.5}
+_QUICK = {
+    "learning_rate": 0.15,
+    "num_leaves": 8,
+    "max_bin": 63,
+    "feature_fraction": 0.5,
+    "bin_construct_sample_cnt": 2000,
+}
 _ROUNDS = 80
 _PATIENCE = 10
 _COLUMNS_FOR_ENTITIES = 48

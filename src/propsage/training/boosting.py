@@ -28,6 +28,7 @@ _FEWEST_DRAWN = 100_000
 _ROWS_PER_RARER = 4
 _SNAPSHOT = 100  # listed examples on one date, at which they are taken to be the same entities as on the others
 _MOST_ROUNDS = 1000
+_PATIENCE = 25
 
 # Coarse bins are quick, but lose a number's tails, so the most useful summaries get fine ones.
 _COARSE_BINS = 63
@@ -37,6 +38,9 @@ _ROWS_PER_FINE_BIN = 40
 
 _SMALL_FOREST = {"learning_rate": 0.08, "num_leaves": 15, "bagging_fraction": 0.8, "bagging_freq": 1}
 _LARGE_FOREST = {"learning_rate": 0.1, "num_leaves": 63, "min_data_in_leaf": 100}
+# Whole-number gradients are added in two thirds of the time. A number's have tails that they would lose.
+_ROUNDED_GRADIENTS = {"use_quantized_grad": True, "num_grad_quant_bins": 16}
+_HASTE = 2  # times the learning rate, in large forests that a refit will replace
 _SHRINKING_ROWS = 100  # a leaf's step is shrunk as if it also held this many rows that need none
 
 
@@ -45,6 +49,7 @@ class Plan(NamedTuple):
 
     params: Params
     rounds: int | list[int]  # the most, or the number for each head
+    haste: float = 1  # it learns this many times as fast as `params` say, and so has fewer and coarser trees
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,7 +61,6 @@ class Boosted:
     rows: Labelled  # those that they are trained on, with their summaries
     no_share: float  # of the rows that are not yes, the share that they read
     held: Labelled  # the validation rows, with theirs
-    is_large: bool  # there is so much to learn from that two forests are enough
     plans: list[Plan]
     forests: list[Growing]
 
@@ -81,14 +85,14 @@ def start_trees(
 
     watcher.stage("Training trees")
     size = _effective_size(description, rows)
-    plans = [Plan(params, _MOST_ROUNDS) for params in _variants(description, rows, size, choice)]
+    haste = _HASTE if size > _LARGE and description.settings.refit else 1
+    plans = [Plan(params, _MOST_ROUNDS, haste) for params in _variants(description, rows, size, choice)]
     return Boosted(
         samples=samples,
         choice=choice,
         rows=with_summaries(rows, train.inputs),
         no_share=no_share,
         held=with_summaries(held, check.inputs),
-        is_large=size > _LARGE,
         plans=plans,
         forests=grow_all(task, plans, train, check, choose_start(task, summarizer, train), cluster),
     )
@@ -100,7 +104,17 @@ def grow_all(
     """Start a forest for each plan."""
     with sharing.boosters(cluster, len(train.rows)) as boost:
         return [
-            grow(task, plan.params, train, plan.rounds, check, heads=_heads(task, place), start=start, boost=boost)
+            grow(
+                task,
+                {**plan.params, "learning_rate": plan.params["learning_rate"] * plan.haste},
+                train,
+                plan.rounds,
+                check,
+                heads=_heads(task, place),
+                patience=round(_PATIENCE / plan.haste),
+                start=start,
+                boost=boost,
+            )
             for place, plan in enumerate(plans)
         ]
 
@@ -172,7 +186,7 @@ def _variants(description: Description, rows: Labelled, size: int, choice: Choic
     if size > _LARGE:
         lean = lean | {"seed": (description.seed + 1) % 2**31, "num_leaves": greedy["num_leaves"] // 2}
         if greedy["num_leaves"] == _LARGE_FOREST["num_leaves"]:  # it would take three times the rounds of the other
-            lean["learning_rate"] *= 1.4
+            lean["learning_rate"] *= 1.25
         return [greedy, lean]
     return [greedy, smooth, lean]
 
@@ -199,7 +213,9 @@ def _forest_size(task: Task, rows: Labelled, size: int) -> dict[str, Any]:
     if task.kind == "binary":
         yeses = int(rows.truth.sum())
         size = min(size, _ROWS_PER_RARER * min(yeses, len(rows) - yeses))
-    return _LARGE_FOREST if size > _LARGE else _SMALL_FOREST
+    if size <= _LARGE:
+        return _SMALL_FOREST
+    return _LARGE_FOREST if task.kind == "regression" else _LARGE_FOREST | _ROUNDED_GRADIENTS
 
 
 def _heads(task: Task, place: int) -> int | None:

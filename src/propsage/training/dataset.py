@@ -8,6 +8,7 @@ import scipy
 
 from propsage import ingest, tasks, values
 from propsage.arrays import spool
+from propsage.arrays.ordering import order_by
 from propsage.errors import DataError, Note, SettingError, argument, plural
 from propsage.features import empty_graph
 from propsage.graph import NEVER, UNKNOWN, Graph, dated_tables, plan_layout
@@ -216,7 +217,7 @@ def _split(
     if usable.sum() < _FEWEST_LABELS:
         reason = "" if usable.all() else f", as {np.sum(~usable):,} have no time or could still change"
         raise DataError(f"{place} has {usable.sum()} labels to train on{reason}. A model needs at least 3.")
-    rows = np.flatnonzero(usable)[np.lexsort((graph.base.digest[examples.nodes[usable], 0], times[usable]))]
+    rows = np.flatnonzero(usable)[order_by(times[usable], graph.base.digest[examples.nodes[usable], 0])]
 
     tested = rows[:0]
     share = job.settings.settings.validation

@@ -1,6 +1,7 @@
 """Fits all that comes before the weights: what examples may see, the columns' encoders, and the partitions."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from propsage.config import Settings
 from propsage.errors import Note, argument
 from propsage.features import Encoding
 from propsage.graph import ALWAYS, NEVER, WHENEVER, Graph, Visibility
+from propsage.kernels.launch import meanwhile
 from propsage.sampling import Scope
 from propsage.training.dataset import Dataset
 from propsage.training.job import Job
@@ -30,7 +32,8 @@ def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) 
     reach = Reach(dataset.graph, visibility, WHENEVER if cutoff is None else cutoff + 1)
     until, partitions_after = partition_times(times) if dated else (None, ALWAYS)
     partitioned = Reach(dataset.graph, visibility.without_categories, reach.now if until is None else until + 1)
-    partitions = partitioned.partitions(settings, job.seed, notes)
+    partition_notes: list[Note] = []
+    partitions = meanwhile(partial(partitioned.partitions, settings, job.seed, partition_notes))
     del partitioned
 
     readable = reach.rows
@@ -40,7 +43,7 @@ def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) 
     paired = scored_tables(visibility) if settings.trees else set()
     example_times = times if dated else None
     encoding = ingest.fit_encoding(dataset.tables, fitted, layout, settings, example_times, dataset.tick, paired)
-    graph = _with_values(dataset, encoding, notes).with_attached(partitions=partitions)
+    graph = _with_values(dataset, encoding, notes)
     spool.release()
 
     used = reach.links
@@ -77,6 +80,8 @@ def describe(job: Job, dataset: Dataset, settings: Settings, notes: list[Note]) 
     description = replace(description, summaries=plan_summaries(training, FAMILIES if settings.trees else FAMILIES[:1]))
     notes += [note for family in description.summaries for note in family.notes(training.context)]
     graph = description.summarizer.attach(graph, rows.examples, rows.truth)
+    graph = graph.with_attached(partitions=partitions())
+    notes += partition_notes
     spool.release()
     return description, graph
 

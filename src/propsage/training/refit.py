@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from propsage.arrays import spool
 from propsage.bundle import Bundle, Description
 from propsage.cluster import Cluster
 from propsage.graph import Graph
@@ -19,7 +20,7 @@ from propsage.trees import Summarizer
 _MORE_ROUNDS = 1.1  # a refit has more rows
 _MANY_ROWS = 20_000  # with more, the first trees' gains can be trusted to say which summaries to do without
 _KEPT_COLUMNS = 80
-_SLOWER = 0.6  # the learning rate of a forest that is grown again alone, as a share of its first one
+_COPIED_ROWS = 4096  # at a time, which fit in the processor's cache
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -52,10 +53,7 @@ class Refit:
 
 
 def start_refit(description: Description, graph: Graph, boosted: Boosted, dataset: Dataset, cluster: Cluster) -> Refit:
-    """Start growing the trees again, with the rows of the gap and of the validation period too.
-
-    Of large forests only the first is grown again, and more slowly. Averaged with the other, it does as well as two.
-    """
+    """Start growing the trees again, with the rows of the gap and of the validation period too."""
     task = description.task
     split = dataset.split
     every = dataset.rows.take(np.concatenate([split.train, split.later]))
@@ -69,11 +67,7 @@ def start_refit(description: Description, graph: Graph, boosted: Boosted, datase
     train = Sample(inputs, rows)
 
     plans = [_again(plan, forest, len(read)) for plan, forest in zip(boosted.plans, boosted.forests, strict=True)]
-    if boosted.is_large:
-        start = boosted.trees.start
-        forests = [*grow_all(task, [_slower(plans[0])], train, None, start, cluster), *boosted.forests[1:]]
-    else:
-        forests = grow_all(task, plans, train, None, choose_start(task, summarizer, train), cluster)
+    forests = grow_all(task, plans, train, None, choose_start(task, summarizer, train), cluster)
     is_dated = description.encoding.dated
     return Refit(
         description=description,
@@ -109,7 +103,8 @@ def _summaries(
     for part in made:
         assert part.examples.summaries is not None
         _, here, there = np.intersect1d(rows.examples.nodes, part.examples.nodes, return_indices=True)
-        out[here] = np.where(is_read, part.examples.summaries[there], 0)
+        for piece in spool.spans(len(here), _COPIED_ROWS):
+            out[here[piece]] = np.where(is_read, part.examples.summaries[there[piece]], 0)
         is_made[here] = True
     for is_row, is_column in ((~is_made, is_read), (is_made, is_read & np.isin(columns, summarizer.learned))):
         if is_row.any() and is_column.any():
@@ -120,12 +115,7 @@ def _summaries(
 
 
 def _again(plan: Plan, forest: Growing, columns: int) -> Plan:
-    """The plan of a forest that has been grown, for more rows and for some of its columns."""
+    """The plan of a forest that has been grown: for more rows, for some of its columns, and without haste."""
     share = max(plan.params["feature_fraction"], selection.column_share(columns))
-    return Plan({**plan.params, "feature_fraction": share}, [round(count * _MORE_ROUNDS) for count in forest.rounds])
-
-
-def _slower(plan: Plan) -> Plan:
-    assert not isinstance(plan.rounds, int)
-    params = {**plan.params, "learning_rate": plan.params["learning_rate"] * _SLOWER}
-    return Plan(params, [round(count / _SLOWER) for count in plan.rounds])
+    rounds = [round(count * plan.haste * _MORE_ROUNDS) for count in forest.rounds]
+    return Plan({**plan.params, "feature_fraction": share}, rounds)
