@@ -87,7 +87,8 @@ def test_two_workers_make_the_summaries_and_trees_of_one(model, cluster, monkeyp
     examples = questions.examples_of(bundle.graph, description.table, nodes)
     results = []
     for workers in (cluster, Cluster()):
-        summaries = sharing.summarize(workers, description.summarizer, bundle.graph, examples)
+        pieces = sharing.summarize(workers, description.summarizer, bundle.graph, examples)
+        summaries = np.concatenate([summaries for _, summaries in pieces])
         labels = np.arange(len(nodes)) % 3
         with sharing.boosters(workers, len(nodes)) as boost:
             futures = [boost({"objective": objective}, summaries, labels, 3) for objective in ("l1", "l2", "huber")]

@@ -58,7 +58,14 @@ def free_space() -> tuple[str, int]:
 
 
 def release() -> None:
-    """Let go of every mapped page, as the next stage will read other ones. They come back when they are touched."""
+    """Let go of every mapped page, as the next stage will read other ones. They come back when they are touched.
+
+    Memory that the last stage freed goes back to the system too.
+    """
+    if not _maps:
+        return
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()  # which trims the C library's heap, and so NumPy's
     if hasattr(mmap, "MADV_DONTNEED"):
         for block in list(_maps):
             block.madvise(mmap.MADV_DONTNEED)

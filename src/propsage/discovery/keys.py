@@ -17,7 +17,7 @@ def check_key(draft: Draft) -> None:
     """Refuse a key that is empty or repeated, or that has lost digits."""
     for name in draft.key:
         rounded_ids.check_ids(draft.columns[name])
-    if len(draft.key) == 1 and (only := draft.columns[draft.key[0]]).integers is not None and only.is_unique:
+    if len(draft.key) == 1 and draft.columns[draft.key[0]].is_unique:
         return
     keys = draft.columns[draft.key[0]].keys if len(draft.key) == 1 else as_keys(draft.frame, draft.key)
     place = f"{draft.name}.{'+'.join(draft.key)}"

@@ -97,7 +97,13 @@ def assess(bundle: Bundle, graph: Graph, rows: Labelled, scores: np.ndarray, in_
     if evaluation.is_too_small:  # resampling a handful of rows gives an interval that is far too narrow
         return evaluation
     clusters = find_clusters(scored.parents, rows.truth, graph.layout)
-    intervals = bootstrap(measure, rows.truth.shape, clusters)
+    order = np.argsort(-scores[:, 0], kind="stable")
+
+    def measure_in_order(picks: np.ndarray) -> tasks.Metrics:
+        """Rows that come sorted by their scores are ranked in a fraction of the time."""
+        return measure(order.repeat(np.bincount(picks, minlength=len(order))[order]))
+
+    intervals = bootstrap(measure_in_order, rows.truth.shape, clusters)
     return replace(evaluation, intervals=intervals, resampled=clusters.link if clusters else None)
 
 

@@ -96,8 +96,7 @@ def _number_task(numbers: np.ndarray, place: str) -> Task:
 def _classes(kind: TaskKind, labels: pl.Series, given: pl.Series, place: str) -> list[str]:
     """One spelling of each class. True comes after false."""
     if kind == "binary":
-        spelt = values.as_text(given)
-        classes = [str(spelt.filter(side).min()) for side in (~labels, labels) if side.any()]
+        classes = [str(values.as_text(given.filter(side).unique()).min()) for side in (~labels, labels) if side.any()]
     else:
         spelt = (labels.explode() if kind == "multilabel" else labels).drop_nulls().unique().sort()
         classes = spelt.filter(values.as_categories(spelt).is_first_distinct()).to_list()

@@ -49,7 +49,9 @@ def train_and_blend(job: Job, dataset: Dataset, untrained: Bundle, watcher: Watc
     if boosted is not None and settings.summaries:
         network_job = replace(network_job, rows=boosted.rows, gains=boosted.choice.gains)
         held = boosted.held
+    spool.release()
     network = loop.warmed_up(network_job)
+    spool.release()
 
     refit = None
     if boosted is not None and settings.refit:  # it runs on the cores that the rest of the fit leaves idle

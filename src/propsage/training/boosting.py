@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from propsage.arrays import spool
 from propsage.bundle import Description
 from propsage.cluster import Cluster
 from propsage.graph import Graph
@@ -123,11 +124,12 @@ def _summaries(summarizer: Summarizer, graph: Graph, rows: Labelled, sample: Sam
     """The chosen summaries of some rows, given all the summaries of a sample of them."""
     assert summarizer.columns is not None
     _, here, there = np.intersect1d(rows.examples.nodes, sample.rows.examples.nodes, return_indices=True)
-    out = np.empty((len(rows), len(summarizer.columns)), np.float32)
+    out = spool.empty((len(rows), len(summarizer.columns)), np.float32)
     out[here] = sample.inputs[np.ix_(there, summarizer.columns)]
     others = np.delete(np.arange(len(rows)), here)
     if len(others):
-        out[others] = sharing.summarize(cluster, summarizer, graph, rows.examples.take(others))
+        for piece, summaries in sharing.summarize(cluster, summarizer, graph, rows.examples.take(others)):
+            out[others[piece]] = summaries
     return out
 
 

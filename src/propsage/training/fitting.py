@@ -80,9 +80,10 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
     graph = bundle.graph
     description = bundle.description
     task = description.task
+    examples = dataset.rows.examples.take(np.concatenate([dataset.split.train, dataset.split.held_out]))
     bundle = replace(
         bundle,
-        profile=evaluation.fit_profile(description, graph, rows.then(held).examples, scores),
+        profile=evaluation.fit_profile(description, graph, examples, scores),
         baseline=evaluation.fit_baseline(bundle, held.examples),
     )
     categories = [graph.layout.tables[link.parent] for link in graph.layout.links if link.category]
@@ -121,6 +122,7 @@ def _fit_and_report(job: Job, notes: list[Note], watcher: Watcher) -> tuple[Bund
     from propsage.training import checkpoints  # which needs torch, so not before the trees have started
 
     checkpoints.clear(job.checkpoints)
+    spool.release()
     return replace(bundle, graph=description.question.to_remember(graph)), report
 
 

@@ -98,7 +98,7 @@ def _summaries(
     """
     columns = np.array(summarizer.columns)
     is_read = np.isin(np.arange(len(columns)), read)
-    out = np.zeros((len(rows), len(columns)), np.float32)
+    out = spool.empty((len(rows), len(columns)), np.float32)
     is_made = np.zeros(len(rows), bool)
     for part in made:
         assert part.examples.summaries is not None
@@ -106,11 +106,14 @@ def _summaries(
         for piece in spool.spans(len(here), _COPIED_ROWS):
             out[here[piece]] = np.where(is_read, part.examples.summaries[there[piece]], 0)
         is_made[here] = True
+    out[~is_made] = 0
+    spool.release()
     for is_row, is_column in ((~is_made, is_read), (is_made, is_read & np.isin(columns, summarizer.learned))):
         if is_row.any() and is_column.any():
             some = summarizer.only(columns[is_column].tolist())
-            examples = rows.examples.take(np.flatnonzero(is_row))
-            out[np.ix_(is_row, is_column)] = sharing.summarize(cluster, some, graph, examples)
+            places = np.flatnonzero(is_row)
+            for piece, summaries in sharing.summarize(cluster, some, graph, rows.examples.take(places)):
+                out[np.ix_(places[piece], is_column)] = summaries
     return out
 
 

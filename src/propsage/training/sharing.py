@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from propsage.arrays import spool
 from propsage.cluster import Cluster
 from propsage.graph import Graph
 from propsage.sampling import Examples
@@ -17,6 +18,7 @@ Boost = Callable[..., Future[Booster]]
 
 _WORTH_SHARING = 30_000  # rows. Fewer take less time than workers take to start
 _PIECES_PER_WORKER = 4
+_PIECE = 100_000  # examples, at most
 
 
 def for_rows(cluster: Cluster, rows: float) -> Cluster:
@@ -24,12 +26,17 @@ def for_rows(cluster: Cluster, rows: float) -> Cluster:
     return cluster if rows >= _WORTH_SHARING else Cluster()
 
 
-def summarize(cluster: Cluster, summarizer: Summarizer, graph: Graph, examples: Examples) -> np.ndarray:
-    """`summarizer.summarize`, with each worker taking some of the examples."""
-    if for_rows(cluster, len(examples)).alone:
-        return summarizer.summarize(graph, examples)
-    groups = examples.in_groups(-(-len(examples) // (_PIECES_PER_WORKER * cluster.workers)))
-    return np.concatenate(list(cluster.each(partial(summarizer.summarize, graph, group) for group in groups)))
+def summarize(
+    cluster: Cluster, summarizer: Summarizer, graph: Graph, examples: Examples
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """`summarizer.summarize` for one piece of the examples after another. Each worker takes some of the pieces."""
+    cluster = for_rows(cluster, len(examples))
+    size = _PIECE if cluster.alone else min(_PIECE, -(-len(examples) // (_PIECES_PER_WORKER * cluster.workers)))
+    pieces = spool.spans(len(examples), size)
+    calls = (partial(summarizer.summarize, graph, examples.take(piece)) for piece in pieces)
+    for piece, summaries in zip(pieces, cluster.each(calls), strict=True):
+        yield piece, summaries
+        spool.release()
 
 
 @contextmanager

@@ -32,9 +32,14 @@ class Split:
     unsampled: np.ndarray = field(default_factory=_no_rows)  # every held-out row, if `validation` is a sample of them
 
     @property
+    def held_out(self) -> np.ndarray:
+        """The validation rows, or all those that they are a sample of."""
+        return self.unsampled if len(self.unsampled) else self.validation
+
+    @property
     def later(self) -> np.ndarray:
         """The rows that a refit adds to the training rows."""
-        return np.concatenate([self.gap, self.unsampled if len(self.unsampled) else self.validation])
+        return np.concatenate([self.gap, self.held_out])
 
 
 def settling_times(times: np.ndarray, label_times: np.ndarray | None, delay: int) -> np.ndarray:
