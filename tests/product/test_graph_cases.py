@@ -223,3 +223,24 @@ def test_many_relations_take_no_more_kernel_calls_than_few(monkeypatch):
         }
         assert fit(tables, "users.bad", "sampled", 1).report.edges == 1400
     assert len(calls[0]) == len(calls[1]) > 0
+
+
+def test_two_columns_of_a_child_row_that_tell_nothing_apart_are_read_together():
+    """No summary holds their product, so the network has to find it before it is stopped."""
+    generator = np.random.default_rng(0)
+    count = 20_000
+    times = np.datetime64("2025-01-01", "us") + np.arange(count) * np.timedelta64(10, "m")
+    first, second = generator.choice([-1, 1], (2, count, 3))
+    chances = np.where((first * second).sum(1) > 0, 0.9, 0.1)
+    labels = generator.random(count) < chances
+    orders = pl.DataFrame({"order_id": np.arange(count), "created_at": times, "is_returned": labels})
+    lines = pl.DataFrame(
+        {
+            "order_id": np.arange(count).repeat(3),
+            "size": np.where(first > 0, "large", "small").ravel(),
+            "fit": np.where(second > 0, "loose", "slim").ravel(),
+            "price": generator.lognormal(3, 1, 3 * count),
+        }
+    )
+    report = propsage.fit({"orders": orders, "lines": lines}, "orders.is_returned", label_delay="1h").report
+    assert report.validation.metrics["auroc"] > 0.87 > report.trees.score

@@ -13,6 +13,7 @@ from serving import Server
 
 import propsage
 from propsage import DataError, SettingError
+from propsage.training.ranker_trees import Recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore::propsage.PropsageWarning")
 
@@ -139,6 +140,17 @@ def test_two_workers_fit_the_ranker_of_one(monkeypatch):
     alone = WINDOWED.model
     assert shared._bundle.trees == alone._bundle.trees
     assert shared.report.validation == alone.report.validation
+
+
+def test_a_long_gap_does_not_take_the_refit_past_its_budget(monkeypatch):
+    budget = 20_000
+    sizes = []
+    retrain = Recipe.retrain
+    monkeypatch.setattr("propsage.training.ranker_pairs._PAIRS", budget)
+    monkeypatch.setattr("propsage.training.ranker_pairs._FEWEST_THINNED", 10)
+    monkeypatch.setattr(Recipe, "retrain", lambda *given: sizes.append(len(given[1].labels)) or retrain(*given))
+    quick_fit(WINDOWED.tables[0], query=WINDOW.replace("0, 7,", "0, 30,"))
+    assert budget < sizes[0] < 2.5 * budget
 
 
 def test_a_server_ranks_new_items_under_their_keys_and_never_a_deleted_one(tmp_path):

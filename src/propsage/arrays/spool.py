@@ -3,9 +3,11 @@
 Such a file goes when nothing refers to it, or when the process dies. Its pages are the system's to take back.
 """
 
+import ctypes
 import mmap
 import os
 import shutil
+import sys
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -65,7 +67,8 @@ def release() -> None:
     if not _maps:
         return
     pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()  # which trims the C library's heap, and so NumPy's
+    if sys.platform == "linux" and hasattr(c_library := ctypes.CDLL(None), "malloc_trim"):
+        c_library.malloc_trim(0)
     if hasattr(mmap, "MADV_DONTNEED"):
         for block in list(_maps):
             block.madvise(mmap.MADV_DONTNEED)

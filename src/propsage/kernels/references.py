@@ -57,7 +57,7 @@ def _from_python(reference: _Reference, value: Any, unboxer: Any) -> NativeValue
 class _Fields(AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:  # type: ignore[override]
         return dict(zip(reference.record.fields, reference.record, strict=True)).get(name)
 
 

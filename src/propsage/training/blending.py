@@ -86,7 +86,7 @@ def train_and_blend(job: Job, dataset: Dataset, untrained: Bundle, watcher: Watc
         watcher.stage("Refitting the trees with the validation rows")
         return refit.applied_to(final)
 
-    samples = boosted and boosted.samples
+    samples = None if boosted is None else boosted.samples
     return Blended(validated=validated, outputs=outputs, final=finish, networks=runs, trees=trees, samples=samples)
 
 

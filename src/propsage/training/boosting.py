@@ -125,7 +125,7 @@ def _summaries(summarizer: Summarizer, graph: Graph, rows: Labelled, sample: Sam
     assert summarizer.columns is not None
     _, here, there = np.intersect1d(rows.examples.nodes, sample.rows.examples.nodes, return_indices=True)
     out = spool.empty((len(rows), len(summarizer.columns)), np.float32)
-    out[here] = sample.inputs[np.ix_(there, summarizer.columns)]
+    out[here] = sample.inputs[np.ix_(there, np.array(summarizer.columns))]
     others = np.delete(np.arange(len(rows)), here)
     if len(others):
         for piece, summaries in sharing.summarize(cluster, summarizer, graph, rows.examples.take(others)):

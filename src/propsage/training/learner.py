@@ -29,7 +29,7 @@ _CLEAR_GAIN = 2.5  # standard errors
 def _optimizers(network: Network, settings: Settings) -> list[tuple[Optimizer, float]]:
     """One for each group of weights, with its learning rate."""
     warmed = network.summary_weights()
-    fresh = [weight for weight in network.parameters() if not any(weight is one for one in warmed)]
+    fresh: list[Tensor] = [weight for weight in network.parameters() if not any(weight is one for one in warmed)]
     groups = [(fresh, _FRESH_RATE), (warmed, _WARMED_RATE)] if warmed else [(fresh, 1)]
     return [(Optimizer(weights, settings), settings.learning_rate * multiple) for weights, multiple in groups]
 

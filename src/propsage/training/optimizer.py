@@ -1,6 +1,7 @@
 """AdamW and RMSprop, through torch's functions. Its optimizer classes load its compiler, which takes a second."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,7 +36,12 @@ class Optimizer:
             [tensors[place] for place in moved] for tensors in (self._weights, self._means, self._squares, self._counts)
         )
         gradients = [weight.grad for weight in weights if weight.grad is not None]
-        shared = {"lr": learning_rate, "weight_decay": self._settings.weight_decay, "eps": 1e-8, "maximize": False}
+        shared: dict[str, Any] = {
+            "lr": learning_rate,
+            "weight_decay": self._settings.weight_decay,
+            "eps": 1e-8,
+            "maximize": False,
+        }
         if self._settings.optimizer == "rmsprop":
             options: dict = {"foreach": True, "alpha": 0.99, "momentum": 0, "centered": False}
             rmsprop(weights, gradients, squares, [], [], counts, **shared, **options)
