@@ -1,19 +1,25 @@
 """Times every feature by command, in Python and over HTTP, on inputs of six shapes at one and ten times their size.
 
-python benchmarks/features.py [start] [kernel] [SHAPE]...
+python benchmarks/features.py [start] [kernel] [SHAPE]... [questions]
+
+`questions` times forecasts and rankings, on the shapes whose events have a second link.
 """
 
+import json
 import statistics
 import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from harness import data, finish, in_new_process, print_table, propsage_command, remembered, sized, watched
 from shapes import SHAPES
+
+ITEMS = {"strings": "device_id", "hubs": "ip_id"}  # what is ranked in each shape
 
 
 def seconds(work, turns=1):
@@ -40,7 +46,9 @@ def in_python(folder):
     key = rows["event_id"][0]
     one = {"events": rows.head(1)}
     timings |= {name: seconds(lambda name=name: getattr(model, name)(new)) for name in ("predict", "evaluate", "embed")}
+    timings["predict with reasons"] = seconds(lambda: model.predict(new, reasons=3))
     timings["explain"] = seconds(lambda: model.explain(key, one))
+    timings["export"] = seconds(lambda: model.export(folder / "exported"))
     with propsage.Live(folder / "model") as live:
         timings["score one row"] = seconds(lambda: live.score(one), 21)
     timings = {f"Python {name}": value for name, value in timings.items()}
@@ -53,40 +61,81 @@ def in_python(folder):
     return timings
 
 
-def measure(shape, size):
+def write(shape, size, folder):
+    """Put a shape's tables in `history`, but for the last tenth of its events. Those go in `new`, and are returned."""
     tables = SHAPES[shape](size, np.random.default_rng(0))
-    tables["events"] = sized(tables["events"], tables["events"].sample(600, seed=0).sort("event_id"))
+    tables["events"] = sized(tables["events"], tables["events"].sample(600, seed=0).sort("created_at"))
+    (folder / "history").mkdir()
+    (folder / "new").mkdir()
+    tables["events"], later = tables["events"].iter_slices(len(tables["events"]) * 9 // 10)
+    later.write_csv(folder / "new" / "events.csv")
+    for table, frame in tables.items():
+        frame.write_csv(folder / "history" / f"{table}.csv")
+    return later
+
+
+def measure_scores(shape, size):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         history = folder / "history"
         new = folder / "new"
         model = folder / "model"
-        history.mkdir()
-        new.mkdir()
-        tables["events"], later = tables["events"].iter_slices(len(tables["events"]) * 9 // 10)
-        later.write_csv(new / "events.csv")
-        for table, frame in tables.items():
-            frame.write_csv(history / f"{table}.csv")
+        later = write(shape, size, folder)
         timings = in_new_process([sys.executable, __file__, "python", folder])
         timings["Python, peak MB"] = timings.pop("peak_mb")
         del timings["seconds"]
         commands = {
             "inspect": [history],
-            "fit": [history, "--target", "events.label", "--epochs", 1, "-o", folder / "other"],
             "predict": [model, new, "-o", folder / "scores.csv"],
             "evaluate": [model, new],
             "embed": [model, new, "-o", folder / "vectors.parquet"],
             "explain": [model, later["event_id"][0], new],
         }
         runs = {name: watched(propsage_command(name, *rest), quiet=True) for name, rest in commands.items()}
-        timings |= {f"Command {name}" + " one epoch" * (name == "fit"): run["seconds"] for name, run in runs.items()}
+        timings |= {f"Command {name}": run["seconds"] for name, run in runs.items()}
         return timings | {"Commands, peak MB": max(run["peak_mb"] for run in runs.values())}
 
 
-def shapes(names):
+def measure_questions(shape, size):
+    import live_server
+
+    import propsage
+
+    queries = {
+        "forecast": "PREDICT COUNT(events.*, 0, 7, days) = 0 FOR EACH events.user_id",
+        "ranking": f"PREDICT LIST_DISTINCT(events.{ITEMS[shape]}, 0, 7, days) RANK TOP 10 FOR EACH events.user_id",
+    }
+    timings = {}
+    peaks = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        history = folder / "history"
+        model = folder / "model"
+        write(shape, size, folder)
+        users = pl.read_csv(history / "events.csv")["user_id"].unique(maintain_order=True)
+        bodies = [json.dumps({"at": [{"user_id": user}]}).encode() for user in users[:21]]
+        for kind, query in queries.items():
+            commands = {
+                "labels": [history, "--query", query, "-o", folder / "labels.parquet"],
+                "fit": [history, "--query", query, "-o", model],
+                "predict": [model, "-o", folder / "answers.parquet"],
+            }
+            for command, rest in commands.items():
+                run = watched(propsage_command(command, *rest), quiet=True)
+                timings[f"Command {command}, {kind}"] = run["seconds"]
+                peaks.append(run["peak_mb"])
+            predict = partial(propsage.load(model).predict, notes=[])
+            timings[f"Python predict, {kind}"] = min(seconds(predict) for _ in range(2))
+            with live_server.Server(model) as server:
+                asks = (partial(server.ask, "/score", body) for body in bodies)
+                timings[f"HTTP one user, {kind}"] = statistics.median(map(seconds, asks))
+    return timings | {"Commands, peak MB": max(peaks)}
+
+
+def compare_sizes(measure, names):
     runs = [
         [
-            remembered(f"features/{name} {size}", lambda name=name, size=size: measure(name, size))
+            remembered(f"features/{measure.__name__} {name} {size}", partial(measure, name, size))
             for size in sized((1, 10), (1, 1))
         ]
         for name in names
@@ -147,9 +196,11 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["python"]:
         finish(in_python(Path(sys.argv[2])))
     else:
-        wanted = sys.argv[1:] or ["start", "kernel", *sized(SHAPES, ["relations"])]
+        wanted = sys.argv[1:] or ["start", "kernel", *sized(SHAPES, ["relations"]), "questions"]
         for part in (start, kernel):
             if part.__name__ in wanted:
                 part()
         if names := [name for name in SHAPES if name in wanted]:
-            shapes(names)
+            compare_sizes(measure_scores, names)
+        if "questions" in wanted:
+            compare_sizes(measure_questions, sized(list(ITEMS), ["hubs"]))

@@ -5,7 +5,6 @@ python benchmarks/fit_speed.py [CASE]... [--released SOURCE_FOLDER] [--turns N]
 The folder is the `src` of a checkout of that release. Both sides run on this interpreter's libraries, in turn.
 """
 
-import argparse
 import json
 import os
 import statistics
@@ -14,7 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import polars as pl
-from harness import data, print_table, propsage_command, sized, skip, watched
+from harness import data, parts_parser, print_table, propsage_command, sized, skip, watched
 
 PAYMENTS = "--target", "payments.is_fraud", "--label-delay", "3d"
 
@@ -114,19 +113,16 @@ def row(name, sides):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"some of {', '.join(CASES)}; by default all but the last")
+    parser = parts_parser(__doc__, list(CASES), "all but the last")
     parser.add_argument("--released", metavar="SOURCE_FOLDER")
     parser.add_argument("--turns", type=int, default=1)
     options = parser.parse_args()
-    if set(options.cases) - set(CASES):
-        parser.error(f"the cases are {', '.join(CASES)}")
     sources = [None, options.released] if options.released else [None]
     if not options.released:
         skip("the earlier release", "no folder was given for it")
 
     def rows():
-        for name in options.cases or sized(list(CASES)[:-1], ["one_row", "payments"]):
+        for name in options.parts or sized(list(CASES)[:-1], ["one_row", "payments"]):
             turns = [[measure(CASES[name], source) for source in sources] for _ in range(options.turns)]
             yield row(name, list(zip(*turns, strict=True)))
 

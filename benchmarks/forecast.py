@@ -5,9 +5,7 @@ python benchmarks/forecast.py [accuracy | timing | labels]... [--kumo PYTHON] [-
 Accuracy is remembered between starts. Times are always measured afresh, so take them on an idle machine.
 """
 
-import argparse
 import os
-import resource
 import signal
 import statistics
 import subprocess
@@ -21,7 +19,18 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from harness import HERE, data, print_table, propsage_command, remembered, sized, skip, watched
+from harness import (
+    HERE,
+    cpu_seconds,
+    data,
+    parts_parser,
+    print_table,
+    propsage_command,
+    remembered,
+    sized,
+    skip,
+    watched,
+)
 from sklearn.metrics import roc_auc_score
 
 
@@ -51,11 +60,6 @@ TASKS = {
     "cdnow-spend": CDNOW(is_churn=False),
 }
 PARTS = "accuracy", "timing", "labels"
-
-
-def cpu_seconds():
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
 
 
 def cut(task, scratch, backtest):
@@ -184,8 +188,7 @@ def labels(entities):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}; by default all")
+    parser = parts_parser(__doc__, PARTS)
     parser.add_argument("--task", action="append", choices=TASKS)
     parser.add_argument("--seeds", type=int, default=sized(3, 1))
     parser.add_argument("--backtest", action="store_true", help="judge accuracy on the history's last window")
@@ -193,8 +196,6 @@ def main():
     parser.add_argument("--limit", type=float, default=1800, help="the seconds that Kumo Engine may take")
     parser.add_argument("--turns", type=int, default=1)
     options = parser.parse_args()
-    if set(options.parts) - set(PARTS):
-        parser.error(f"the parts are {', '.join(PARTS)}")
     parts = options.parts or PARTS
     names = options.task or sized(list(TASKS), ["cdnow-spend"])
     if "accuracy" in parts:

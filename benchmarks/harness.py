@@ -145,6 +145,25 @@ def propsage_command(*arguments: object) -> list[object]:
     return [sys.executable, "-m", "propsage", *arguments]
 
 
+def cpu_seconds() -> float:
+    """Of this process and of its children that have ended."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
+def parts_parser(description: str, parts: Sequence[str], default: str = "all") -> argparse.ArgumentParser:
+    """A parser whose `parts` are any of a script's."""
+
+    def part(name: str) -> str:
+        if name not in parts:
+            raise argparse.ArgumentTypeError(f"the parts are {', '.join(parts)}")
+        return name
+
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", type=part, help=f"some of {', '.join(parts)}; by default {default}")
+    return parser
+
+
 def peak_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 

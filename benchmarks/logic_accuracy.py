@@ -15,8 +15,8 @@ from pathlib import Path
 
 import cilp
 import numpy as np
-from harness import data, mean_and, print_table, remembered, sized
-from logic_sets import SETS, cpu_seconds, files, read
+from harness import cpu_seconds, data, mean_and, print_table, remembered, sized
+from logic_sets import SETS, files, read
 
 import propsage
 

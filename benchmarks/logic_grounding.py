@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import print_table, sized
+from harness import cpu_seconds, print_table, sized
 from logic_molecules import write_problem
-from logic_sets import SETS, cpu_seconds, read
+from logic_sets import SETS, read
 
 from propsage.logic.budget import Budget
 from propsage.logic.files import list_files

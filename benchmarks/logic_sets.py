@@ -1,6 +1,5 @@
 """The published logic programs that the benchmarks read, and the clock that times them."""
 
-import os
 from dataclasses import dataclass
 
 from harness import data
@@ -40,9 +39,3 @@ def files(name, *, examples=True):
 
 def read(name):
     return read_problem(list_files(files(name), []), Budget(), (), [])
-
-
-def cpu_seconds():
-    """Of this process and of the Prolog processes that have ended."""
-    times = os.times()
-    return times.user + times.system + times.children_user + times.children_system

@@ -7,7 +7,6 @@ Accuracy is remembered between starts, and the models are kept in benchmarks/run
 afresh, so take them on an idle machine.
 """
 
-import argparse
 import statistics
 import tempfile
 import time
@@ -18,8 +17,18 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from forecast import cpu_seconds
-from harness import HERE, RUNS, data, print_table, propsage_command, remembered, sized, watched
+from harness import (
+    HERE,
+    RUNS,
+    cpu_seconds,
+    data,
+    parts_parser,
+    print_table,
+    propsage_command,
+    remembered,
+    sized,
+    watched,
+)
 
 import propsage
 from propsage.example_market import make_market, split_market
@@ -122,10 +131,11 @@ def measure(name, commands):
         output = Path(folder, "ranked.parquet")
         used = cpu_seconds()
         runs = [watched(command, quiet=True) for command in commands(output=output)]
+        used = cpu_seconds() - used
         return {
             "score": judge(TASKS[name], truth_of(name), pl.read_parquet(output)),
             "seconds": sum(run["seconds"] for run in runs),
-            "CPU seconds": cpu_seconds() - used,
+            "CPU seconds": used,
             "peak MB": max(run["peak_mb"] for run in runs),
         }
 
@@ -138,10 +148,10 @@ def accuracy(names, seeds):
             for seed in range(seeds)
         ]
         scores = [run["score"] for run in runs]
-        costs = (f"{statistics.median(run[key] for run in runs):.0f}" for key in ("CPU seconds", "peak MB"))
+        costs = (f"{statistics.median(run[key] for run in runs):.0f}" for key in ("seconds", "CPU seconds", "peak MB"))
         each = " ".join(f"{score:.2f}" for score in scores)
         rows.append([f"{name}, {TASKS[name].metric}@{TASKS[name].top}", f"{statistics.mean(scores):.2f}", each, *costs])
-    print_table(["Task", "Mean", "Each seed", "CPU, s", "Peak, MB"], rows)
+    print_table(["Task", "Mean", "Each seed", "Seconds", "CPU, s", "Peak, MB"], rows)
 
 
 def timing(names, options):
@@ -226,8 +236,7 @@ def growth():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}; by default all")
+    parser = parts_parser(__doc__, PARTS)
     parser.add_argument("--task", action="append", choices=TASKS)
     parser.add_argument("--seeds", type=int, default=sized(3, 1))
     parser.add_argument(
@@ -236,8 +245,6 @@ def main():
     parser.add_argument("--kumo", metavar="PYTHON", help="the interpreter of Kumo Engine's environment")
     parser.add_argument("--peers-only", action="store_true", help="time the peers alone")
     options = parser.parse_args()
-    if set(options.parts) - set(PARTS):
-        parser.error(f"the parts are {', '.join(PARTS)}")
     parts = options.parts or PARTS
     names = options.task or sized(list(TASKS), ["gowalla"])
     if "accuracy" in parts:

@@ -1,4 +1,4 @@
-"""Kumo Engine on one query, from Parquet files to scores, with the plan that it suggests; for a ranking, cut short.
+"""Kumo Engine on one query, from Parquet files to scores, with the plan that it suggests.
 
 Usage: python kumo_forecast.py FOLDER QUERY AS_OF SCORES.parquet
 """
@@ -47,11 +47,7 @@ def main(folder, query, as_of, output):
         graph = Graph(tables=tables, edges=edges)
         snapshot = graph.snapshot()
         question = PredictiveQuery(graph, query)
-        model_plan = question.suggest_model_plan(snapshot)
-        if "RANK TOP" in query:  # each of the experiments that it suggests takes minutes
-            print(f"Running 1 of {model_plan.training_job.num_experiments} experiments", file=sys.stderr)
-            model_plan.training_job.num_experiments = 1
-        trainer = Trainer(model_plan)
+        trainer = Trainer(question.suggest_model_plan(snapshot))
         plan = TrainingTableGenerationPlan(split=CDNOW_SPLIT) if "purchases" in frames else None
         trainer.fit(question.generate_training_table(snapshot, plan), snapshot=snapshot)
         asked = question.generate_prediction_table(snapshot, prediction_time=datetime.fromisoformat(as_of))

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from propsage import ingest, values
-from propsage.errors import DataError, Note, plural
+from propsage.errors import Note, plural
 from propsage.features import empty_graph
 from propsage.graph import is_moment, plan_layout
 from propsage.ingest import Frames, IngestPlan, Received
@@ -15,7 +15,7 @@ from propsage.query.terms import Query, fields_of
 from propsage.query.times import DAY, as_column, spell_time
 from propsage.query.windows import Dated
 from propsage.query.wording import DateSummary, Statement, say
-from propsage.schema import STEPS, Schema, TableSchema
+from propsage.schema import Schema, TableSchema
 from propsage.tables import Versions
 
 AS_OF = "as_of"
@@ -32,14 +32,8 @@ def bare_graph(query: Query, frames: Frames, schema: Schema, versions: Mapping[s
     numbered = {
         name: frames[name].with_row_index(_ROW) if _ROW in tables[name].key else frames[name] for name in tables
     }
-    clocks = {
-        table.formats.get(table.time) == STEPS: f"{name}.{table.time}" for name, table in tables.items() if table.time
-    }
-    if len(clocks) > 1 and query.aggregates:
-        raise DataError(
-            f"{clocks[True]} holds whole numbers and {clocks[False]} holds dates, so their rows cannot be put in "
-            "order. Convert one to match the other."
-        )
+    formats = {f"{name}.{table.time}": table.formats.get(table.time) for name, table in tables.items() if table.time}
+    values.common_clock(formats, dated=bool(query.aggregates))
     bare = Schema(tables=tables)
     plan = IngestPlan(schema=bare, layout=plan_layout(bare, nodes=tables), dated=True, recorded=query.columns)
     parsed = [replace(rows, calendar={}) for rows in ingest.parse_tables(numbered, plan, versions, [])]

@@ -178,18 +178,7 @@ def _clock(job: Job, plan: IngestPlan) -> str | None:
     formats = {
         f"{name}.{time}": schemas[name].formats.get(time) for name, time in (*columns, (table, label_time)) if time
     }
-    return common_clock(formats, dated=plan.dated)
-
-
-def common_clock(formats: dict[str, str | None], *, dated: bool) -> str | None:
-    """From the format of each time column: steps, or else the first one's. Dated examples need all on one scale."""
-    scales = {spelling == STEPS: place for place, spelling in formats.items()}
-    if dated and len(scales) > 1:
-        raise DataError(
-            f"{scales[True]} holds whole numbers and {scales[False]} holds dates, so their rows cannot be put in "
-            "order. Convert one to match the other."
-        )
-    return STEPS if True in scales else next(iter(formats.values()), None)
+    return values.common_clock(formats, dated=plan.dated)
 
 
 def _split(

@@ -20,7 +20,6 @@ from propsage.ranking.planning import note_unread, plan_ranker
 from propsage.sampling import Scope
 from propsage.schema import STEPS
 from propsage.training import split as splitting
-from propsage.training.dataset import common_clock
 from propsage.training.job import Job
 
 _FEWEST_EXAMPLES = 3
@@ -37,7 +36,7 @@ def prepare(job: Job, draw: Draw, notes: list[Note]) -> tuple[Bundle, Split]:
     plan = question.adapt(IngestPlan(schema=schema, layout=layout, dated=reading.is_dated))
     by_nearness = sorted(schema.tables.items(), key=lambda named: named[0] != question.item_path[0].table)
     formats = {f"{name}.{table.time}": table.formats.get(table.time) for name, table in by_nearness if table.time}
-    clock = common_clock(formats, dated=reading.is_dated)
+    clock = values.common_clock(formats, dated=reading.is_dated)
     if job.label_delay is not None:
         if not reading.is_dated:
             raise SettingError(f"{argument('label_delay')} needs the rows of {question.table} to have times.")

@@ -3,7 +3,7 @@
 from propsage.values.arrays import FEW, filled, present
 from propsage.values.cells import plain_column, plain_value
 from propsage.values.collation import collated
-from propsage.values.delays import parse_delay
+from propsage.values.delays import common_clock, parse_delay
 from propsage.values.links import check_digits, has_type, link_keys, link_values, listed_values
 from propsage.values.numbers import as_booleans, as_numbers, as_vectors, is_boolean
 from propsage.values.text import KEY_SEPARATOR, as_categories, as_keys, as_lists, as_text, as_words, is_plain
@@ -24,6 +24,7 @@ __all__ = [
     "as_words",
     "check_digits",
     "collated",
+    "common_clock",
     "filled",
     "has_type",
     "is_boolean",

@@ -1,9 +1,9 @@
-"""Lengths of time, such as a label's delay."""
+"""Lengths of time, such as a label's delay, and the clock that they are counted on."""
 
 import re
 from fractions import Fraction
 
-from propsage.errors import SettingError
+from propsage.errors import DataError, SettingError
 from propsage.schema import STEPS, split_format
 from propsage.values.numeric_times import DAY, EPOCH_UNITS, HOUR, SECOND
 
@@ -22,6 +22,17 @@ _BARE_UNITS: dict[str | None, Fraction | int] = {
     "YYYYWW": 7 * DAY,
     "YYMMDD": DAY,
 }
+
+
+def common_clock(formats: dict[str, str | None], *, dated: bool) -> str | None:
+    """From the format of each time column: steps, or else the first one's. Dated examples need all on one scale."""
+    scales = {spelling == STEPS: place for place, spelling in formats.items()}
+    if dated and len(scales) > 1:
+        raise DataError(
+            f"{scales[True]} holds whole numbers and {scales[False]} holds dates, so their rows cannot be put in "
+            "order. Convert one to match the other."
+        )
+    return STEPS if True in scales else next(iter(formats.values()), None)
 
 
 def parse_delay(text: str, time_format: str | None) -> int:
