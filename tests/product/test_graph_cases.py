@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import propsage
 from propsage.example import make_shop, split_shop
@@ -243,4 +244,5 @@ def test_two_columns_of_a_child_row_that_tell_nothing_apart_are_read_together():
         }
     )
     report = propsage.fit({"orders": orders, "lines": lines}, "orders.is_returned", label_delay="1h").report
-    assert report.validation.metrics["auroc"] > 0.87 > report.trees.score
+    assert report.validation.metrics["auroc"] > roc_auc_score(labels[-4000:], chances[-4000:]) - 0.015
+    assert report.trees.share < 1

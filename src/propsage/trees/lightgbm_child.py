@@ -19,7 +19,15 @@ _BARRED = "torch", "numba", "sklearn", "pandas", "pyarrow", "dask", "matplotlib"
 
 
 # LightGBM's parameters that decide how values are sorted into bins.
-_BINNING = "max_bin", "max_bin_by_feature", "bin_construct_sample_cnt", "is_enable_sparse", "enable_bundle"
+_BINNING = (
+    "bin_construct_sample_cnt",
+    "enable_bundle",
+    "is_enable_sparse",
+    "max_bin",
+    "max_bin_by_feature",
+    "use_missing",
+    "zero_as_missing",
+)
 _SAME_BINS = {"data_random_seed": 1, "feature_pre_filter": False}  # whatever the seed and the size of a leaf
 
 
