@@ -5,6 +5,7 @@ python benchmarks/fit_speed.py [CASE]... [--released SOURCE_FOLDER] [--turns N]
 The folder is the `src` of a checkout of that release. Both sides run on this interpreter's libraries, in turn.
 """
 
+import compileall
 import json
 import os
 import statistics
@@ -14,6 +15,8 @@ from unittest.mock import patch
 
 import polars as pl
 from harness import data, parts_parser, print_table, propsage_command, sized, skip, watched
+
+import propsage
 
 PAYMENTS = "--target", "payments.is_fraud", "--label-delay", "3d"
 
@@ -120,6 +123,9 @@ def main():
     sources = [None, options.released] if options.released else [None]
     if not options.released:
         skip("the earlier release", "no folder was given for it")
+
+    for source in filter(None, [Path(propsage.__file__).parent, options.released]):
+        compileall.compile_dir(source, quiet=1)  # as pip does when it installs a package
 
     def rows():
         for name in options.parts or sized(list(CASES)[:-1], ["one_row", "payments"]):
