@@ -106,7 +106,6 @@ def measure_questions(shape, size):
         "ranking": f"PREDICT LIST_DISTINCT(events.{ITEMS[shape]}, 0, 7, days) RANK TOP 10 FOR EACH events.user_id",
     }
     timings = {}
-    peaks = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         history = folder / "history"
@@ -121,15 +120,13 @@ def measure_questions(shape, size):
                 "predict": [model, "-o", folder / "answers.parquet"],
             }
             for command, rest in commands.items():
-                run = watched(propsage_command(command, *rest), quiet=True)
-                timings[f"Command {command}, {kind}"] = run["seconds"]
-                peaks.append(run["peak_mb"])
+                timings[f"Command {command}, {kind}"] = watched(propsage_command(command, *rest), quiet=True)["seconds"]
             predict = partial(propsage.load(model).predict, notes=[])
             timings[f"Python predict, {kind}"] = min(seconds(predict) for _ in range(2))
             with live_server.Server(model) as server:
                 asks = (partial(server.ask, "/score", body) for body in bodies)
                 timings[f"HTTP one user, {kind}"] = statistics.median(map(seconds, asks))
-    return timings | {"Commands, peak MB": max(peaks)}
+    return timings
 
 
 def compare_sizes(measure, names):
@@ -197,10 +194,11 @@ if __name__ == "__main__":
         finish(in_python(Path(sys.argv[2])))
     else:
         wanted = sys.argv[1:] or ["start", "kernel", *sized(SHAPES, ["relations"]), "questions"]
-        for part in (start, kernel):
-            if part.__name__ in wanted:
-                part()
+        if "start" in wanted:
+            start()
         if names := [name for name in SHAPES if name in wanted]:
             compare_sizes(measure_scores, names)
         if "questions" in wanted:
             compare_sizes(measure_questions, sized(list(ITEMS), ["hubs"]))
+        if "kernel" in wanted:  # last, since a child process inherits its parent's peak memory
+            kernel()

@@ -72,8 +72,8 @@ def _of_numbers(members: Members, column: Column, values: np.ndarray) -> Iterato
 
 
 def _distinct_count(members: Members, column: Column) -> Aggregate:
-    pairs = pl.DataFrame({"owner": members.owners, "value": members.codes(column.name)})
-    is_new = pairs.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+    pairs = members.codes(column.name) + members.owners.astype(np.uint64)  # codes are hashes, and so far apart
+    is_new = pl.Series(pairs).is_first_distinct().to_numpy()
     description = f"the number of different values of {column.place}"
     return Aggregate(members, "count", description, _running_sum(members, is_new), (column.name,))
 

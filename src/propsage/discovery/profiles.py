@@ -32,6 +32,11 @@ def sample_rows(height: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(height, SAMPLE_ROWS, replace=False))
 
 
+def as_codes(keys: pl.Series) -> np.ndarray:
+    """uint64 [keys]: a hash of each."""
+    return keys.fill_null("").hash().to_numpy()
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     table: str
@@ -49,6 +54,10 @@ class Column:
     @cached_property
     def sampled_keys(self) -> pl.Series:
         return as_keys(self.sample.to_frame(), [self.name])
+
+    @cached_property
+    def sampled_codes(self) -> np.ndarray:
+        return as_codes(self.sampled_keys)
 
     @cached_property
     def values(self) -> pl.Series:

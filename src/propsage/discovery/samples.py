@@ -12,7 +12,7 @@ from propsage.arrays import spool
 from propsage.discovery.dates import OPEN_END
 from propsage.discovery.draft import Draft, Drafts
 from propsage.discovery.measures import share
-from propsage.discovery.profiles import sample_rows
+from propsage.discovery.profiles import SAMPLE_ROWS, as_codes, sample_rows
 from propsage.errors import DataError
 from propsage.schema import STEPS, Link
 from propsage.values import as_keys, as_times, has_type, with_month_and_day
@@ -61,7 +61,9 @@ def keys_at(draft: Draft, columns: Sequence[str], rows: np.ndarray) -> pl.Series
 
 def codes_at(draft: Draft, column: str, rows: np.ndarray) -> np.ndarray:
     """A number for each row's value, which is equal for equal values in any table. Empty is a value too."""
-    return keys_at(draft, [column], rows).fill_null("").hash().to_numpy()
+    if draft.frame.height <= SAMPLE_ROWS:  # all are in the sample, and a table with many links is asked once for each
+        return draft.columns[column].sampled_codes[rows]
+    return as_codes(keys_at(draft, [column], rows))
 
 
 def rows_with(draft: Draft, columns: Sequence[str], keys: pl.Series) -> tuple[np.ndarray, np.ndarray]:
