@@ -127,14 +127,12 @@ def test_nightly_rankings_are_added_once(tmp_path):
     assert written == set(model.predict(new, top=3).drop("score").rows())
 
 
-@pytest.mark.slow
 def test_two_workers_give_the_ranking_of_one(tmp_path):
     pytest.importorskip("ray")
     WINDOWED.model.write(tmp_path / "out.parquet", WINDOWED.tables[1], workers=2)
     assert_same(pl.read_parquet(tmp_path / "out.parquet"), WINDOWED.model.predict(WINDOWED.tables[1]))
 
 
-@pytest.mark.slow
 def test_two_workers_fit_the_ranker_of_one(monkeypatch):
     pytest.importorskip("ray")
     monkeypatch.setattr("propsage.training.sharing._WORTH_SHARING", 0)
